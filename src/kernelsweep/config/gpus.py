@@ -1,0 +1,61 @@
+"""The GPUs that CUDA shows this process, found without torch."""
+
+import ctypes
+import functools
+import json
+import os
+import subprocess
+import sys
+import uuid
+from typing import NamedTuple
+
+
+class Gpu(NamedTuple):
+    name: str
+    uuid: str
+    """As NVML spells it."""
+    architecture: str
+    memory_bytes: int
+    selector: str
+    """The value of CUDA_VISIBLE_DEVICES that shows this GPU alone."""
+
+
+@functools.cache
+def visible_gpus() -> tuple[Gpu, ...]:
+    # In a process of its own, since one that has started the driver cannot fork users of CUDA.
+    probe = subprocess.run([sys.executable, "-I", "-S", __file__], capture_output=True, text=True, check=True)
+    return tuple(Gpu(*fields) for fields in json.loads(probe.stdout))
+
+
+def _ask_driver() -> list[Gpu]:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return []
+    count = ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return []
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = []
+    for index in range(count.value):
+        name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+        major, minor, memory = ctypes.c_int(), ctypes.c_int(), ctypes.c_size_t()
+        driver.cuDeviceGetName(name, len(name), index)
+        driver.cuDeviceGetUuid_v2(identity, index)
+        driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), index)
+        driver.cuDeviceTotalMem_v2(ctypes.byref(memory), index)
+        kind = "MIG" if b" MIG " in name.value else "GPU"
+        gpus.append(
+            Gpu(
+                name=name.value.decode(),
+                uuid=f"{kind}-{uuid.UUID(bytes=identity.raw)}",
+                architecture=f"{major.value}{minor.value}",
+                memory_bytes=memory.value,
+                selector=listed.split(",")[index].strip() if listed else str(index),
+            )
+        )
+    return gpus
+
+
+if __name__ == "__main__":
+    print(json.dumps(_ask_driver()))

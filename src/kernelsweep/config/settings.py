@@ -1,0 +1,50 @@
+"""What the stages can be told: the conditions of a run, its limits, and how it is measured."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+DeviceKind = Literal["cuda", "cpu"]
+Backend = Literal["cuda", "cpp"]
+Precision = Literal["fp32", "fp16", "bf16"]
+Shapes = Literal["jitter", "fixed"]
+Rules = Literal["kernelsweep"]
+Architecture = Annotated[str, Field(pattern=r"^\d{2,3}[af]?$")]
+
+TOLERANCE: dict[Precision, float] = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 1e-2}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Conditions(Settings):
+    """What a kernel is judged under, with every `auto` resolved."""
+
+    device: DeviceKind
+    backend: Backend
+    precision: Precision = "fp32"
+    shapes: Shapes = "jitter"
+    rules: Rules = "kernelsweep"
+
+
+class Limits(Settings):
+    run_timeout_s: PositiveFloat = 120
+    """For each request to a running kernel: its import, its construction, one block of calls."""
+    build_timeout_s: PositiveFloat = 600
+
+
+class BuildSettings(Settings):
+    architectures: tuple[Architecture, ...] = ()
+    """Compute capabilities such as 90. Empty means those of the visible GPUs."""
+
+
+class TimingSettings(Settings):
+    min_rounds: Annotated[int, Field(ge=3)] = 10
+    max_seconds: PositiveFloat = 1.5
+    cpu_threads: PositiveInt = 1
+
+
+class EnergySettings(Settings):
+    enabled: bool = True
+    seconds_per_side: Annotated[float, Field(ge=1)] = 1.8

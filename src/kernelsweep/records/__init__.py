@@ -1,0 +1,1 @@
+"""The typed request and result of each stage."""

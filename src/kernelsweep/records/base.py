@@ -1,0 +1,75 @@
+"""What every request and record is made of."""
+
+import hashlib
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT_VERSION = 1
+
+
+def digest(*parts: str) -> str:
+    """A short, stable hash of some texts."""
+    state = hashlib.sha256()
+    for part in parts:
+        encoded = part.encode(errors="backslashreplace")
+        state.update(len(encoded).to_bytes(8, "little") + encoded)
+    return state.hexdigest()[:24]
+
+
+class Data(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+class Source(Data):
+    """A Python file by value, so that a request can run on another machine."""
+
+    name: str
+    text: str
+
+    @property
+    def hash(self) -> str:
+        return digest(self.text)
+
+
+class Outcome(StrEnum):
+    CORRECT = "correct"
+    INCORRECT = "incorrect"
+    COMPILE_ERROR = "compile_error"
+    RUNTIME_ERROR = "runtime_error"
+    TIMEOUT = "timeout"
+    RULE_VIOLATION = "rule_violation"
+    NO_SUBMISSION = "no_submission"
+    BROKEN_PROBLEM = "broken_problem"
+    INFRASTRUCTURE_ERROR = "infrastructure_error"
+
+
+NOT_THE_MODELS = frozenset({Outcome.BROKEN_PROBLEM, Outcome.INFRASTRUCTURE_ERROR})
+
+
+class Failure(Data):
+    outcome: Outcome
+    reason: str
+
+
+class Failed(Exception):
+    """Ends a stage with a failure for its record."""
+
+    def __init__(self, outcome: Outcome, reason: str) -> None:
+        super().__init__(reason)
+        # Reasons quote untrusted text, which may hold what UTF-8 cannot.
+        self.failure = Failure(outcome=outcome, reason=reason.encode(errors="replace").decode())
+
+
+class Record(Data):
+    """A stage's result. `Record(failure=...)` is valid for every stage, and passes a failure on."""
+
+    format_version: int = FORMAT_VERSION
+    failure: Failure | None = None
+    started_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    wall_s: float | None = None
+    device_name: str | None = None
+    device_held_s: float | None = None
+    not_measured: dict[str, str] = {}
+    """Why a field is null, by the field's name."""

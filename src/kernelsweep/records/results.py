@@ -1,0 +1,107 @@
+"""The record that each stage leaves."""
+
+from kernelsweep.config.settings import Shapes
+from kernelsweep.records.base import Data, Record, Source
+
+
+class AuditRecord(Record):
+    """Whether a problem can be scored."""
+
+    shapes: Shapes | None = None
+    """The shapes that its trials can use: `fixed` when it was asked for, or jitter breaks the reference."""
+    default_inputs: str | None = None
+    """Such as `float32[8, 512, 3]`."""
+    findings: list[str] = []
+
+
+class GenerationRecord(Record):
+    """The kernel that a model gave. The counts are null for a folder of kernels."""
+
+    kernel: Source | None = None
+    turns: int | None = None
+    tool_calls: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    truncated: bool | None = None
+
+
+class KernelResources(Data):
+    """What ptxas reports for one `__global__` function."""
+
+    name: str
+    registers: int
+    spill_bytes: int
+    shared_memory_bytes: int
+
+
+class BuildSummary(Data):
+    """One `load_inline` call."""
+
+    name: str
+    method: str
+    cached: bool
+    seconds: float
+    log_path: str
+    diagnostic: str | None = None
+    """Null when it built."""
+    kernels: list[KernelResources] = []
+
+
+class CompileRecord(Record):
+    builds: list[BuildSummary] = []
+    deferred: str | None = None
+    """Why the import can only finish on the GPU."""
+
+
+class CorrectnessRecord(Record):
+    seed: int | None = None
+    trials: list[str] = []
+    """A line for each trial that passed."""
+    notes: list[str] = []
+    max_abs_error: float | None = None
+
+
+class Samples(Data):
+    """One side's times by one method, a list for each round."""
+
+    rounds_us: list[list[float]]
+    median_us: float
+
+
+class Comparison(Data):
+    reference: Samples
+    kernel: Samples
+    speedup: float
+    low: float
+    high: float
+
+
+class TimingRecord(Record):
+    seed: int | None = None
+    timed_shapes: str | None = None
+    call: Comparison | None = None
+    """Times around `forward`, launch cost included."""
+
+
+class Launch(Data):
+    name: str
+    start_us: float
+    duration_us: float
+    custom: bool
+
+
+class ProfilingRecord(Record):
+    reference: list[Launch] | None = None
+    kernel: list[Launch] | None = None
+    custom_share: float | None = None
+
+
+class EnergyUse(Data):
+    energy_mj: float
+    power_w: float
+
+
+class EnergyRecord(Record):
+    reference: EnergyUse | None = None
+    kernel: EnergyUse | None = None
