@@ -8,7 +8,9 @@ SOURCE = r"""
 #include <cmath>
 
 // The clamp keeps exp finite, which -ffast-math assumes.
-static inline float logistic(float x) { return 1.f / (1.f + std::exp(-std::fmin(std::fmax(x, -80.f), 80.f))); }
+static inline float logistic(float x) {
+    return 1.f / (1.f + std::exp(-std::fmin(std::fmax(x, -80.f), 80.f)));
+}
 
 torch::Tensor bias_swiglu(torch::Tensor x, torch::Tensor bias) {
     const int64_t tokens = x.size(0), width = x.size(1) / 2;

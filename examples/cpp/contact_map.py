@@ -11,7 +11,9 @@ constexpr int HIDDEN = 32;
 constexpr float EPS = 1e-5f;
 
 // The clamp keeps exp finite, which -ffast-math assumes.
-static inline float logistic(float x) { return 1.f / (1.f + std::exp(-std::fmin(std::fmax(x, -80.f), 80.f))); }
+static inline float logistic(float x) {
+    return 1.f / (1.f + std::exp(-std::fmin(std::fmax(x, -80.f), 80.f)));
+}
 
 static inline void layer_norm(const float* x, const float* gain, const float* shift, float* __restrict__ out,
                               int n) {

@@ -1,6 +1,7 @@
 """AlphaFold 2's multiplicative triangle update over incoming edges.
 
-Edge (i, j) receives, channel by channel, the sum over k of left[k, i] * right[k, j]. Masked edges send nothing.
+Edge (i, j) receives, channel by channel, the sum over k of left[k, i] * right[k, j].
+Masked edges send nothing.
 
 pair [proteins, residues, residues, channels], mask [proteins, residues, residues] -> the shape of pair
 """
