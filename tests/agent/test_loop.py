@@ -1,0 +1,135 @@
+import subprocess
+import sys
+
+import pytest
+from support.chat_server import INPUT_TOKENS, OUTPUT_TOKENS, call, calling, code_block, reply
+from support.episodes import RIGHT, WRONG
+
+from kernelsweep.records.base import Failure, Outcome
+from kernelsweep.records.results import AuditRecord
+
+SUBMIT = calling("submit_kernel", kernel_code=RIGHT)
+
+
+def test_without_tools_one_reply_gives_the_kernel(episode):
+    record = episode.run(code_block(RIGHT), tools="none")
+
+    assert (record.failure, record.kernel.text) == (None, RIGHT)
+    assert (record.turns, record.tool_calls, record.truncated) == (1, 0, False)
+    assert (record.input_tokens, record.output_tokens) == (INPUT_TOKENS, OUTPUT_TOKENS)
+    assert record.cost_usd is None and list(record.not_measured) == ["cost_usd"]
+    assert ["tools" in request.body for request in episode.server.requests] == [False]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"```python\n{WRONG}```\nBetter:\n```python\n{RIGHT}```",
+        f"```py\n{RIGHT}```\nRun it with\n```sh\npython kernel.py\n```",
+        f"Here: ```\n{RIGHT}```".replace("\n", "\r\n"),
+        "1. The file:\n" + "".join(f"   {line}\n" for line in f"```python\n{RIGHT}```".splitlines()),
+        f"<think>an unclosed draft: ```python\n{WRONG}</think>```python\n{RIGHT}```",
+        [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": f"```python\n{RIGHT}```"}],
+    ],
+    ids=["revised", "usage-after", "crlf", "indented", "reasoning", "parts"],
+)
+def test_the_kernel_is_found_among_other_text(episode, content):
+    assert episode.run(reply(content), tools="none").kernel.text == RIGHT
+
+
+@pytest.mark.parametrize("content", [None, "", "I would rather not."])
+def test_a_reply_without_code_is_no_submission(episode, content):
+    record = episode.run(reply(content), tools="none")
+    assert (record.failure.outcome, record.kernel, record.turns) == (Outcome.NO_SUBMISSION, None, 1)
+
+
+def test_code_that_was_cut_off_is_no_submission_and_says_why(episode):
+    record = episode.run(reply(f"```python\n{RIGHT}", finish_reason="length"), tools="none")
+    assert record.truncated and record.failure.outcome == Outcome.NO_SUBMISSION
+    assert "cut off" in record.failure.reason
+
+
+def test_a_reply_without_a_call_is_reminded_until_the_turns_run_out(episode):
+    record = episode.run(reply("Thinking."), reply(None), code_block(RIGHT), SUBMIT, max_turns=3)
+
+    assert (record.failure.outcome, record.turns) == (Outcome.NO_SUBMISSION, 3)
+    assert len(episode.server.requests) == 3
+    _, first, second = (message["content"] for message in episode.last_messages("user"))
+    assert "called no tool" in first and "Replies left: 2" in first
+    assert "next reply is the last" in second
+
+
+@pytest.mark.parametrize(
+    ("bad", "advice"),
+    [
+        (call("submit_kernel", '{"kernel_code": "import tor'), "not a JSON object"),
+        (call("submit_kernel", '["import torch"]'), "not a JSON object"),
+        (call("submit_kernel", code=WRONG), "the only argument is kernel_code"),
+        (call("submit_kernel", kernel_code=["import torch"]), "as one string"),
+        (call("submit_kernel"), "give the whole Python file"),
+        (call("run_shell", command="ls"), "The tools are compile_kernel, run_correctness, submit_kernel"),
+    ],
+)
+def test_a_bad_call_is_explained_and_the_episode_goes_on(episode, bad, advice):
+    record = episode.run(reply(calls=[bad]), SUBMIT)
+
+    (answer,) = episode.tool_replies_seen()
+    assert answer.startswith(f"{bad['function']['name']} FAILED") and advice in answer
+    assert (record.kernel.text, record.turns, record.tool_calls) == (RIGHT, 2, 2)
+
+
+def test_a_call_cut_off_before_its_arguments_is_not_taken_as_one_without_any(episode):
+    record = episode.run(reply(calls=[call("submit_kernel", "")], finish_reason="length"), SUBMIT)
+    assert "cut off" in episode.tool_replies_seen()[0]
+    assert record.truncated and record.failure is None
+
+
+def test_calls_without_ids_and_with_decoded_arguments_are_understood(episode):
+    def loose(name):
+        return reply(calls=[{"function": {"name": name, "arguments": {"kernel_code": RIGHT}}}])
+
+    assert episode.run(loose("unknown"), loose("submit_kernel")).kernel.text == RIGHT
+
+
+def test_the_first_submission_is_final(episode):
+    calls = [call("submit_kernel", kernel_code=RIGHT), call("submit_kernel", kernel_code=WRONG)]
+    record = episode.run(reply(calls=calls), max_turns=1)
+    assert (record.kernel.text, record.tool_calls) == (RIGHT, 1)
+
+
+def test_a_list_of_tools_offers_those_and_a_way_to_submit(episode):
+    episode.run(calling("run_correctness", kernel_code=RIGHT), SUBMIT, tools=["compile_kernel"])
+
+    offered = [tool["function"]["name"] for tool in episode.server.requests[0].body["tools"]]
+    assert offered == ["compile_kernel", "submit_kernel"]
+    assert "no such tool" in episode.tool_replies_seen()[0]
+
+
+def test_vendor_fields_are_echoed(episode):
+    signed = call("unknown") | {"extra_content": {"signature": "abc"}}
+    episode.run(reply(calls=[signed], reasoning_content="Let me see."), SUBMIT)
+
+    (echoed,) = episode.last_messages("assistant")
+    assert (echoed["reasoning_content"], echoed["tool_calls"]) == ("Let me see.", [signed])
+
+
+def test_tokens_are_null_with_a_reason_when_any_reply_lacks_usage(episode):
+    record = episode.run(reply("Hm.", usage=False), SUBMIT)
+    assert (record.input_tokens, record.output_tokens) == (None, None)
+    assert "no usage" in record.not_measured["input_tokens"]
+
+
+def test_text_that_utf8_cannot_hold_is_replaced(episode):
+    record = episode.run(reply("\ud83d"), calling("submit_kernel", kernel_code=RIGHT + "# \ud83d é"))
+    assert record.kernel.text == RIGHT + "# ? é"
+
+
+def test_nothing_is_spent_on_a_broken_problem(episode):
+    failure = Failure(outcome=Outcome.BROKEN_PROBLEM, reason="the reference crashes")
+    assert episode.run(SUBMIT, audit=AuditRecord(failure=failure)).failure == failure
+    assert episode.server.requests == []
+
+
+def test_importing_the_agent_does_not_import_torch():
+    code = "import sys, kernelsweep.agent; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -1,0 +1,62 @@
+import re
+import shutil
+
+import pytest
+from support.episodes import AUDIT, CONDITIONS, PROBLEM
+
+from kernelsweep import executor
+from kernelsweep.agent.prompts import opening
+from kernelsweep.config.settings import BuildSettings, Conditions
+from kernelsweep.records.base import Source
+from kernelsweep.records.requests import Candidate, CompileRequest, CorrectnessRequest, Task
+
+ON_CUDA = Conditions(device="cuda", backend="cuda")
+
+
+def prompt(conditions=CONDITIONS, tools=(), problem=PROBLEM):
+    (message,) = opening(problem, AUDIT, conditions, list(tools), max_turns=7)
+    return message["content"]
+
+
+def worked_example(conditions):
+    return Source(
+        name="example.py", text=re.findall(r"```python\n(.*?)```", prompt(conditions), re.DOTALL)[-1]
+    )
+
+
+def test_the_prompt_gives_the_problem_and_its_conditions():
+    text = prompt()
+    for fact in (PROBLEM.text, AUDIT.device_name, AUDIT.default_inputs, "fp32", "0.0001", "0.85 to 1.15"):
+        assert fact in text
+
+
+def test_the_prompt_follows_the_variant():
+    text = prompt(
+        Conditions(device="cuda", backend="cuda", precision="bf16", shapes="fixed"), ["submit_kernel"]
+    )
+    for fact in ("bf16", "0.01", "Shapes are fixed", "__global__", "submit_kernel", "at most 7 replies"):
+        assert fact in text
+    for other in ("0.85", "run_correctness", "no tools"):
+        assert other not in text
+    assert "submit_kernel" not in prompt() and "__global__" not in prompt()
+
+
+def test_a_problem_is_quoted_and_never_rendered():
+    text = "nested = {{1: 2}[1]}  # <b> & {% raw %}"
+    assert text in prompt(problem=Source(name="odd.py", text=text))
+
+
+@pytest.mark.slow
+def test_the_cpp_example_is_correct():
+    task = Task(
+        problem=PROBLEM, candidate=Candidate(kernel=worked_example(CONDITIONS)), conditions=CONDITIONS
+    )
+    assert executor.run(CorrectnessRequest(task=task)).failure is None
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_the_cuda_example_builds():
+    candidate = Candidate(kernel=worked_example(ON_CUDA), build=BuildSettings(architectures=("90",)))
+    record = executor.run(CompileRequest(candidate=candidate, device="cuda"))
+    assert record.failure is None and [build.name for build in record.builds] == ["relu_gate"]
