@@ -1,0 +1,44 @@
+"""Sweep files and `--config` values, merged and validated."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from kernelsweep.config.document import read_document
+from kernelsweep.config.explain import explain
+from kernelsweep.config.sweep import Sweep
+from kernelsweep.errors import UsageError
+
+
+def load_sweep(files: Sequence[Path], overrides: Mapping[str, Any]) -> Sweep:
+    """Later files win over earlier ones, and `overrides` over all."""
+    return _validate(*map(read_document, files), overrides)
+
+
+def load_default_sweep(project: Path, overrides: Mapping[str, Any]) -> Sweep:
+    """The project's own sweep. Its paths start at the project, so that it runs from any folder."""
+    document = read_document(project / "config" / "config.yaml")
+    anchored = _validate(document).model_dump(exclude_unset=True)
+    for section in (anchored, *anchored["models"], *anchored.get("variants", ())):
+        if section.get("problems"):
+            section["problems"] = [str(project / Path(path).expanduser()) for path in section["problems"]]
+        if "kernels" in section:
+            section["kernels"] = str(project / Path(section["kernels"]).expanduser())
+    return _validate(anchored, overrides)
+
+
+def _validate(*layers: Mapping[str, Any]) -> Sweep:
+    try:
+        return Sweep.model_validate(functools.reduce(_merge, layers))
+    except ValidationError as error:
+        raise UsageError(explain(error, Sweep)) from error
+
+
+def _merge(base: Any, update: Any) -> Any:
+    """As Snakemake does it: mappings merge, and everything else is replaced."""
+    if isinstance(base, Mapping) and isinstance(update, Mapping):
+        return {**base, **{key: _merge(base.get(key), value) for key, value in update.items()}}
+    return update
