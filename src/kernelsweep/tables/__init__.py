@@ -1,0 +1,1 @@
+"""Records become Parquet tables and a leaderboard."""

@@ -1,0 +1,60 @@
+"""One run's records as rows."""
+
+import json
+
+from kernelsweep.records.base import Outcome
+from kernelsweep.records.run import STAGES, Run, verdict
+from kernelsweep.tables.manifest import Label
+from kernelsweep.tables.measurements import Missing, measurements
+from kernelsweep.tables.rows import LaunchRow, RunRow
+
+
+def run_row(label: Label, run: Run) -> RunRow:
+    outcome, reason, failed_stage = verdict(run)
+    values = measurements(run, outcome)
+    reasons = {column: value.reason for column, value in values.items() if isinstance(value, Missing)}
+    # The audit is shared between runs, so its time belongs to none of them.
+    own = [record for stage in STAGES if stage != "audit" and (record := run.record(stage))]
+    seconds = [record.wall_s for record in own if record.wall_s is not None]
+    on_device = (run.timing, run.correctness, run.audit)
+    methods = sorted({build.method for build in run.compile.builds}) if run.compile else []
+    return RunRow.model_validate(
+        {
+            **label.model_dump(exclude={"conditions"}),
+            "kernel_hash": run.generate.kernel.hash if run.generate and run.generate.kernel else None,
+            "device_name": next((r.device_name for r in on_device if r and r.device_name), None),
+            "backend": label.conditions.backend,
+            "precision": label.conditions.precision,
+            "rules": label.conditions.rules,
+            "shapes": (run.audit and run.audit.shapes) or label.conditions.shapes,
+            "timed_shapes": run.timing.timed_shapes if run.timing else None,
+            "build_method": "+".join(methods) or None,
+            "started_at": min((record.started_at for record in own), default=None),
+            "wall_s": sum(seconds) if seconds else None,
+            "outcome": outcome.value,
+            "reason": reason,
+            "failed_stage": failed_stage,
+            **values,
+            **dict.fromkeys(reasons),
+            "not_measured": json.dumps(reasons),
+        }
+    )
+
+
+def launch_rows(label: Label, run: Run) -> list[LaunchRow]:
+    if run.profiling is None or verdict(run).outcome is not Outcome.CORRECT:
+        return []
+    cell = label.model_dump(include={"model", "variant", "problem_id", "sample"})
+    return [
+        LaunchRow(
+            **cell,
+            side=side,
+            position=position,
+            name=launch.name,
+            start_us=launch.start_us,
+            duration_us=launch.duration_us,
+            custom=launch.custom,
+        )
+        for side, launches in (("reference", run.profiling.reference), ("kernel", run.profiling.kernel))
+        for position, launch in enumerate(launches or ())
+    ]
