@@ -1,0 +1,50 @@
+"""One model × variant × problem × sample, with all that its stages need."""
+
+from dataclasses import dataclass, field
+
+from kernelsweep.config.settings import BuildSettings, Conditions, EnergySettings, Limits, TimingSettings
+from kernelsweep.config.sweep import Endpoint, Variant
+from kernelsweep.records.base import Source
+from kernelsweep.records.requests import Candidate
+from kernelsweep.sweep.problems import Problem
+from kernelsweep.sweep.submissions import Submission
+from kernelsweep.tables.manifest import Label
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all the cells of a sweep share."""
+
+    hardware_name: str
+    limits: Limits = field(default_factory=Limits)
+    build: BuildSettings = field(default_factory=BuildSettings)
+    timing: TimingSettings = field(default_factory=TimingSettings)
+    energy: EnergySettings = field(default_factory=EnergySettings)
+    hidden_paths: tuple[str, ...] = ()
+
+    def candidate(self, kernel: Source) -> Candidate:
+        return Candidate(kernel=kernel, limits=self.limits, build=self.build, hidden_paths=self.hidden_paths)
+
+
+@dataclass(frozen=True)
+class Cell:
+    model: str
+    variant: Variant
+    problem: Problem
+    sample: int
+    author: Submission | Endpoint
+    conditions: Conditions
+    terms: Terms
+
+    def label(self) -> Label:
+        return Label(
+            model=self.model,
+            variant=self.variant.name,
+            problem=self.problem.name,
+            problem_id=self.problem.id,
+            level=self.problem.level,
+            domain=self.problem.domain,
+            sample=self.sample,
+            problem_hash=self.problem.source.hash,
+            conditions=self.conditions,
+        )

@@ -1,0 +1,78 @@
+"""Where a cell's records lie, from the results folder.
+
+A record's name holds a hash of all that decides it, chained through the stages before it. So a change asks
+for files that don't exist yet, and staleness needs neither time stamps nor Snakemake's metadata.
+"""
+
+import json
+
+from pydantic import BaseModel
+
+from kernelsweep.config.sweep import Endpoint
+from kernelsweep.records.base import FORMAT_VERSION, digest
+from kernelsweep.records.run import STAGES, Stage
+from kernelsweep.sweep.cell import Cell
+
+RUN_FOLDER = "runs/{model}/{variant}/{problem_id}/{sample}"
+AUDIT_FOLDER = "audits/{problem_id}"
+TRANSCRIPT = "transcript.jsonl"
+EPISODE = "episode.json"
+KEY_LENGTH = 12
+
+
+def record_pattern(stage: Stage) -> str:
+    """For `str.format`, and for Snakemake."""
+    return f"{AUDIT_FOLDER if stage == 'audit' else RUN_FOLDER}/{stage}-{{key}}.json"
+
+
+def record_paths(cell: Cell) -> dict[Stage, str]:
+    terms = cell.terms
+    deciding: dict[Stage, tuple[str, ...]] = {
+        "audit": (cell.problem.source.text, _dump(cell.conditions), _dump(terms.limits), terms.hardware_name),
+        "generate": (_author_key(cell),),
+        "compile": (_dump(terms.build),),
+        "correctness": (),
+        "timing": (_dump(terms.timing),),
+        "profiling": (),
+        "energy": (_dump(terms.energy),),
+    }
+    key = str(FORMAT_VERSION)
+    paths = {}
+    for stage in STAGES:
+        key = digest(key, *deciding[stage])[:KEY_LENGTH]
+        paths[stage] = record_pattern(stage).format(**_place(cell), key=key)
+    return paths
+
+
+def episode_folder(cell: Cell) -> str:
+    """Holds an LLM's paid work. It is outside the chain, so only what the model is asked can move it."""
+    return f"{RUN_FOLDER.format(**_place(cell))}/episode-{_author_key(cell)[:KEY_LENGTH]}"
+
+
+def _author_key(cell: Cell) -> str:
+    author = cell.author
+    if not isinstance(author, Endpoint):
+        return digest(
+            author.kernel.text if author.kernel else "", author.failure.reason if author.failure else ""
+        )
+    # Without defaults, so that a release which adds a setting does not buy every episode again.
+    asked = (
+        author.model_dump(exclude={"name", "base_url", "api_key_env"}, exclude_defaults=True),
+        cell.variant.model_dump(exclude={"name", "problems", "backend"}, exclude_defaults=True),
+        cell.conditions.model_dump(exclude_defaults=True),
+    )
+    return digest(cell.problem.source.text, json.dumps(asked, sort_keys=True))
+
+
+def _place(cell: Cell) -> dict[str, str | int]:
+    return {
+        "model": cell.model,
+        "variant": cell.variant.name,
+        "problem_id": cell.problem.id,
+        "sample": cell.sample,
+    }
+
+
+def _dump(settings: BaseModel) -> str:
+    # Through JSON, where 120 and 120.0 are one value of a float setting.
+    return settings.model_dump_json()

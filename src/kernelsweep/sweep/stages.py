@@ -1,0 +1,101 @@
+"""One stage of one cell: from the earlier records to its own. The rules and `kernelsweep eval` share it."""
+
+from pathlib import Path
+from typing import Any
+
+from kernelsweep import executor
+from kernelsweep.config.settings import Conditions
+from kernelsweep.config.sweep import Endpoint
+from kernelsweep.records.base import Record
+from kernelsweep.records.requests import (
+    AuditRequest,
+    CompileRequest,
+    CorrectnessRequest,
+    EnergyRequest,
+    ProfilingRequest,
+    Request,
+    Task,
+    TimingRequest,
+)
+from kernelsweep.records.results import AuditRecord, EnergyRecord, GenerationRecord
+from kernelsweep.records.run import RECORD_TYPES, Run, Stage, read_record, stages_before
+from kernelsweep.records.store import write_atomically
+from kernelsweep.sweep.cell import Cell
+from kernelsweep.sweep.paths import EPISODE, TRANSCRIPT, episode_folder
+
+_AGENT_FIELDS = ("turns", "tool_calls", "input_tokens", "output_tokens", "cost_usd", "truncated")
+
+
+def run_stage(stage: Stage, cell: Cell, earlier: Run, root: Path) -> Record:
+    """`root` is the results folder, where an LLM's episode is kept."""
+    for record in map(earlier.record, stages_before(stage)):
+        if record and record.failure:
+            return RECORD_TYPES[stage](failure=record.failure)
+    if stage == "generate":
+        assert earlier.audit
+        return _generate(cell, earlier.audit, root)
+    if stage == "energy" and (reason := _why_no_energy(cell)):
+        return EnergyRecord(not_measured={"reference": reason, "kernel": reason})
+    result: Record = executor.run(build_request(stage, cell, earlier))
+    return result
+
+
+def build_request(stage: Stage, cell: Cell, earlier: Run) -> Request[Any]:
+    terms = cell.terms
+    if stage == "audit":
+        return AuditRequest(problem=cell.problem.source, conditions=cell.conditions, limits=terms.limits)
+    assert earlier.audit and earlier.generate and earlier.generate.kernel
+    candidate = terms.candidate(earlier.generate.kernel)
+    task = Task(problem=cell.problem.source, candidate=candidate, conditions=_audited(cell, earlier.audit))
+    match stage:
+        case "compile":
+            return CompileRequest(candidate=candidate, device=cell.conditions.device)
+        case "correctness":
+            return CorrectnessRequest(task=task)
+        case "timing":
+            return TimingRequest(task=task, settings=terms.timing)
+        case "profiling":
+            return ProfilingRequest(task=task)
+        case "energy":
+            assert earlier.timing
+            return EnergyRequest(task=task, timing=earlier.timing, settings=terms.energy)
+        case "generate":
+            raise ValueError("generation does not go through the executor")
+
+
+def _audited(cell: Cell, audit: AuditRecord) -> Conditions:
+    return cell.conditions.model_copy(update={"shapes": audit.shapes or cell.conditions.shapes})
+
+
+def _why_no_energy(cell: Cell) -> str | None:
+    if cell.conditions.device == "cpu":
+        return "energy is measured on GPUs only"
+    return None if cell.terms.energy.enabled else "energy.enabled is false"
+
+
+def _generate(cell: Cell, audit: AuditRecord, root: Path) -> Record:
+    if not isinstance(cell.author, Endpoint):
+        reasons = dict.fromkeys(_AGENT_FIELDS, "the kernel came from a file, not from an LLM")
+        return GenerationRecord(kernel=cell.author.kernel, failure=cell.author.failure, not_measured=reasons)
+    # Snakemake deletes a job's outputs before it runs the job, so the episode is kept where no rule names it.
+    folder = root / episode_folder(cell)
+    if (folder / EPISODE).exists():
+        return read_record("generate", folder / EPISODE)
+
+    from kernelsweep import agent
+
+    folder.mkdir(parents=True, exist_ok=True)
+    record = agent.generate(
+        cell.author,
+        cell.variant,
+        cell.problem.source,
+        audit,
+        _audited(cell, audit),
+        cell.terms.candidate,
+        folder / TRANSCRIPT,
+    )
+    if record.cost_usd is None:
+        reasons = {"cost_usd": "no prices are known for this model", **record.not_measured}
+        record = record.model_copy(update={"not_measured": reasons})
+    write_atomically(folder / EPISODE, record.model_dump_json(indent=1))
+    return record

@@ -1,0 +1,40 @@
+"""Kernels that come from files rather than from an LLM."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from kernelsweep.config.settings import Backend
+from kernelsweep.records.base import Failed, Failure, Outcome, Source
+from kernelsweep.sweep.problems import Problem
+from kernelsweep.sweep.sources import Undecodable, read_source
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A kernel's text as it was when the sweep was planned, or why there is none."""
+
+    kernel: Source | None = None
+    failure: Failure | None = None
+
+
+def read_submission(path: Path) -> Submission:
+    try:
+        return Submission(kernel=read_source(path))
+    except Undecodable as error:
+        return Submission(failure=Failed(Outcome.COMPILE_ERROR, str(error)).failure)
+
+
+def find_submission(folder: Path, backend: Backend, problem: Problem, *, name_is_unique: bool) -> Submission:
+    names = [problem.id, unquote(problem.id), *([problem.path.stem] if name_is_unique else [])]
+    for place in (folder / backend, folder):
+        for name in names:
+            if (path := place / f"{name}.py").is_file():
+                return read_submission(path)
+    # The reason is part of the record's key, so it names no folder: those differ between machines.
+    reason = f"the kernel folder has no {problem.id}.py"
+    if name_is_unique:
+        reason += f" and no {problem.name}.py"
+    else:
+        reason += f" ({problem.name}.py would not do, since several problems have that name)"
+    return Submission(failure=Failure(outcome=Outcome.NO_SUBMISSION, reason=reason))

@@ -1,0 +1,18 @@
+rule aggregate:
+    """Turns the records into Parquet tables."""
+    input:
+        list(PLAN.jobs),
+    output:
+        [PLAN.root / table for table in TABLES],
+        stamp=PLAN.stamp,
+    log:
+        PLAN.root / "aggregate.error",
+    params:
+        manifest=lambda _: PLAN.manifest,
+        root=PLAN.root,
+    message:
+        "aggregate"
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/aggregate.py"

@@ -1,0 +1,18 @@
+rule audit:
+    """Checks that a problem can be scored, before any token is spent on it."""
+    output:
+        record_of("audit"),
+    log:
+        error_of("audit"),
+    params:
+        stage="audit",
+        cell=cell_of("audit"),
+        root=PLAN.root,
+    resources:
+        gpu=GPUS_PER_JOB,
+    message:
+        "audit {wildcards.problem_id}"
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/stage.py"

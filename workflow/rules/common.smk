@@ -1,0 +1,97 @@
+"""The plan, and how the rules look things up in it."""
+
+import sys
+from contextlib import ExitStack, contextmanager
+
+from kernelsweep.config.load import load_default_sweep, load_sweep
+from kernelsweep.errors import InfrastructureError, UsageError
+from kernelsweep.records.run import error_path, stages_before
+from kernelsweep.sweep.aggregate import adopt, aggregate
+from kernelsweep.sweep.paths import record_pattern
+from kernelsweep.sweep.plan import make_plan
+from kernelsweep.tables.folder import LEADERBOARD, TABLES, read_leaderboard
+
+
+@contextmanager
+def errors_as_one_line():
+    try:
+        yield
+    except (UsageError, InfrastructureError) as error:
+        print(f"kernelsweep: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def read_sweep():
+    # From the files rather than from `config`, which has lost duplicate keys and reads `name: no` as false.
+    settings = workflow.config_settings
+    if settings.configfiles:
+        return load_sweep(settings.configfiles, settings.config)
+    return load_default_sweep(PROJECT, settings.config)
+
+
+with errors_as_one_line():
+    PLAN = make_plan(read_sweep())
+
+ENVIRONMENT = str(PROJECT / "envs" / "kernelsweep.yaml")
+SERVICES = ExitStack()
+
+# The executor's leases keep two jobs off one GPU; this keeps jobs from idling on them. A profile's limit
+# would vanish with any --resources flag. On the CPU only timing takes the slot.
+workflow.register_resource("gpu", PLAN.hardware.slots)
+GPUS_PER_JOB = int(PLAN.hardware.device == "cuda")
+
+if workflow.is_main_process:
+    logger.info(f"Sweep {PLAN.sweep.name}: {len(PLAN.cells)} runs on {PLAN.hardware}")
+
+
+wildcard_constraints:
+    model="[^/]+",
+    variant="[^/]+",
+    sample=r"\d+",
+    key="[0-9a-f]+",
+
+
+def record_of(stage):
+    return f"{PLAN.root}/{record_pattern(stage)}"
+
+
+def error_of(stage):
+    return str(error_path(Path(record_of(stage))))
+
+
+def job_of(stage, wildcards):
+    return PLAN.jobs[record_of(stage).format(**wildcards)]
+
+
+def cell_of(stage):
+    return lambda wildcards: job_of(stage, wildcards).cell
+
+
+def records_before(stage):
+    return lambda wildcards: [job_of(stage, wildcards).paths[name] for name in stages_before(stage)]
+
+
+def message_of(stage):
+    return stage + " {wildcards.model}/{wildcards.variant} {wildcards.problem_id} #{wildcards.sample}"
+
+
+def start_sweep():
+    from kernelsweep import executor
+
+    adopt(PLAN.root, PLAN.manifest, PLAN.stamp)
+    with errors_as_one_line():
+        SERVICES.enter_context(executor.serving())
+
+
+def end_sweep(complete):
+    from kernelsweep.tables.display import print_leaderboard
+
+    SERVICES.close()
+    if not complete:
+        aggregate(PLAN.root, PLAN.manifest, PLAN.stamp, complete=False)
+    elif not PLAN.stamp.exists():
+        return  # Only some records were asked for.
+    print_leaderboard(read_leaderboard(PLAN.root))
+    print(f"The tables are in {(PLAN.root / LEADERBOARD).parent}.", flush=True)
+    if not complete:
+        print("Some jobs failed. The same command runs what is missing.", flush=True)

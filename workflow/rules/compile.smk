@@ -1,0 +1,18 @@
+rule compile:
+    """Builds the kernel into the cache. Needs no GPU."""
+    input:
+        records_before("compile"),
+    output:
+        record_of("compile"),
+    log:
+        error_of("compile"),
+    params:
+        stage="compile",
+        cell=cell_of("compile"),
+        root=PLAN.root,
+    message:
+        message_of("compile")
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/stage.py"

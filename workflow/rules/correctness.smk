@@ -1,0 +1,20 @@
+rule correctness:
+    """Compares the kernel's outputs with the reference's."""
+    input:
+        records_before("correctness"),
+    output:
+        record_of("correctness"),
+    log:
+        error_of("correctness"),
+    params:
+        stage="correctness",
+        cell=cell_of("correctness"),
+        root=PLAN.root,
+    resources:
+        gpu=GPUS_PER_JOB,
+    message:
+        message_of("correctness")
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/stage.py"

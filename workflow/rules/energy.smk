@@ -1,0 +1,20 @@
+rule energy:
+    """Meters each side's energy per call."""
+    input:
+        records_before("energy"),
+    output:
+        record_of("energy"),
+    log:
+        error_of("energy"),
+    params:
+        stage="energy",
+        cell=cell_of("energy"),
+        root=PLAN.root,
+    resources:
+        gpu=GPUS_PER_JOB,
+    message:
+        message_of("energy")
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/stage.py"

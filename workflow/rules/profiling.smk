@@ -1,0 +1,20 @@
+rule profiling:
+    """Lists each side's launches in one call."""
+    input:
+        records_before("profiling"),
+    output:
+        record_of("profiling"),
+    log:
+        error_of("profiling"),
+    params:
+        stage="profiling",
+        cell=cell_of("profiling"),
+        root=PLAN.root,
+    resources:
+        gpu=GPUS_PER_JOB,
+    message:
+        message_of("profiling")
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/stage.py"
