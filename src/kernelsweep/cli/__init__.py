@@ -1,0 +1,30 @@
+"""The `kernelsweep` command. It exits with 0 when all is fine, 1 when a kernel failed, and 2 on a fault."""
+
+import sys
+
+import typer
+
+from kernelsweep.cli.compile import compile_command
+from kernelsweep.cli.eval import eval_command
+from kernelsweep.cli.leaderboard import leaderboard_command
+from kernelsweep.cli.output import FAULT, say
+from kernelsweep.errors import InfrastructureError, UsageError
+
+app = typer.Typer(
+    help="Measures how well LLM agents write GPU kernels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("eval")(eval_command)
+app.command("compile")(compile_command)
+app.command("leaderboard")(leaderboard_command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="kernelsweep")
+    except (UsageError, InfrastructureError, OSError) as error:
+        say(f"kernelsweep: {error}", err=True)
+        sys.exit(FAULT)

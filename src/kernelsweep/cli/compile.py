@@ -1,0 +1,56 @@
+"""`kernelsweep compile`"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from kernelsweep.cli.output import FINE, AsJson, exit_code, say, say_json
+from kernelsweep.config.settings import BuildSettings
+from kernelsweep.errors import UsageError
+from kernelsweep.records.results import CompileRecord
+from kernelsweep.sweep.single import compile_kernel
+
+
+def compile_command(
+    kernel: Annotated[Path, typer.Argument(help="A file with ModelNew.")],
+    arch: Annotated[
+        list[str] | None,
+        typer.Option(help="A compute capability; may be repeated. Default: the visible GPUs', or else 90."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Build a CUDA kernel without running it. Needs nvcc, but no GPU."""
+    # `sm_90` and `9.0` are nvcc's and torch's spellings.
+    architectures = tuple(name.removeprefix("sm_").replace(".", "") for name in arch or ())
+    try:
+        build = BuildSettings(architectures=architectures)
+    except ValidationError as error:
+        raise UsageError("--arch: give a compute capability such as 80, 90 or 90a") from error
+    record = compile_kernel(kernel, build)
+    if as_json:
+        say_json(record)
+    else:
+        say("\n".join(_describe(record)))
+    raise typer.Exit(exit_code(record.failure.outcome) if record.failure else FINE)
+
+
+def _describe(record: CompileRecord) -> Iterator[str]:
+    for build in record.builds:
+        if build.diagnostic is not None:
+            yield f"{build.name}: failed; the whole log is {build.log_path}"
+            continue
+        yield f"{build.name}: " + ("cached" if build.cached else f"built in {build.seconds:.1f} s")
+        for kernel in build.kernels:
+            yield (
+                f"  {kernel.name}: {kernel.registers} registers, {kernel.spill_bytes} B spilled, "
+                f"{kernel.shared_memory_bytes} B of shared memory"
+            )
+    if record.failure:
+        yield f"{record.failure.outcome}: {record.failure.reason}"
+    elif record.deferred:
+        yield f"The import can only finish on a GPU: {record.deferred}"
+    elif not record.builds:
+        yield "Nothing to build: the file imports without calling load_inline."

@@ -1,0 +1,69 @@
+"""`kernelsweep eval`"""
+
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from kernelsweep.cli.output import AsJson, exit_code, say, say_json
+from kernelsweep.config.settings import Limits, Precision, Shapes
+from kernelsweep.config.sweep import Variant
+from kernelsweep.errors import UsageError
+from kernelsweep.records.base import Outcome
+from kernelsweep.sweep.hardware import find_hardware
+from kernelsweep.sweep.single import evaluate
+from kernelsweep.tables.rows import RunRow
+
+# By the column that must have a value: the line's heading, and its text.
+_LINES = {
+    "speedup": (
+        "speedup",
+        "{speedup:.2f}x ({speedup_low:.2f} to {speedup_high:.2f}): "
+        "reference {ref_time_us:.1f} us, kernel {kernel_time_us:.1f} us",
+    ),
+    "fusion_ratio": ("fusion", "{fusion_ratio:.2f}x: launches {ref_launches} to {kernel_launches}"),
+    "custom_share": ("custom share", "{custom_share:.0%}"),
+    "energy_ratio": (
+        "energy",
+        "{energy_ratio:.2f}x: reference {ref_energy_mj:.3g} mJ, kernel {kernel_energy_mj:.3g} mJ",
+    ),
+    "max_abs_error": ("max abs error", "{max_abs_error:.3g}"),
+}
+
+
+def eval_command(
+    problem: Annotated[Path, typer.Argument(help="A file with Model, get_inputs and get_init_inputs.")],
+    kernel: Annotated[Path, typer.Argument(help="A file with ModelNew.")],
+    device: Annotated[Literal["auto", "cuda", "cpu"], typer.Option(help="auto prefers a GPU.")] = "auto",
+    shapes: Annotated[Shapes, typer.Option(help="The shapes of the correctness trials.")] = "jitter",
+    precision: Annotated[Precision, typer.Option(help="Of inputs and parameters.")] = "fp32",
+    timeout: Annotated[
+        float, typer.Option(help="Seconds for each request to the running kernel.")
+    ] = Limits().run_timeout_s,
+    as_json: AsJson = False,
+) -> None:
+    """Build, check, time, profile and meter one kernel."""
+    if not 0 < timeout < math.inf:
+        raise UsageError(f"--timeout: give a number of seconds above 0, not {timeout}")
+    variant = Variant(name="eval", shapes=shapes, precision=precision)
+    row = evaluate(problem, kernel, find_hardware(device), variant, Limits(run_timeout_s=timeout))
+    if as_json:
+        say_json(row)
+    else:
+        say("\n".join(_describe(row)))
+    raise typer.Exit(exit_code(row.outcome))
+
+
+def _describe(row: RunRow) -> Iterator[str]:
+    where = f" on {row.device_name}" if row.device_name else ""
+    yield f"{row.outcome}: {row.problem}{where} ({row.precision}, {row.shapes} shapes)"
+    if row.outcome != Outcome.CORRECT:
+        yield row.reason or ""
+        return
+    missing = json.loads(row.not_measured)
+    for column, (heading, template) in _LINES.items():
+        text = f"not measured: {missing[column]}" if column in missing else template.format(**vars(row))
+        yield f"  {heading:<15}{text}"
