@@ -5,6 +5,7 @@ from torch.utils.cpp_extension import load_inline
 
 SOURCE = r"""
 #include <cmath>
+#include <cstring>
 
 constexpr int CHANNELS = 64;
 constexpr int HIDDEN = 32;
@@ -25,24 +26,26 @@ static inline void layer_norm(const float* x, const float* gain, const float* sh
     for (int c = 0; c < n; ++c) out[c] = (x[c] - mean) * scale * gain[c] + shift[c];
 }
 
-// Holds its weights as [input][output], so that the inner loop vectorises over outputs kept in registers.
+typedef float Lanes __attribute__((vector_size(32)));
+
+// Holds its weights as [input][output], so that all the outputs accumulate in vector registers.
 template <int IN, int OUT>
 struct Linear {
-    alignas(64) float weight[IN][OUT];
-    const float* bias;
+    Lanes weight[IN][OUT / 8], bias[OUT / 8];
 
-    Linear(const torch::Tensor& w, const torch::Tensor& b) : bias(b.data_ptr<float>()) {
+    Linear(const torch::Tensor& w, const torch::Tensor& b) {
         const float* source = w.data_ptr<float>();
         for (int o = 0; o < OUT; ++o)
-            for (int i = 0; i < IN; ++i) weight[i][o] = source[o * IN + i];
+            for (int i = 0; i < IN; ++i) weight[i][o / 8][o % 8] = source[o * IN + i];
+        std::memcpy(bias, b.data_ptr<float>(), sizeof(bias));
     }
 
     void operator()(const float* x, float* __restrict__ out) const {
-        float sum[OUT];
-        for (int o = 0; o < OUT; ++o) sum[o] = bias[o];
+        Lanes sum[OUT / 8];
+        for (int o = 0; o < OUT / 8; ++o) sum[o] = bias[o];
         for (int i = 0; i < IN; ++i)
-            for (int o = 0; o < OUT; ++o) sum[o] += x[i] * weight[i][o];
-        for (int o = 0; o < OUT; ++o) out[o] = sum[o];
+            for (int o = 0; o < OUT / 8; ++o) sum[o] += x[i] * weight[i][o];
+        for (int o = 0; o < OUT / 8; ++o) std::memcpy(out + 8 * o, &sum[o], sizeof(Lanes));
     }
 };
 
