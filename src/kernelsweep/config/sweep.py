@@ -42,8 +42,8 @@ def _matching(pattern: str, remedy: str) -> AfterValidator:
 Name = Annotated[
     str,
     _matching(
-        r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}",
-        "a name becomes a folder: start with a letter or digit, and use up to 100 letters, digits and ._+-",
+        r"[^\W_][\w.+-]{0,79}",
+        "a name becomes a folder: start with a letter or digit, and use up to 80 letters, digits and ._+-",
     ),
 ]
 Text = Annotated[str, Field(min_length=1)]

@@ -94,8 +94,5 @@ def _generate(cell: Cell, audit: AuditRecord, root: Path) -> Record:
         cell.terms.candidate,
         folder / TRANSCRIPT,
     )
-    if record.cost_usd is None:
-        reasons = {"cost_usd": "no prices are known for this model", **record.not_measured}
-        record = record.model_copy(update={"not_measured": reasons})
     write_atomically(folder / EPISODE, record.model_dump_json(indent=1))
     return record

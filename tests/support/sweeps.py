@@ -1,0 +1,105 @@
+"""Small problems, kernels and sweeps, and records that are made up rather than measured."""
+
+from pathlib import Path
+
+from kernelsweep.config.settings import Conditions
+from kernelsweep.config.sweep import Sweep
+from kernelsweep.records.base import Source
+from kernelsweep.records.results import (
+    AuditRecord,
+    Comparison,
+    CompileRecord,
+    CorrectnessRecord,
+    EnergyRecord,
+    EnergyUse,
+    GenerationRecord,
+    Launch,
+    ProfilingRecord,
+    Samples,
+    TimingRecord,
+)
+from kernelsweep.records.run import Run
+from kernelsweep.sweep.plan import Plan, make_plan
+from kernelsweep.tables.manifest import Label
+
+PROJECT = Path(__file__).parents[2]
+
+PROBLEM = """\
+import torch
+
+DOMAIN = "arithmetic"
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x + x + x
+
+
+def get_inputs():
+    return [torch.randn(popcorn_pri.jitter_int(64), 32)]
+
+
+def get_init_inputs():
+    return []
+"""
+
+
+def kernel(body: str = "return x * 3", preamble: str = "") -> str:
+    return (
+        f"import torch\n{preamble}\n\n"
+        f"class ModelNew(torch.nn.Module):\n    def forward(self, x):\n        {body}\n"
+    )
+
+
+def write(path: str | Path, content: str | bytes) -> Path:
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def plan(**changes) -> Plan:
+    """Of the problems in `suite/` and the kernels in `mine/`, under the working directory."""
+    base = {"name": "t", "device": "cpu", "problems": ["suite"], "models": [{"name": "m", "kernels": "mine"}]}
+    return make_plan(Sweep.model_validate(base | changes))
+
+
+def label(model: str = "m") -> Label:
+    return Label(
+        model=model,
+        variant="v",
+        problem="p",
+        problem_id="suite/level1/p",
+        level=1,
+        domain=None,
+        sample=0,
+        problem_hash="0",
+        conditions=Conditions(device="cuda", backend="cuda"),
+    )
+
+
+def correct_run(speedup: float = 4, custom_share: float = 1, launches: tuple[int, int] = (6, 2)) -> Run:
+    reference, candidate = (
+        [Launch(name=f"k{index}", start_us=index, duration_us=1, custom=False) for index in range(count)]
+        for count in launches
+    )
+    return Run(
+        audit=AuditRecord(shapes="fixed", wall_s=100),
+        generate=GenerationRecord(kernel=Source(name="k.py", text=kernel()), turns=3, wall_s=1),
+        compile=CompileRecord(wall_s=2),
+        correctness=CorrectnessRecord(max_abs_error=1e-6),
+        timing=TimingRecord(
+            device_name="card",
+            call=Comparison(
+                reference=Samples(rounds_us=[], median_us=10 * speedup),
+                kernel=Samples(rounds_us=[], median_us=10),
+                speedup=speedup,
+                low=speedup - 0.25,
+                high=speedup + 0.25,
+            ),
+        ),
+        profiling=ProfilingRecord(reference=reference, kernel=candidate, custom_share=custom_share),
+        energy=EnergyRecord(
+            reference=EnergyUse(energy_mj=30, power_w=400), kernel=EnergyUse(energy_mj=6, power_w=350)
+        ),
+    )

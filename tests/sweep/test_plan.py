@@ -1,0 +1,66 @@
+import subprocess
+import sys
+
+import pytest
+from support.sweeps import PROBLEM, plan, write
+
+from kernelsweep.config.gpus import visible_gpus
+from kernelsweep.errors import UsageError
+from kernelsweep.sweep.paths import EPISODE, episode_folder
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def test_cells_fan_out_and_a_variant_may_have_its_own_problems():
+    write("other/p.py", PROBLEM)
+    planned = plan(samples=2, variants=[{"name": "a"}, {"name": "b", "problems": ["suite", "other"]}])
+    cells = [(cell.variant.name, cell.problem.name, cell.sample) for cell in planned.cells]
+    assert cells == [(v, p, s) for v, p in [("a", "triple"), ("b", "triple"), ("b", "p")] for s in (0, 1)]
+    assert sum("/audits/" in path for path in planned.jobs) == 2
+
+
+def test_kernels_cannot_read_results_kernels_or_problems(folder):
+    hidden = plan().cells[0].terms.hidden_paths
+    assert set(hidden) == {str(folder.resolve() / name) for name in ("results", "mine", "suite/level1")}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            {"models": [{"name": "m", "kernels": "nowhere"}]},
+            r"models\[0\].kernels: 'nowhere' is not a folder",
+        ),
+        ({"variants": [{"name": "v", "problems": ["nowhere"]}]}, r"variants\[0\].problems\[0\]: 'nowhere'"),
+        ({"variants": [{"name": "v", "backend": "cuda"}]}, "backend: variant v asks for cuda.*use cpp"),
+    ],
+)
+def test_refusals(change, message):
+    with pytest.raises(UsageError, match=message):
+        plan(**change)
+
+
+@pytest.mark.skipif(bool(visible_gpus()), reason="needs a machine without a GPU")
+def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused():
+    assert plan(device="auto").hardware.device == "cpu"
+    with pytest.raises(UsageError, match="device: cuda sees no GPU"):
+        plan(device="cuda")
+
+
+def test_a_key_is_needed_only_while_episodes_remain(monkeypatch):
+    models = [{"name": "m", "model": "x", "api_key_env": "SOME_KEY"}]
+    monkeypatch.setenv("SOME_KEY", "x")
+    planned = plan(models=models)
+    write(planned.root / episode_folder(planned.cells[0]) / EPISODE, "{}")
+    monkeypatch.delenv("SOME_KEY")
+    assert len(plan(models=models, limits={"run_timeout_s": 5}).cells) == 1
+    with pytest.raises(UsageError, match="SOME_KEY"):
+        plan(models=models, samples=2)
+
+
+def test_jobs_and_commands_start_without_the_heavy_packages():
+    code = (
+        "import sys, kernelsweep.cli, kernelsweep.sweep.jobs, kernelsweep.sweep.aggregate;"
+        "print(*{'torch', 'pandas', 'pyarrow', 'openai', 'snakemake'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
