@@ -23,7 +23,7 @@ _ALWAYS_TEXT = ("name", "model", "kernels")
 
 
 class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         None: [(_TAG + kind, re.compile(f"({pattern})$")) for kind, pattern in _SCALARS.items()]
     }
 

@@ -1,12 +1,15 @@
-"""The GPUs that CUDA shows this process, found without torch."""
+"""The GPUs that CUDA shows this process, and its processor, found without torch."""
 
 import ctypes
 import functools
 import json
 import os
+import platform
+import re
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -25,6 +28,12 @@ def visible_gpus() -> tuple[Gpu, ...]:
     # In a process of its own, since one that has started the driver cannot fork users of CUDA.
     probe = subprocess.run([sys.executable, "-I", "-S", __file__], capture_output=True, text=True, check=True)
     return tuple(Gpu(*fields) for fields in json.loads(probe.stdout))
+
+
+def processor_name() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"^model name\s*: (.+)", info.read_text(), re.MULTILINE) if info.exists() else None
+    return named[1].strip() if named else platform.machine()
 
 
 def _ask_driver() -> list[Gpu]:

@@ -32,6 +32,13 @@ class Limits(Settings):
     run_timeout_s: PositiveFloat = 120
     """For each request to a running kernel: its import, its construction, one block of calls."""
     build_timeout_s: PositiveFloat = 600
+    memory_gb: PositiveFloat | None = None
+    """Host memory for one worker or build. The default is half of the machine's."""
+    processes: PositiveInt = 64
+    output_mb: PositiveFloat = 64
+    disk_gb: PositiveFloat = 4
+    readable_paths: tuple[str, ...] = ()
+    """Absolute paths that kernels and builds may read besides the system's, such as a CUTLASS checkout."""
 
 
 class BuildSettings(Settings):

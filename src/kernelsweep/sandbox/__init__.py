@@ -1,0 +1,1 @@
+"""Starts confined processes, by forking a warm one."""

@@ -1,0 +1,89 @@
+"""The parent's handle on a process that the fork server made."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+from collections.abc import Callable
+from pathlib import Path
+
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.sandbox.channel import Channel
+from kernelsweep.sandbox.forkserver import NUMBER, signal_group
+
+SERVER_VARIABLE = "KERNELSWEEP_EXECUTOR"
+"""Holds the fork server's scratch folder, which also names its socket."""
+
+
+class NoServer(InfrastructureError):
+    pass
+
+
+def server_folder() -> Path:
+    if SERVER_VARIABLE not in os.environ:
+        raise NoServer("no executor is running")
+    return Path(os.environ[SERVER_VARIABLE])
+
+
+def server_address(folder: Path) -> str:
+    return f"\0{folder.name}"  # abstract, since a path under a long TMPDIR would not fit
+
+
+class Child:
+    """Its whole process group ends when this handle is closed, or its holder dies."""
+
+    def __init__(self, entry: str, watch: Callable[[], None] = lambda: None) -> None:
+        self._control = socket.socket(socket.AF_UNIX)
+        self._status: int | None = None
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours, watch)
+        try:
+            with theirs:
+                self._control.connect(server_address(server_folder()))
+                socket.send_fds(self._control, [entry.encode()], [theirs.fileno()])
+            self.pid = self._read_number()
+        except (ConnectionError, InfrastructureError) as error:
+            self._control.close()
+            self.channel.close()
+            raise NoServer(f"the executor started no process ({error})") from error
+
+    def wait(self, seconds: float) -> int | None:
+        """The exit status (minus the signal, if one ended it), or None while it runs."""
+        if self._status is None:
+            poller = select.poll()
+            poller.register(self._control, select.POLLIN)
+            if poller.poll(seconds * 1000):
+                self._status = self._read_number()
+        return self._status
+
+    def pause(self) -> None:
+        if self._status is None:
+            signal_group(self.pid, signal.SIGSTOP)
+
+    def resume(self) -> None:
+        if self._status is None:
+            signal_group(self.pid, signal.SIGCONT)
+
+    def kill(self) -> None:
+        if self._status is None:
+            signal_group(self.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        if self._control.fileno() < 0:
+            return
+        self.kill()
+        # Waiting means that its GPU memory is free before the next job starts.
+        with contextlib.suppress(InfrastructureError):
+            self.wait(30)
+        self._control.close()
+        self.channel.close()
+
+    def _read_number(self) -> int:
+        try:
+            data = self._control.recv(NUMBER.size, socket.MSG_WAITALL)
+        except ConnectionError:
+            data = b""
+        if len(data) < NUMBER.size:
+            raise InfrastructureError("the executor has stopped")
+        return int(NUMBER.unpack(data)[0])

@@ -1,0 +1,142 @@
+"""A process with a folder of its own, no network, and limits on what it may use."""
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from kernelsweep.config.settings import Limits
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.sandbox.channel import ChannelClosed
+from kernelsweep.sandbox.child import Child, server_folder
+from kernelsweep.sandbox.inside import Orders
+from kernelsweep.sandbox.paths import readable_paths
+
+_MAX_FILES = 100_000
+
+
+class LimitExceeded(Exception):
+    pass
+
+
+class Confined(Child):
+    """Runs `entry(channel)`. It may write to `home`, and read what the parent puts in `inbox`."""
+
+    def __init__(
+        self,
+        entry: str,
+        limits: Limits,
+        *,
+        hidden: Iterable[str] = (),
+        granted: Iterable[str] = (),
+        environment: Mapping[str, str] = {},
+        gpu: bool = False,
+        niceness: int = 0,
+    ) -> None:
+        self._limits = limits
+        self.peak_memory_bytes = 0
+        self._folder = Path(tempfile.mkdtemp(dir=server_folder()))
+        self.home, self.inbox, self.log = self._folder / "home", self._folder / "inbox", self._folder / "log"
+        self.home.mkdir()
+        self.inbox.mkdir()
+        self.log.touch()
+        readable = readable_paths([*limits.readable_paths, *granted], [*hidden, str(server_folder())])
+        orders = Orders(
+            entry=entry,
+            home=self.home,
+            log=self.log,
+            readable=[*readable, str(self.inbox)],
+            environment={**({} if gpu else {"CUDA_VISIBLE_DEVICES": ""}), **environment},
+            gpu=gpu,
+            niceness=niceness,
+            max_file_bytes=2 * int(limits.disk_gb * 2**30),
+        )
+        super().__init__("kernelsweep.sandbox.inside:main", self.check_limits)
+        try:
+            self.channel.send(orders.model_dump_json().encode())
+            self.mechanism = self.channel.receive(time.monotonic() + 60).decode()
+        except (ChannelClosed, TimeoutError) as error:
+            output = self.output()
+            self.close()
+            raise InfrastructureError(f"a confined process did not start: {output}") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        super().close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def finish(self, deadline: float) -> int:
+        """Waits for its exit status, within its limits."""
+        while (status := self.wait(0.2)) is None:
+            if time.monotonic() >= deadline:
+                raise TimeoutError
+            self.check_limits()
+        return status
+
+    def output(self, last_bytes: int = 1500) -> str:
+        with self.log.open("rb") as log:
+            log.seek(max(0, self.log.stat().st_size - last_bytes))
+            return log.read(last_bytes).decode(errors="replace").strip()
+
+    def check_limits(self) -> None:
+        # Polled, since RLIMIT_AS breaks CUDA, and RLIMIT_NPROC counts by user and spares root.
+        limits = self._limits
+        processes, threads, memory = self._usage()
+        self.peak_memory_bytes = max(self.peak_memory_bytes, memory)
+        memory_gb = limits.memory_gb or psutil.virtual_memory().total / 2**31
+        if processes > limits.processes or threads > 32 * limits.processes:
+            self._stop(f"started {processes} processes with {threads} threads (limits.processes)")
+        if memory > memory_gb * 2**30:
+            self._stop(f"used more than {memory_gb:.3g} GB of memory (limits.memory_gb)")
+        if self.log.stat().st_size > limits.output_mb * 2**20:
+            self._stop(f"printed more than {limits.output_mb:g} MB (limits.output_mb)")
+        if _exceeds(self.home, limits.disk_gb * 2**30):
+            self._stop(f"wrote more than {limits.disk_gb:g} GB or {_MAX_FILES} files (limits.disk_gb)")
+
+    def _stop(self, what: str) -> None:
+        self.kill()
+        raise LimitExceeded(what)
+
+    def _usage(self) -> tuple[int, int, int]:
+        processes = threads = memory = 0
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error, OSError):
+                if os.getpgid(pid) == self.pid:
+                    process = psutil.Process(pid)
+                    usage = process.memory_info()
+                    processes, threads = processes + 1, threads + process.num_threads()
+                    memory += usage.rss - usage.shared
+        return processes, threads, memory
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
+    return f"was killed by {name} ({signal.strsignal(-status)})"
+
+
+def _exceeds(folder: Path, limit_bytes: float) -> bool:
+    size = count = 0
+    pending = [str(folder)]
+    while pending:
+        with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                size, count = size + entry.stat(follow_symlinks=False).st_blocks * 512, count + 1
+                if size > limit_bytes or count > _MAX_FILES:
+                    return True
+    return False

@@ -1,0 +1,33 @@
+"""Asks the machine whether a failure was its own. A kernel can print any error text."""
+
+import shutil
+from pathlib import Path
+
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.sandbox.child import server_folder
+
+_MIN_FREE_BYTES = 128 << 20
+
+
+class Health:
+    """Made before the untrusted work starts, and asked after it has failed."""
+
+    def __init__(self) -> None:
+        self._oom_kills = _oom_kills()
+
+    def check(self, killed: bool) -> None:
+        scratch = server_folder()
+        if (free := shutil.disk_usage(scratch).free) < _MIN_FREE_BYTES:
+            raise InfrastructureError(
+                f"the disk under {scratch.parent} is full ({free >> 20} MB free); free some, or set TMPDIR"
+            )
+        if killed and _oom_kills() > self._oom_kills:
+            raise InfrastructureError("the machine ran out of memory and killed a process; use fewer --cores")
+
+
+def _oom_kills() -> int:
+    try:
+        counters = dict(line.split() for line in Path("/proc/vmstat").read_text().splitlines())
+    except OSError:
+        return 0
+    return int(counters.get("oom_kill", 0))

@@ -1,0 +1,107 @@
+"""A system call filter for what path rules can't cover: sockets, other processes and file metadata."""
+
+import ctypes
+import errno
+import platform
+import socket
+import struct
+
+from kernelsweep.sandbox import libc
+
+_MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
+"""The column in the tables below, and the kernel's AUDIT_ARCH value."""
+_Numbers = dict[str, tuple[int, int | None]]
+
+_SOCKET, _CONNECT = (41, 198), (42, 203)
+_REFUSED: _Numbers = {
+    "ptrace": (101, 117),
+    "process_vm_readv": (310, 270),
+    "process_vm_writev": (311, 271),
+    "io_uring_setup": (425, 425),
+    "keyctl": (250, 219),
+    "truncate": (76, 45),
+}
+# These report success and do nothing, since ninja, ld and shutil call them and stop at an error.
+_IGNORED: _Numbers = {
+    "setpgid": (109, 154),
+    "setsid": (112, 157),
+    "setpriority": (141, 140),
+    "chmod": (90, None),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
+    "fchmodat2": (452, 452),
+    "chown": (92, None),
+    "fchown": (93, 55),
+    "lchown": (94, None),
+    "fchownat": (260, 54),
+    "utime": (132, None),
+    "utimes": (235, None),
+    "futimesat": (261, None),
+    "utimensat": (280, 88),
+    "setxattr": (188, 5),
+    "lsetxattr": (189, 6),
+    "fsetxattr": (190, 7),
+    "setxattrat": (463, 463),
+    "removexattr": (197, 14),
+    "lremovexattr": (198, 15),
+    "fremovexattr": (199, 16),
+    "removexattrat": (466, 466),
+}
+_IGNORED_FOR_OTHER_PROCESSES: _Numbers = {
+    "sched_setaffinity": (203, 122),
+    "sched_setparam": (142, 118),
+    "sched_setscheduler": (144, 119),
+    "sched_setattr": (314, 274),
+    "prlimit64": (302, 261),
+}
+
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
+_NUMBER_OFFSET, _MACHINE_OFFSET, _FIRST_ARGUMENT_OFFSET = 0, 4, 16
+_ALLOW, _ERRNO = 0x7FFF0000, 0x00050000
+_X32_CALLS = 0x40000000
+_PR_SET_SECCOMP, _FILTER_MODE = 22, 2
+
+
+def restrict() -> bool:
+    """Installs the filter, and says whether this machine could."""
+    if platform.machine() not in _MACHINES:
+        return False
+    code = ctypes.create_string_buffer(_program(*_MACHINES[platform.machine()]))
+    try:
+        header = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
+        libc.call("prctl", _PR_SET_SECCOMP, _FILTER_MODE, header, 0, 0)
+    except OSError:
+        return False
+    return True
+
+
+def _program(column: int, machine: int) -> bytes:
+    code = _step(_LOAD, _MACHINE_OFFSET) + _step(_IF_EQUAL, machine, 1, 0) + _answer(errno.ENOSYS)
+    code += _step(_LOAD, _NUMBER_OFFSET) + _step(_IF_AT_LEAST, _X32_CALLS, 0, 1) + _answer(errno.ENOSYS)
+    code += _rule(_SOCKET[column], errno.EACCES, unless_first_argument=socket.AF_UNIX)
+    code += _rule(_CONNECT[column], errno.ENOENT)  # as if nothing listened, which CUDA and libc expect
+    for numbers in _REFUSED.values():
+        code += _rule(numbers[column], errno.EPERM)
+    for numbers in _IGNORED.values():
+        code += _rule(numbers[column], 0)
+    for numbers in _IGNORED_FOR_OTHER_PROCESSES.values():
+        code += _rule(numbers[column], 0, unless_first_argument=0)
+    return code + _step(_RETURN, _ALLOW)
+
+
+def _rule(number: int | None, error: int, unless_first_argument: int | None = None) -> bytes:
+    if number is None:
+        return b""
+    body = _answer(error)
+    if unless_first_argument is not None:
+        test = _step(_LOAD, _FIRST_ARGUMENT_OFFSET) + _step(_IF_EQUAL, unless_first_argument, 0, 1)
+        body = test + _step(_RETURN, _ALLOW) + body
+    return _step(_IF_EQUAL, number, 0, len(body) // 8) + body
+
+
+def _answer(error: int) -> bytes:
+    return _step(_RETURN, _ERRNO | error)
+
+
+def _step(operation: int, operand: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
+    return struct.pack("=HBBI", operation, skip_if_true, skip_if_false, operand)
