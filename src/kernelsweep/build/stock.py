@@ -1,0 +1,66 @@
+"""torch's own `load_inline`, run in confinement."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from unittest import mock
+
+from torch.utils import cpp_extension
+
+from kernelsweep.build.extension import LIBRARY_FILE, Extension
+from kernelsweep.build.jobs import Jobs
+from kernelsweep.build.toolchain import cuda_toolchain
+from kernelsweep.records.base import Data
+from kernelsweep.sandbox.channel import Channel
+
+_load_inline: Callable[..., object] = cpp_extension.load_inline
+
+
+class _Orders(Data):
+    extension: Extension
+    architectures: tuple[str, ...]
+
+
+def build(extension: Extension, architectures: tuple[str, ...], jobs: Jobs, into: Path) -> None:
+    orders = _Orders(extension=extension, architectures=architectures)
+    jobs.run(f"{__name__}:build_here", orders.model_dump_json(), [LIBRARY_FILE], into)
+
+
+def build_here(channel: Channel) -> None:
+    orders = _Orders.model_validate_json(channel.receive())
+    extension, home = orders.extension, Path.cwd()
+    for name, text in extension.headers.items():
+        header = home / "include" / name
+        header.parent.mkdir(parents=True, exist_ok=True)
+        header.write_text(text)
+    if extension.with_cuda:
+        cpp_extension.CUDA_HOME = cuda_toolchain().home
+        os.environ["TORCH_CUDA_ARCH_LIST"] = ";".join(map(_dotted, orders.architectures))
+    # Loading the library would run the kernel's code, which is the worker's job.
+    with mock.patch.object(cpp_extension, "_import_module_from_library"):
+        try:
+            _load_inline(
+                extension.name,
+                [extension.cpp_source],
+                None if extension.cuda_source is None else [extension.cuda_source],
+                functions=extension.functions,
+                extra_cflags=extension.cflags,
+                extra_cuda_cflags=[*extension.cuda_cflags, "-Xptxas=-v"],
+                extra_ldflags=extension.ldflags,
+                extra_include_paths=[*extension.include_paths, *(["include"] if extension.headers else [])],
+                build_directory=str(home),
+                verbose=True,
+                with_cuda=extension.with_cuda,
+                with_pytorch_error_handling=extension.with_pytorch_error_handling,
+                no_implicit_headers=extension.no_implicit_headers,
+            )
+        except RuntimeError as error:
+            print(error, file=sys.stderr, flush=True)
+            os._exit(1)
+    (home / f"{extension.name}.so").rename(LIBRARY_FILE)
+
+
+def _dotted(architecture: str) -> str:
+    minor = len(architecture.rstrip("af")) - 1
+    return f"{architecture[:minor]}.{architecture[minor:]}"

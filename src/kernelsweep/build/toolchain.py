@@ -1,0 +1,86 @@
+"""The compilers of this machine. A missing one is the machine's fault, so it raises."""
+
+import functools
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.records.base import digest
+
+TORCH_FOLDER = Path(torch.__file__).parent
+PYTHON_HEADERS = sysconfig.get_path("include", scheme="posix_prefix")
+
+
+@dataclass(frozen=True)
+class HostToolchain:
+    compiler: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class CudaToolchain:
+    nvcc: str
+    home: str
+    include_paths: list[str]
+    library_paths: list[str]
+    fingerprint: str
+
+
+@functools.cache
+def host_toolchain() -> HostToolchain:
+    name = os.environ.get("CXX", "c++")
+    if (compiler := shutil.which(name)) is None:
+        raise InfrastructureError(f"the C++ compiler {name} was not found; install g++, or set CXX")
+    if not Path(PYTHON_HEADERS, "Python.h").exists():
+        raise InfrastructureError(f"Python.h is not in {PYTHON_HEADERS}; install Python's development files")
+    versions = [_ask(compiler, "--version"), torch.__version__, torch.version.git_version]
+    platform_tags = [str(sysconfig.get_config_var("SOABI")), *platform.libc_ver()]
+    return HostToolchain(compiler, digest(*versions, *platform_tags, os.environ.get("CPATH", "")))
+
+
+@functools.cache
+def cuda_toolchain() -> CudaToolchain:
+    if torch.version.cuda is None:
+        raise InfrastructureError(
+            f"torch {torch.__version__} is a CPU build; CUDA kernels need its CUDA build"
+        )
+    if home := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
+        nvcc = shutil.which("nvcc", path=f"{home}/bin")
+    else:
+        nvcc = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
+    if nvcc is None:
+        raise InfrastructureError(
+            "nvcc was not found; install the CUDA toolkit, or set CUDA_HOME to its folder"
+        )
+    # nvcc knows where its toolkit is, even when the one on PATH is a wrapper script.
+    plan = _ask(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull)
+    facts = dict(re.findall(r"^#\$ (\w+)=(.*)$", plan, re.MULTILINE))
+    flags = [
+        os.environ.get(name, "") for name in ("CC", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+    ]
+    includes = facts.get("INCLUDES", "") + facts.get("SYSTEM_INCLUDES", "")
+    libraries = re.findall(r'"-L([^"]+)"', facts.get("LIBRARIES", ""))
+    return CudaToolchain(
+        nvcc=nvcc,
+        home=str(Path(facts.get("_HERE_") or Path(nvcc).parent).parent),
+        include_paths=[os.path.normpath(path) for path in re.findall(r'"(?:-I)?(/[^"]+)"', includes)],
+        library_paths=[os.path.normpath(path) for path in libraries if not path.endswith("stubs")],
+        fingerprint=digest(_ask(nvcc, "--version"), *flags),
+    )
+
+
+def _ask(*command: str) -> str:
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, errors="replace", check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        detail = getattr(error, "stderr", None) or error
+        raise InfrastructureError(f"{command[0]} does not run: {str(detail).strip()[-300:]}") from error
+    return answer.stdout + answer.stderr

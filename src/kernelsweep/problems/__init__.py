@@ -1,0 +1,1 @@
+"""Loading problems, and sampling their shapes."""
