@@ -1,6 +1,6 @@
 """What each stage is asked. A request holds its files by value."""
 
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from kernelsweep.config.settings import (
     BuildSettings,
@@ -43,6 +43,25 @@ class Request(Data, Generic[R]):
     stage: ClassVar[str]
     record_type: ClassVar[type[Record]]
 
+    @property
+    def device_kind(self) -> DeviceKind:
+        raise NotImplementedError
+
+
+class TaskRequest(Request[R]):
+    task: Task
+
+    @property
+    def device_kind(self) -> DeviceKind:
+        return self.task.conditions.device
+
+
+class StartAgain(Exception):
+    """A stage's process can't go on, and asks for a fresh one to run this request."""
+
+    def __init__(self, request: Request[Any]) -> None:
+        self.request = request
+
 
 class AuditRequest(Request[AuditRecord]):
     stage = "audit"
@@ -52,6 +71,10 @@ class AuditRequest(Request[AuditRecord]):
     conditions: Conditions
     limits: Limits = Limits()
 
+    @property
+    def device_kind(self) -> DeviceKind:
+        return self.conditions.device
+
 
 class CompileRequest(Request[CompileRecord]):
     stage = "compile"
@@ -60,36 +83,37 @@ class CompileRequest(Request[CompileRecord]):
     candidate: Candidate
     device: DeviceKind
 
+    @property
+    def device_kind(self) -> DeviceKind:
+        return self.device
 
-class CorrectnessRequest(Request[CorrectnessRecord]):
+
+class CorrectnessRequest(TaskRequest[CorrectnessRecord]):
     stage = "correctness"
     record_type = CorrectnessRecord
 
-    task: Task
     seed: int | None = None
     """Replays a stored run. Without it the judge draws a secret one."""
+    skipped: tuple[str, ...] = ()
+    """Trials in which the reference has tripped an assertion on the device."""
 
 
-class TimingRequest(Request[TimingRecord]):
+class TimingRequest(TaskRequest[TimingRecord]):
     stage = "timing"
     record_type = TimingRecord
 
-    task: Task
     settings: TimingSettings = TimingSettings()
     seed: int | None = None
 
 
-class ProfilingRequest(Request[ProfilingRecord]):
+class ProfilingRequest(TaskRequest[ProfilingRecord]):
     stage = "profiling"
     record_type = ProfilingRecord
 
-    task: Task
 
-
-class EnergyRequest(Request[EnergyRecord]):
+class EnergyRequest(TaskRequest[EnergyRecord]):
     stage = "energy"
     record_type = EnergyRecord
 
-    task: Task
     timing: TimingRecord
     settings: EnergySettings = EnergySettings()

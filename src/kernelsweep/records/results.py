@@ -60,6 +60,8 @@ class CorrectnessRecord(Record):
     """A line for each trial that passed."""
     notes: list[str] = []
     max_abs_error: float | None = None
+    confinement: str | None = None
+    """The mechanisms that held the kernel's worker, or `none`."""
 
 
 class Samples(Data):

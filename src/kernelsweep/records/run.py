@@ -75,7 +75,15 @@ def stages_before(stage: Stage) -> tuple[Stage, ...]:
 
 def error_path(record: Path) -> Path:
     """Where the job that should write this record says why it could not."""
-    return record.with_suffix(".error")
+    return record.with_suffix(".log")
+
+
+def has_failed(record: Path) -> bool:
+    """False where that can't be told yet."""
+    try:
+        return Record.model_validate_json(record.read_bytes()).failure is not None
+    except (OSError, ValidationError):
+        return False
 
 
 def read_record(stage: Stage, path: Path) -> Record:

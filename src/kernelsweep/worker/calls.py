@@ -1,0 +1,111 @@
+"""Calls a model on inputs from the arena, and puts what it returns back there."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+
+from kernelsweep.worker.device import Arena, Clock, Device
+from kernelsweep.worker.protocol import Call, CallReport, Loop, OutputSpec, Run, Slot
+from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves, memory_order, view
+
+LARGE_CALL_BYTES = 1 << 30
+_copy, _clone = torch._C.TensorBase.copy_, torch._C.TensorBase.clone
+_no_function_hooks, _no_dispatch_hooks = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
+
+
+class Caller:
+    model: Callable[..., Any]
+
+    def __init__(self, device: Device, clock: Clock | None) -> None:
+        self._device, self._clock = device, clock
+        self._arena: Arena | None = None
+
+    def attach(self, fd: int, size: int) -> None:
+        if self._arena is not None:
+            self._arena.release()
+        self._arena = self._device.open_arena(fd, size)
+
+    def run(self, command: Run) -> list[CallReport]:
+        if command.clocking == "none":
+            reports = [self._checked_call(call) for call in command.calls]
+        else:
+            reports = [self._timed_call(call, command) for call in command.calls]
+        if command.calls[-1].outputs_until > LARGE_CALL_BYTES:
+            self._device.release_memory()
+        return reports
+
+    def trace(self, call: Call, extensions: set[str]) -> CallReport:
+        inputs = self._inputs(call)
+        self._device.seed(call.seed)
+        result, events = self._device.trace(partial(self.model, *inputs), extensions)
+        return CallReport(outputs=self._hand_back(call, inputs, result), events=events)
+
+    def loop(self, command: Loop) -> CallReport:
+        cycle = [self._inputs(call) for call in command.calls]
+        model, size = self.model, len(cycle)
+        for index in range(command.sample):
+            model(*cycle[index % size])
+        call, inputs = command.calls[command.sample % size], cycle[command.sample % size]
+        self._device.seed(call.seed)
+        outputs = self._hand_back(call, inputs, model(*inputs))
+        for index in range(command.sample + 1, command.count):
+            model(*cycle[index % size])
+        self._device.synchronize()
+        return CallReport(outputs=outputs)
+
+    def _checked_call(self, call: Call) -> CallReport:
+        inputs = self._inputs(call)
+        with self._device.poisoned(call.outputs_until - call.outputs_from):
+            self._device.seed(call.seed)
+            result = self.model(*inputs)
+        self._device.synchronize()
+        return CallReport(outputs=self._hand_back(call, inputs, result))
+
+    def _timed_call(self, call: Call, command: Run) -> CallReport:
+        assert self._clock is not None
+        inputs = self._inputs(call)
+        self._device.seed(call.seed)
+        if command.clocking == "delay":
+            result = self._clock.time(partial(self._clock.delay, command.wait_us), 0)
+        else:
+            result = self._clock.time(partial(self.model, *inputs), command.wait_us)
+        outputs = self._hand_back(call, inputs, result)
+        time_us, held = self._clock.read()
+        return CallReport(outputs=outputs, time_us=time_us, held=held)
+
+    def _inputs(self, call: Call) -> list[Any]:
+        with _without_hooks():
+            return list(map_leaves(lambda slot: _clone(self._view(slot)), call.inputs, Slot))
+
+    def _hand_back(self, call: Call, inputs: list[Any], result: Any) -> list[OutputSpec]:
+        """Copies the outputs at once, so that work which is still going on gives a wrong answer."""
+        specs, offset = [], call.outputs_from
+        with _without_hooks():
+            for path, tensor in flatten_outputs(result):
+                slot = Slot(offset, tuple(tensor.shape), memory_order(tensor), tensor.dtype)
+                offset += footprint(slot.shape, slot.dtype)
+                if offset <= call.outputs_until:  # else its shape is wrong, which the judge will say
+                    _copy(self._view(slot), tensor)
+                dtype, device = str(slot.dtype), tensor.device.type
+                specs.append(
+                    OutputSpec(path=path, dtype=dtype, device=device, shape=slot.shape, order=slot.order)
+                )
+            for slot, tensor in zip(leaves(call.inputs, Slot), leaves(inputs), strict=False):
+                if tensor.shape == slot.shape:
+                    _copy(self._view(slot), tensor)
+        self._device.synchronize()
+        return specs
+
+    def _view(self, slot: Slot) -> torch.Tensor:
+        assert self._arena is not None
+        return view(self._arena.memory, slot.offset, slot.shape, slot.order, slot.dtype)
+
+
+@contextlib.contextmanager
+def _without_hooks() -> Iterator[None]:
+    # A mode that the kernel left active could do its work here, after the clock has stopped.
+    with _no_function_hooks(), _no_dispatch_hooks():
+        yield

@@ -1,0 +1,88 @@
+"""A GPU as a device. The process sees exactly one."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._C._autograd import DeviceType
+from torch.autograd.profiler import profile
+
+from kernelsweep.worker import cuda_driver
+from kernelsweep.worker.cuda_clock import CudaClock
+from kernelsweep.worker.device import Arena, Memory
+from kernelsweep.worker.protocol import Event
+
+_SMALL_POOL_BLOCK = 1 << 20
+_MAX_POISON_BYTES = 4 << 30
+
+
+class CudaDevice:
+    torch_device = torch.device("cuda", 0)
+
+    def __init__(self) -> None:
+        torch.cuda.synchronize()  # creates the context
+        self._generators = (torch.default_generator, torch.cuda.default_generators[0])
+        self._runtime = cuda_driver.runtime()
+
+    def seed(self, seed: int) -> None:
+        for generator in self._generators:
+            generator.manual_seed(seed)
+
+    def synchronize(self) -> None:
+        # A launch that was refused leaves its error here, and synchronising doesn't report it.
+        if status := self._runtime.cudaGetLastError():
+            raise RuntimeError(f"CUDA error: {self._runtime.cudaGetErrorString(status).decode()}")
+        cuda_driver.call("cuCtxSynchronize")
+
+    def new_arena(self, size: int) -> Arena:
+        return cuda_driver.new_arena(size)
+
+    def open_arena(self, fd: int, size: int) -> Arena:
+        return cuda_driver.open_arena(fd, size)
+
+    @contextlib.contextmanager
+    def poisoned(self, size: int) -> Iterator[None]:
+        # Stocks both of the allocator's pools, then fills every free block with NaN.
+        sizes = [min(4 * size + (32 << 20), _MAX_POISON_BYTES), *[_SMALL_POOL_BLOCK] * 4]
+        stock = [torch.empty(each, dtype=torch.uint8, device="cuda") for each in sizes]
+        del stock
+        for segment in torch.cuda.memory_snapshot():
+            address = segment["address"]
+            for block in segment["blocks"] if tuple(segment["segment_pool_id"]) == (0, 0) else []:
+                if block["state"] == "inactive":
+                    cuda_driver.call("cuMemsetD8_v2", address, 0xFF, block["size"])
+                address += block["size"]
+        self.synchronize()
+        yield
+
+    def release_memory(self) -> None:
+        torch.cuda.empty_cache()
+
+    def memory(self) -> Memory:
+        free, total = torch.cuda.mem_get_info()
+        own = torch.cuda.memory_reserved() + sum(cuda_driver.ARENA_SIZES.values())
+        return Memory(total, free, total - free - own)
+
+    def new_clock(self) -> CudaClock:
+        return CudaClock()
+
+    def trace(self, work: Callable[[], Any], extensions: set[str]) -> tuple[Any, list[Event]]:
+        self.synchronize()
+        with profile(use_cpu=False, use_device="cuda", use_kineto=True) as profiler:
+            result = work()
+            self.synchronize()
+        found = [
+            event
+            for event in profiler.kineto_results.events()
+            if event.device_type() == DeviceType.CUDA and not event.is_user_annotation()
+        ]
+        found.sort(key=lambda event: event.start_ns())
+        return result, [
+            Event(
+                name=event.name()[:4000],
+                start_us=(event.start_ns() - found[0].start_ns()) / 1000,
+                duration_us=event.duration_ns() / 1000,
+            )
+            for event in found
+        ]

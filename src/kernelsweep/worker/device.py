@@ -1,0 +1,59 @@
+"""What differs between a GPU and the CPU."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+import torch
+
+from kernelsweep.worker.protocol import Event
+
+
+class Arena(NamedTuple):
+    """Bytes that two processes share, and the descriptor by which the second one maps them."""
+
+    memory: torch.Tensor
+    fd: int
+    release: Callable[[], None]
+
+
+class Memory(NamedTuple):
+    """A GPU's bytes. `foreign` ones are held by other processes."""
+
+    total: int
+    free: int
+    foreign: int
+
+
+class Clock(Protocol):
+    def time(self, work: Callable[[], Any], hold_us: float) -> Any:
+        """Returns what `work` returns, possibly before the device has finished."""
+
+    def read(self) -> tuple[float, bool]:
+        """Microseconds, and whether the device was held until all the work had been queued."""
+
+    def delay(self, microseconds: float) -> None: ...
+
+
+class Device(Protocol):
+    torch_device: torch.device
+
+    def seed(self, seed: int) -> None: ...
+
+    def synchronize(self) -> None:
+        """Waits for all work, and raises any error that it left."""
+
+    def new_arena(self, size: int) -> Arena: ...
+
+    def open_arena(self, fd: int, size: int) -> Arena: ...
+
+    def poisoned(self, size: int) -> AbstractContextManager[None]:
+        """Inside it, new memory holds garbage rather than zeros or old results."""
+
+    def release_memory(self) -> None: ...
+
+    def memory(self) -> Memory: ...
+
+    def new_clock(self) -> Clock: ...
+
+    def trace(self, work: Callable[[], Any], extensions: set[str]) -> tuple[Any, list[Event]]: ...

@@ -1,0 +1,116 @@
+"""The `load_inline` that kernels get: it asks the parent for the build, and loads what comes back."""
+
+import importlib.util
+import inspect
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.utils import cpp_extension
+
+from kernelsweep.build.diagnostics import demangle
+from kernelsweep.build.extension import Extension
+from kernelsweep.worker.protocol import BuildAnswer
+
+_SIGNATURE = inspect.signature(cpp_extension.load_inline)
+_HEADER_SUFFIXES = {".h", ".hpp", ".cuh", ".inl", ".inc", ".cu"}
+
+
+class BuildFailed(RuntimeError):
+    pass
+
+
+class Forwarder:
+    def __init__(self, ask: Callable[[Extension], BuildAnswer]) -> None:
+        self._ask = ask
+        self._loaded: dict[str, ModuleType | str] = {}
+        self.module_names: set[str] = set()
+
+    def load_inline(self, *args: Any, **kwargs: Any) -> ModuleType | str:
+        try:
+            arguments = _SIGNATURE.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"load_inline(): {error}") from None
+        arguments.apply_defaults()
+        extension = _extension(arguments.arguments)
+        key = extension.anonymous().model_dump_json()
+        if key not in self._loaded:
+            answer = self._ask(extension)
+            if answer.library is None:
+                raise BuildFailed(answer.diagnostic)
+            self._loaded[key] = self._load(answer.library, extension, arguments.arguments["is_python_module"])
+        return self._loaded[key]
+
+    def _load(self, library: Path, extension: Extension, is_python_module: bool) -> ModuleType | str:
+        try:
+            if not is_python_module:
+                torch.ops.load_library(str(library))
+                return str(library)
+            name = extension.anonymous().name
+            if f"PyInit_{name}\0".encode() not in library.read_bytes():
+                name = extension.name  # written out in its own PYBIND11_MODULE
+            # pybind11 remembers modules by their full name, so each gets its own.
+            spec = importlib.util.spec_from_file_location(f"{library.stem}.{name}", library)
+            assert spec is not None and spec.loader is not None
+            module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+        except (ImportError, OSError) as error:
+            raise BuildFailed(_explain(str(error.__cause__ or error).replace(f"{library}: ", ""))) from None
+        self.module_names |= {spec.name, module.__name__}
+        return module
+
+
+def _explain(load_error: str) -> str:
+    if missing := re.search(r"undefined symbol: (\w+)", load_error):
+        return f"{demangle(missing[1])} is declared but never defined; check that the two signatures agree"
+    if "module export function" in load_error:
+        return "the extension defines no Python module: pass `functions`, or write PYBIND11_MODULE"
+    return load_error
+
+
+def _extension(arguments: dict[str, Any]) -> Extension:
+    functions = arguments["functions"]
+    if isinstance(functions, str):
+        functions = [functions]
+    if isinstance(functions, list):
+        functions = {name: name for name in functions}
+    elif functions is not None and not isinstance(functions, dict):
+        raise ValueError(
+            f"load_inline(): `functions` must be a list or a dict, not {type(functions).__name__}"
+        )
+    if not str(arguments["name"]).isidentifier():
+        raise ValueError(f"load_inline(): the name {arguments['name']!r} is not an identifier")
+    cuda_source = _joined(arguments["cuda_sources"]) if arguments["cuda_sources"] else None
+    folders = [Path(os.path.abspath(path)) for path in _flags(arguments["extra_include_paths"])]
+    own = [folder for folder in folders if folder.is_relative_to(Path.home())]
+    return Extension(
+        name=arguments["name"],
+        cpp_source=_joined(arguments["cpp_sources"]),
+        cuda_source=cuda_source,
+        functions=functions,
+        cflags=_flags(arguments["extra_cflags"]),
+        cuda_cflags=_flags(arguments["extra_cuda_cflags"]),
+        ldflags=_flags(arguments["extra_ldflags"]),
+        include_paths=[str(folder) for folder in folders if folder not in own],
+        headers={
+            str(path.relative_to(folder)): path.read_text()
+            for folder in reversed(own)
+            for path in sorted(folder.rglob("*"))
+            if path.suffix in _HEADER_SUFFIXES
+        },
+        with_cuda=bool(arguments["with_cuda"]) or cuda_source is not None,
+        with_pytorch_error_handling=arguments["with_pytorch_error_handling"],
+        no_implicit_headers=arguments["no_implicit_headers"],
+    )
+
+
+def _joined(sources: str | list[str]) -> str:
+    return sources if isinstance(sources, str) else "\n".join(sources)
+
+
+def _flags(flags: list[str] | None) -> list[str]:
+    return [str(flag).strip() for flag in flags or [] if str(flag).strip()]

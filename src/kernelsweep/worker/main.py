@@ -1,0 +1,105 @@
+"""The worker's command loop. Everything after `Load` shares a process with untrusted code."""
+
+import faulthandler
+import pickle
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils import cpp_extension
+
+from kernelsweep.build.extension import Extension
+from kernelsweep.problems.loading import describe_error, run_as_module
+from kernelsweep.problems.sizes import SizeSampler
+from kernelsweep.sandbox.channel import Channel, ChannelClosed
+from kernelsweep.worker import protocol
+from kernelsweep.worker.calls import Caller
+from kernelsweep.worker.construction import construct
+from kernelsweep.worker.devices import DEVICES
+from kernelsweep.worker.forwarding import BuildFailed, Forwarder
+from kernelsweep.worker.tensors import NotAPlainTensor
+
+
+class _Worker:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._building = threading.Lock()
+        self._forwarder = Forwarder(self._ask_for_build)
+        self._path = Path()
+        self._wanted_gpu = False
+
+    def serve(self) -> None:
+        while True:
+            fds: list[int] = []
+            message = self._channel.receive(limit=None, fds=fds)
+            reply: protocol.Reply
+            try:
+                reply = protocol.Done(calls=self._obey(pickle.loads(message), fds))
+            except BaseException as error:  # the kernel's, whatever it is; the judge decides whose fault
+                text = str(error) if isinstance(error, BuildFailed) else describe_error(error, self._path)
+                reply = protocol.Raised(
+                    error=text[:4000].encode(errors="replace").decode(),
+                    broke_rule=isinstance(error, NotAPlainTensor),
+                    wanted_gpu=self._wanted_gpu and not isinstance(error, BuildFailed),
+                )
+            self._channel.send(reply.model_dump_json().encode())
+
+    def _obey(self, command: protocol.Command, fds: list[int]) -> list[protocol.CallReport]:
+        match command:
+            case protocol.Start():
+                self._start(command)
+            case protocol.Load():
+                self._path = command.path
+                module = run_as_module(command.path, SizeSampler(command.small_sizes))
+                if not callable(getattr(module, command.class_name, None)):
+                    raise BuildFailed(f"the file defines no class {command.class_name}")
+                self._model_class = getattr(module, command.class_name)
+            case protocol.Construct():
+                self._caller.model = construct(
+                    self._model_class, command.blueprint, self._device.torch_device
+                )
+            case protocol.Attach():
+                self._caller.attach(fds[0], command.size)
+            case protocol.Run():
+                with torch.no_grad():
+                    return self._caller.run(command)
+            case protocol.Trace():
+                with torch.no_grad():
+                    return [self._caller.trace(command.call, self._forwarder.module_names)]
+            case protocol.Loop():
+                with torch.no_grad():
+                    return [self._caller.loop(command)]
+        return []
+
+    def _start(self, command: protocol.Start) -> None:
+        torch.set_num_threads(command.cpu_threads)
+        cpp_extension.load_inline = self._forwarder.load_inline
+        if command.device is None:
+            for name in ("_lazy_init", "is_available", "device_count"):
+                setattr(torch.cuda, name, self._noting_gpu_use(getattr(torch.cuda, name)))
+        else:
+            self._device = DEVICES[command.device]()
+            self._caller = Caller(self._device, self._device.new_clock() if command.timed else None)
+
+    def _noting_gpu_use(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def noted(*args: Any, **kwargs: Any) -> Any:
+            self._wanted_gpu = True
+            return function(*args, **kwargs)
+
+        return noted
+
+    def _ask_for_build(self, extension: Extension) -> protocol.BuildAnswer:
+        with self._building:
+            self._channel.send(protocol.BuildWanted(extension=extension).model_dump_json().encode())
+            answer: protocol.BuildAnswer = pickle.loads(self._channel.receive())
+        return answer
+
+
+def main(channel: Channel) -> None:
+    faulthandler.enable(all_threads=False)  # so that a crash names the kernel's line
+    try:
+        _Worker(channel).serve()
+    except ChannelClosed:
+        return

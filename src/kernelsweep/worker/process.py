@@ -1,0 +1,169 @@
+"""The judge's end of a worker: sends commands, serves builds, and turns each failure into a verdict."""
+
+import pickle
+import re
+import shutil
+import signal
+import time
+from collections.abc import Sequence
+from typing import NoReturn
+
+from pydantic import ValidationError
+
+from kernelsweep.build.cache import cache_root
+from kernelsweep.build.extension import Extension
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.records.base import Failed, Outcome
+from kernelsweep.records.requests import Candidate
+from kernelsweep.records.results import BuildSummary
+from kernelsweep.sandbox.channel import ChannelClosed, OversizedMessage
+from kernelsweep.sandbox.confined import Confined, LimitExceeded, describe_exit
+from kernelsweep.sandbox.health import Health
+from kernelsweep.worker import protocol
+from kernelsweep.worker.site import Site
+
+_MAX_BUILDS = 32
+_START_TIMEOUT_S = 120
+
+
+class WantsGpu(Exception):
+    """The import failed after asking for a GPU, in a worker that has none."""
+
+
+class WorkerProcess:
+    """It is stopped whenever it has no command, so it can neither work unseen nor disturb the other side."""
+
+    def __init__(
+        self,
+        candidate: Candidate,
+        site: Site,
+        *,
+        with_device: bool = True,
+        timed: bool = False,
+        threads: int = 1,
+        trusted: bool = False,
+    ) -> None:
+        """A `trusted` one runs a reference, so its failures are the problem's."""
+        self._candidate, self._site, self._trusted = candidate, site, trusted
+        self._health = Health()
+        self._deadline = 0.0
+        self.builds: list[BuildSummary] = []
+        gpu = site.gpu if with_device else None
+        self._process = Confined(
+            "kernelsweep.worker.main:main",
+            candidate.limits,
+            hidden=[*candidate.hidden_paths, str(cache_root())],
+            environment={"CUDA_VISIBLE_DEVICES": gpu.selector} if gpu else {},
+            gpu=gpu is not None,
+        )
+        self.confinement = self._process.mechanism
+        self._path = self._process.inbox / "kernel.py"
+        self._process.channel.send(
+            pickle.dumps(protocol.Start(site.kind if with_device else None, threads, timed))
+        )
+
+    def close(self) -> None:
+        self._process.close()
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def wait_until_started(self) -> None:
+        # No untrusted code has run yet, so whatever goes wrong here is the machine's doing.
+        try:
+            reply = protocol.REPLY.validate_json(
+                self._process.channel.receive(time.monotonic() + _START_TIMEOUT_S)
+            )
+        except (ChannelClosed, TimeoutError, LimitExceeded) as error:
+            raise InfrastructureError(
+                f"a worker did not start: {self._process.output() or error!r}"
+            ) from error
+        if isinstance(reply, protocol.Raised):
+            raise InfrastructureError(f"a worker did not start: {reply.error}")
+
+    def load(self, class_name: str, on_error: Outcome) -> None:
+        self._path.write_text(self._candidate.kernel.text, encoding="utf-8")
+        self.ask(
+            protocol.Load(self._path, class_name, self._site.kind == "cpu"), "its import", on_error=on_error
+        )
+
+    def ask(
+        self,
+        command: protocol.Command,
+        doing: str,
+        *,
+        fds: Sequence[int] = (),
+        on_error: Outcome = Outcome.RUNTIME_ERROR,
+        extra_seconds: float = 0,
+    ) -> list[protocol.CallReport]:
+        limit = self._candidate.limits.run_timeout_s
+        self._deadline = time.monotonic() + limit + extra_seconds
+        self._process.resume()
+        try:
+            reply = self._exchange(command, fds)
+            while isinstance(reply, protocol.BuildWanted):
+                reply = self._exchange(self._build(reply.extension))
+        except TimeoutError:
+            self._fail(Outcome.TIMEOUT, f"{doing} took more than {limit:g} s (limits.run_timeout_s)")
+        except LimitExceeded as error:
+            self._fail(Outcome.RUNTIME_ERROR, f"during {doing} the kernel {error}")
+        except ChannelClosed:
+            self._fail_as_dead(doing)
+        except (OversizedMessage, ValidationError):
+            self._fail(Outcome.RULE_VIOLATION, f"during {doing} the kernel wrote to its worker's channel")
+        if isinstance(reply, protocol.Raised):
+            self._fail_as_raised(reply, doing, on_error)
+        return reply.calls
+
+    def _exchange(self, message: object, fds: Sequence[int] = ()) -> protocol.Reply:
+        self._process.channel.send(pickle.dumps(message), self._deadline, fds)
+        reply = self._process.channel.receive(self._deadline)
+        self._process.pause()
+        return protocol.REPLY.validate_json(reply)
+
+    def _build(self, extension: Extension) -> protocol.BuildAnswer:
+        if len(self.builds) >= _MAX_BUILDS:
+            raise Failed(Outcome.RULE_VIOLATION, f"the kernel builds more than {_MAX_BUILDS} extensions")
+        if extension.with_cuda and self._site.kind == "cpu":
+            answer = protocol.BuildAnswer(None, "this run is on the CPU, where cuda_sources can't be used")
+        else:
+            started = time.monotonic()
+            built = self._site.build(extension, self._candidate)
+            self._deadline += time.monotonic() - started  # builds have their own limit
+            self.builds.append(built.summary)
+            library = None
+            if built.library is not None:  # a copy, since the cache is hidden from the worker
+                library = shutil.copyfile(built.library, self._process.inbox / f"built{len(self.builds)}.so")
+            answer = protocol.BuildAnswer(library, built.summary.diagnostic)
+        self._process.resume()
+        return answer
+
+    def _fail_as_raised(self, reply: protocol.Raised, doing: str, on_error: Outcome) -> NoReturn:
+        if any(reply.error == build.diagnostic for build in self.builds):
+            self._fail(Outcome.COMPILE_ERROR, reply.error)
+        if reply.broke_rule:
+            self._fail(Outcome.RULE_VIOLATION, reply.error)
+        if on_error is not Outcome.COMPILE_ERROR:
+            self._fail(on_error, f"during {doing}: {reply.error}")
+        if reply.wanted_gpu and self._site.kind == "cuda":
+            raise WantsGpu(reply.error)
+        self._fail(on_error, reply.error)
+
+    def _fail_as_dead(self, doing: str) -> NoReturn:
+        if (status := self._process.wait(2)) is None:
+            self._fail(Outcome.RULE_VIOLATION, f"during {doing} the kernel closed its worker's channel")
+        printed, _, crash = self._process.output(20_000).partition("Fatal Python error")
+        line = re.search(rf'File "{re.escape(str(self._path))}", line (\d+)', crash)
+        reason = f"during {doing} the worker {describe_exit(status)}"
+        reason += f" at line {line[1]}" if line else ""
+        reason += f"; its last output: {printed.strip()[-600:]}" if printed.strip() else ""
+        self._fail(Outcome.RUNTIME_ERROR, reason, killed=status == -signal.SIGKILL)
+
+    def _fail(self, outcome: Outcome, reason: str, killed: bool = False) -> NoReturn:
+        self._process.kill()
+        self._process.wait(30)
+        shutil.rmtree(self._process.home, ignore_errors=True)  # a disk that it filled itself is no excuse
+        self._health.check(killed)
+        if self._trusted:
+            raise Failed(Outcome.BROKEN_PROBLEM, f"the reference failed in its worker: {reason}")
+        raise Failed(outcome, reason)

@@ -1,0 +1,139 @@
+"""Commands go to a worker pickled, since it trusts the judge. Replies come back as checked JSON."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field, TypeAdapter
+
+from kernelsweep.build.extension import Extension
+from kernelsweep.config.settings import DeviceKind
+from kernelsweep.records.base import Data
+from kernelsweep.worker.construction import Blueprint
+
+Clocking = Literal["none", "call", "device", "delay"]
+"""`call` includes launch cost and `device` hides it. `delay` times a known wait, to test the clock."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An input's place in the shared arena."""
+
+    offset: int
+    shape: tuple[int, ...]
+    order: tuple[int, ...]
+    dtype: torch.dtype
+
+
+@dataclass(frozen=True)
+class Call:
+    inputs: list[Any]
+    """The arguments of `forward`, with a Slot for each tensor."""
+    seed: int
+    outputs_from: int
+    outputs_until: int
+
+
+@dataclass(frozen=True)
+class Start:
+    device: DeviceKind | None
+    """None imports the kernel with no device, to build it."""
+    cpu_threads: int
+    timed: bool
+
+
+@dataclass(frozen=True)
+class Load:
+    path: Path
+    class_name: str
+    small_sizes: bool
+
+
+@dataclass(frozen=True)
+class Construct:
+    blueprint: Blueprint
+
+
+@dataclass(frozen=True)
+class Attach:
+    size: int
+
+
+@dataclass(frozen=True)
+class Run:
+    calls: list[Call]
+    clocking: Clocking = "none"
+    wait_us: float = 0
+    """How long `device` holds the GPU, or `delay` waits."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    call: Call
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Cycles through the calls' inputs with no pause, and keeps the outputs of call number `sample`."""
+
+    calls: list[Call]
+    count: int
+    sample: int
+
+
+@dataclass(frozen=True)
+class BuildAnswer:
+    library: Path | None
+    diagnostic: str | None
+
+
+Command = Start | Load | Construct | Attach | Run | Trace | Loop
+
+Text = Annotated[str, Field(max_length=4000)]
+Microseconds = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
+
+
+class OutputSpec(Data):
+    path: Text
+    dtype: Text
+    device: Text
+    shape: Annotated[tuple[Annotated[int, Field(ge=0, lt=1 << 48)], ...], Field(max_length=64)]
+    order: Annotated[tuple[int, ...], Field(max_length=64)]
+
+
+class Event(Data):
+    name: Text
+    start_us: Microseconds
+    duration_us: Microseconds
+    extension_us: Microseconds = 0
+    """On the CPU, the part of it that was spent in the kernel's own native code."""
+
+
+class CallReport(Data):
+    outputs: Annotated[list[OutputSpec], Field(max_length=10_000)]
+    time_us: Microseconds | None = None
+    held: bool = False
+    """Whether the GPU was still being held when the whole call had been queued."""
+    events: list[Event] = []
+
+
+class Done(Data):
+    kind: Literal["done"] = "done"
+    calls: list[CallReport] = []
+
+
+class Raised(Data):
+    kind: Literal["raised"] = "raised"
+    error: Text
+    broke_rule: bool = False
+    wanted_gpu: bool = False
+
+
+class BuildWanted(Data):
+    kind: Literal["build"] = "build"
+    extension: Extension
+
+
+Reply = Done | Raised | BuildWanted
+REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])

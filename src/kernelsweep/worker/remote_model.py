@@ -1,0 +1,139 @@
+"""A model in a worker, as the judge uses it: tensors in, raw bytes out."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from kernelsweep.records.base import Failed, Outcome
+from kernelsweep.worker import protocol
+from kernelsweep.worker.calls import LARGE_CALL_BYTES
+from kernelsweep.worker.construction import Blueprint
+from kernelsweep.worker.device import Arena, Device
+from kernelsweep.worker.process import WorkerProcess
+from kernelsweep.worker.tensors import footprint, leaves, map_leaves, memory_order, view
+
+_ARENA_STEP = 32 << 20
+
+
+@dataclass(frozen=True)
+class Case:
+    """One call's inputs and generator seed, and the room that its outputs need."""
+
+    inputs: list[Any]
+    seed: int
+    output_bytes: int
+
+    @property
+    def size(self) -> int:
+        return self.output_bytes + sum(footprint(each.shape, each.dtype) for each in leaves(self.inputs))
+
+
+@dataclass(frozen=True)
+class Returned:
+    """What a worker says of one call, and the bytes that it left. Valid until the model's next use."""
+
+    report: protocol.CallReport
+    call: protocol.Call
+    memory: torch.Tensor
+
+    def inputs(self) -> list[torch.Tensor]:
+        slots = leaves(self.call.inputs, protocol.Slot)
+        return [view(self.memory, slot.offset, slot.shape, slot.order, slot.dtype) for slot in slots]
+
+    def outputs(self, like: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """Only for a report whose names, shapes and types have been found equal to those of `like`."""
+        found, offset = {}, self.call.outputs_from
+        for spec in self.report.outputs:
+            if sorted(spec.order) != list(range(len(spec.shape))):
+                raise Failed(Outcome.RULE_VIOLATION, "the kernel forged its worker's report")
+            found[spec.path] = view(self.memory, offset, spec.shape, spec.order, like[spec.path].dtype)
+            offset += footprint(spec.shape, like[spec.path].dtype)
+        return found
+
+
+class RemoteModel:
+    def __init__(self, process: WorkerProcess, device: Device) -> None:
+        self.process = process
+        self._device = device
+        self._arena: Arena | None = None
+        self._blueprint: Blueprint | None = None
+        self.wall_s = 0.0
+        """How long the last request took by the judge's own clock."""
+
+    def construct(self, blueprint: Blueprint) -> None:
+        if blueprint is not self._blueprint:
+            self.process.ask(protocol.Construct(blueprint), "its construction")
+            self._blueprint = blueprint
+
+    def run(
+        self, cases: Sequence[Case], doing: str, clocking: protocol.Clocking = "none", wait_us: float = 0
+    ) -> list[Returned]:
+        calls = self._place(cases)
+        returned = self._ask(protocol.Run(calls, clocking, wait_us), calls, doing, settle=clocking != "none")
+        if clocking != "none" and not all(each.report.time_us for each in returned):
+            raise Failed(Outcome.RULE_VIOLATION, f"during {doing} the kernel's worker reported no time")
+        return returned
+
+    def trace(self, case: Case) -> Returned:
+        calls = self._place([case])
+        return self._ask(protocol.Trace(calls[0]), calls, "a traced call")[0]
+
+    def loop(self, cases: Sequence[Case], count: int, sample: int, seconds: float) -> Returned:
+        calls = self._place(cases)
+        kept = [calls[sample % len(calls)]]
+        return self._ask(protocol.Loop(calls, count, sample), kept, "the energy loop", extra_seconds=seconds)[
+            0
+        ]
+
+    def _ask(
+        self,
+        command: protocol.Command,
+        calls: list[protocol.Call],
+        doing: str,
+        settle: bool = False,
+        extra_seconds: float = 0,
+    ) -> list[Returned]:
+        assert self._arena is not None
+        self._device.synchronize()
+        started = time.perf_counter()
+        reports = self.process.ask(command, doing, extra_seconds=extra_seconds)
+        memory = self._arena.memory[: calls[-1].outputs_until]
+        if settle and len(memory) <= LARGE_CALL_BYTES:
+            # The clock runs until the bytes are the judge's own, so that none can arrive late.
+            memory = memory.clone()
+            self._device.synchronize()
+        self.wall_s = time.perf_counter() - started
+        if len(reports) != len(calls):
+            raise Failed(Outcome.RULE_VIOLATION, f"during {doing} the kernel forged its worker's report")
+        return [Returned(report, call, memory) for report, call in zip(reports, calls, strict=True)]
+
+    def _place(self, cases: Sequence[Case]) -> list[protocol.Call]:
+        memory = self._room_for(sum(case.size for case in cases))
+        offset = 0
+
+        def place(tensor: torch.Tensor) -> protocol.Slot:
+            nonlocal offset
+            slot = protocol.Slot(offset, tuple(tensor.shape), memory_order(tensor), tensor.dtype)
+            view(memory, offset, slot.shape, slot.order, slot.dtype).copy_(tensor)
+            offset += footprint(slot.shape, slot.dtype)
+            return slot
+
+        calls = []
+        for case in cases:
+            call = protocol.Call(map_leaves(place, case.inputs), case.seed, 0, 0)
+            calls.append(replace(call, outputs_from=offset, outputs_until=offset + case.output_bytes))
+            offset += case.output_bytes
+        return calls
+
+    def _room_for(self, size: int) -> torch.Tensor:
+        if self._arena is None or len(self._arena.memory) < size:
+            if self._arena is not None:
+                self._arena.release()
+                self._arena = None
+            size = (size // _ARENA_STEP + 1) * _ARENA_STEP
+            self._arena = self._device.new_arena(size)
+            self.process.ask(protocol.Attach(size), "its set-up", fds=[self._arena.fd])
+        return self._arena.memory

@@ -1,0 +1,86 @@
+"""How tensors cross between processes: as raw bytes in an arena, laid out by shape and type alone."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+ALIGNMENT = 256
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+class NotAPlainTensor(TypeError):
+    pass
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any, kind: type = torch.Tensor) -> Any:
+    """`value` with `function` applied to each `kind` in its lists, tuples and dicts."""
+    if isinstance(value, kind):
+        return function(value)
+    if type(value) in (list, tuple):
+        return type(value)([map_leaves(function, item, kind) for item in value])
+    if type(value) is dict:
+        return {key: map_leaves(function, item, kind) for key, item in value.items()}
+    return value
+
+
+def leaves(value: Any, kind: type = torch.Tensor) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, value, kind)
+    return found
+
+
+def flatten_outputs(value: Any, path: str = "output") -> Iterator[tuple[str, torch.Tensor]]:
+    """Every part of a result as a named tensor. It calls no method that a kernel could have overridden."""
+    kind = type(value)
+    if kind in _PLAIN:
+        yield path, value
+    elif issubclass(kind, torch.Tensor):
+        raise NotAPlainTensor(f"{path} is a {kind.__name__}; outputs must be plain tensors")
+    elif issubclass(kind, tuple | list):
+        items = tuple.__iter__(value) if issubclass(kind, tuple) else list.__iter__(value)
+        for index, item in enumerate(items):
+            yield from flatten_outputs(item, f"{path}[{index}]")
+    elif issubclass(kind, dict) or dataclasses.is_dataclass(kind):
+        for key, item in dict.items(value if issubclass(kind, dict) else vars(value)):
+            yield from flatten_outputs(item, f"{path}[{key!r}]")
+    elif kind in (bool, int, float, complex):
+        yield f"{path} ({kind.__name__})", torch.tensor(value, device="cpu")
+    else:
+        yield (
+            f"{path} ({repr(value)[:200] if value is None or kind is str else kind.__name__})",
+            torch.empty(0),
+        )
+
+
+def memory_order(tensor: torch.Tensor) -> tuple[int, ...]:
+    """Its dimensions from outermost to innermost. Keeping that order keeps layouts, and copies cheap."""
+    strides = tensor.stride()
+    order = range(len(strides))
+    return tuple(order if tensor.is_contiguous() else sorted(order, key=lambda dim: -strides[dim]))
+
+
+def footprint(shape: Sequence[int], dtype: torch.dtype) -> int:
+    return -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
+
+
+def view(
+    arena: torch.Tensor, offset: int, shape: Sequence[int], order: Sequence[int], dtype: torch.dtype
+) -> torch.Tensor:
+    strides, step = [0] * len(shape), 1
+    for dim in reversed(order):
+        strides[dim], step = step, step * max(shape[dim], 1)
+    return arena.view(dtype).as_strided(shape, strides, offset // dtype.itemsize)
+
+
+def describe(value: Any) -> str:
+    """Such as `float32[8, 512, 3], 0.5`."""
+    if isinstance(value, torch.Tensor):
+        return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
+    if isinstance(value, list | tuple):
+        return ", ".join(
+            f"({describe(item)})" if isinstance(item, list | tuple) else describe(item) for item in value
+        )
+    return repr(value)[:80]
