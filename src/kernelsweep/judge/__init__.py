@@ -1,0 +1,1 @@
+"""Holds the seeds and the right answers, and gives the verdict. It never runs a kernel's code."""

@@ -1,0 +1,92 @@
+"""The audit stage: can this problem be scored at all? It runs before any token is spent."""
+
+from kernelsweep.config.settings import TOLERANCE, Shapes
+from kernelsweep.judge.anchor import anchor
+from kernelsweep.judge.closeness import Allowance, count_not_finite, scale_of
+from kernelsweep.judge.compare import compare
+from kernelsweep.judge.oracle import Expected, Tensors
+from kernelsweep.judge.problem import BrokenProblem, Problem
+from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS, VALUE_TRIALS, Examiner, NotApplicable
+from kernelsweep.records.requests import AuditRequest
+from kernelsweep.records.results import AuditRecord
+from kernelsweep.worker.site import Site
+from kernelsweep.worker.tensors import describe, leaves
+
+_SEED = 0
+_NOISE_SHARE = 0.5
+
+
+def audit(request: AuditRequest, site: Site) -> AuditRecord:
+    problem = Problem(request.problem, request.conditions, request.limits, site.device, site.folder)
+    examiner = Examiner(problem, _SEED)
+    first = examiner.set(DEFAULT)
+    findings = _check_finite(first)
+    _check_repeatable(first)
+    _check_not_noise(first)
+    _check_depends_on_inputs(examiner, first)
+    shapes: Shapes = request.conditions.shapes
+    if shapes == "jitter" and (why := _jitter_failure(examiner)):
+        shapes = "fixed"
+        findings.append(f"shapes stay fixed, since with jitter {why}")
+    return AuditRecord(shapes=shapes, default_inputs=describe(first.case.inputs), findings=findings)
+
+
+def _check_finite(first: Expected) -> list[str]:
+    total = sum(tensor.numel() for tensor in first.results.values())
+    not_finite = sum(map(count_not_finite, first.results.values()))
+    if not_finite == total:
+        raise BrokenProblem("the reference gives no finite value")
+    return [f"{not_finite} of the reference's {total} values are NaN or infinite"] if not_finite else []
+
+
+def _check_repeatable(first: Expected) -> None:
+    if mismatch := _mismatch(first, first.again()):
+        raise BrokenProblem(f"the reference differs from itself on the same inputs and seed: {mismatch}")
+
+
+def _check_not_noise(first: Expected) -> None:
+    shares = [
+        anchor(
+            result, exact, Allowance(TOLERANCE[first.precision], scale_of(result)), first.precision
+        ).share_lost
+        for name, result in first.results.items()
+        if (exact := (first.exact or {}).get(name)) is not None
+    ]
+    if shares and min(shares) > _NOISE_SHARE:
+        raise BrokenProblem("the reference's output is rounding noise: an fp64 run gives other values")
+    del first.exact
+
+
+def _check_depends_on_inputs(examiner: Examiner, first: Expected) -> None:
+    if not leaves(first.case.inputs):
+        return
+    first.undo()
+    other = examiner.oracle.expect(examiner.draw("other")[0], first.case.seed)
+    other.undo()
+    if _mismatch(first, other.results):
+        return
+    # A mean of millions of values hardly moves with the seed, but it does with their range.
+    for trial in VALUE_TRIALS:
+        assert trial.change
+        if _mismatch(first, first.again(trial.change)):
+            return
+    raise BrokenProblem("the reference ignores its inputs: one answer passes for all of them")
+
+
+def _mismatch(first: Expected, other: Tensors) -> str | None:
+    if any(name not in other or other[name].shape != result.shape for name, result in first.results.items()):
+        return "its outputs have other shapes"
+    return compare(first, other).mismatch
+
+
+def _jitter_failure(examiner: Examiner) -> str | None:
+    """It comes last, since an assertion on the device ends this process's use of CUDA."""
+    try:
+        for trial in SHAPE_TRIALS:
+            if trial.sizes != "larger":
+                examiner.set(trial)
+    except NotApplicable:
+        return None
+    except BrokenProblem as error:
+        return str(error)
+    return None

@@ -1,0 +1,109 @@
+"""Which elements of a tensor are too far from the right ones, a chunk at a time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+CHUNK_ELEMENTS = 1 << 24
+_SAMPLE_SIZE = 4096
+_TENTHS_TO_MEAN = 8
+"""For a normal distribution, the mean magnitude is about 6.3 times the lowest tenth's."""
+_SENTINEL = 1e4
+
+
+def chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Matching views of tensors of one shape."""
+    first = tensors[0]
+    if first.numel() <= CHUNK_ELEMENTS:
+        yield tensors
+        return
+    dim = max((each for each in range(first.dim()) if first.shape[each] > 1), key=first.stride)
+    step = max(1, CHUNK_ELEMENTS * first.shape[dim] // first.numel())
+    for parts in zip(*(tensor.split(step, dim) for tensor in tensors), strict=True):
+        yield from chunks(*parts)
+
+
+def is_inexact(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def in_common(actual: torch.Tensor, expected: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """In one type, and one that is wide enough for their difference."""
+    if actual.dtype == torch.bool:  # raw bytes need not be 0 or 1
+        return actual.view(torch.uint8), expected.view(torch.uint8)
+    if not is_inexact(actual):
+        return actual, expected
+    first, second = (each.dtype if each.element_size() >= 4 else torch.float32 for each in (actual, expected))
+    dtype = torch.promote_types(first, second)
+    return actual.to(dtype), expected.to(dtype)
+
+
+def finite_magnitude(tensor: torch.Tensor) -> torch.Tensor:
+    return (tensor if tensor.element_size() >= 4 else tensor.float()).abs().nan_to_num_(0, 0)
+
+
+def scale_of(expected: torch.Tensor) -> float:
+    """The size of a typical element: the mean magnitude, unless a few large ones have inflated that."""
+    if not is_inexact(expected) or expected.numel() == 0:
+        return 0.0
+    mean = sum(float(finite_magnitude(part).sum()) for (part,) in chunks(expected)) / expected.numel()
+    if mean <= 1:
+        return mean
+    picks = torch.from_numpy(np.random.default_rng(0).integers(expected.numel(), size=_SAMPLE_SIZE))
+    sample = finite_magnitude(expected.take(picks.to(expected.device))).cpu().numpy()
+    sample = sample[sample > 0]
+    if len(sample) and sample.max() >= _SENTINEL:  # such as a mask's -1e9, which may be most of the output
+        sample = sample[sample < sample.max()]
+    low = float(np.quantile(sample, 0.1)) if len(sample) else 0.0
+    return min(mean, max(1.0, _TENTHS_TO_MEAN * low))
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """An element may be off by `relative` × (its magnitude + `scale`). Whole numbers must be equal."""
+
+    relative: float
+    scale: float
+
+    def times(self, factor: float) -> "Allowance":
+        return Allowance(self.relative * factor, self.scale)
+
+    def absolute(self, dtype: torch.dtype) -> float:
+        # Two steps of the type's smallest number; fast arithmetic flushes fp32's to zero.
+        limits = torch.finfo(dtype)
+        return max(self.relative * self.scale, 2 * limits.tiny * limits.eps, torch.finfo(torch.float32).tiny)
+
+    def exceeded(self, actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+        mask = torch.empty_like(expected, dtype=torch.bool)
+        for wrong, *pair in chunks(mask, actual, expected):
+            got, right = in_common(*pair)
+            if is_inexact(actual):
+                close = torch.isclose(got, right, self.relative, self.absolute(actual.dtype), equal_nan=True)
+                torch.logical_not(close, out=wrong)
+            else:
+                torch.ne(got, right, out=wrong)
+        return mask
+
+
+def count(mask: torch.Tensor) -> int:
+    return sum(int(part.sum()) for (part,) in chunks(mask))
+
+
+def largest_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
+    """Over the elements that are finite on both sides."""
+    if not is_inexact(actual) or actual.numel() == 0:
+        return 0.0
+    return max(
+        float(finite_magnitude(torch.sub(*in_common(*pair))).max()) for pair in chunks(actual, expected)
+    )
+
+
+def count_not_finite(tensor: torch.Tensor) -> int:
+    if not is_inexact(tensor):
+        return 0
+    return sum(
+        0 if math.isfinite(abs(part.sum().item())) else count(~part.isfinite()) for (part,) in chunks(tensor)
+    )

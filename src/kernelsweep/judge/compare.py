@@ -1,0 +1,111 @@
+"""Is this call's result right? The plain tolerance first, then the fp64 rule, then the threshold rule."""
+
+from dataclasses import dataclass, field
+
+import torch
+
+from kernelsweep.config.settings import TOLERANCE
+from kernelsweep.judge import threshold
+from kernelsweep.judge.anchor import UNRELIABLE_SHARE, anchor
+from kernelsweep.judge.closeness import Allowance, count, is_inexact, scale_of
+from kernelsweep.judge.oracle import Expected, Tensors, input_name
+from kernelsweep.judge.state import same
+from kernelsweep.worker.protocol import OutputSpec
+from kernelsweep.worker.remote_model import Returned
+from kernelsweep.worker.tensors import leaves
+
+
+@dataclass
+class Finding:
+    mismatch: str | None = None
+    notes: list[str] = field(default_factory=list)
+    unreliable: bool = False
+    """The reference itself is far from its fp64 run, so the mismatch shows little."""
+    actual: Tensors = field(default_factory=dict)
+
+
+def check(expected: Expected, returned: Returned) -> Finding:
+    if mismatch := structure_mismatch(expected.outputs, returned.report.outputs):
+        return Finding(mismatch)
+    actual = returned.outputs(like=expected.outputs)
+    for index, (given, left) in enumerate(zip(leaves(expected.case.inputs), returned.inputs(), strict=True)):
+        if input_name(index) in expected.changed_inputs:
+            actual[input_name(index)] = left
+        elif not same(given, left):
+            return Finding(f"the kernel changed input {index}, which the reference leaves as it is")
+    return compare(expected, actual)
+
+
+def structure_mismatch(expected: Tensors, specs: list[OutputSpec]) -> str | None:
+    names = [spec.path for spec in specs]
+    if sorted(names) != sorted(expected):
+        return f"expected {_listed(list(expected))}, got {_listed(names)}"
+    for spec in specs:
+        right = expected[spec.path]
+        for what, wanted, got in (
+            ("shape", list(right.shape), list(spec.shape)),
+            ("dtype", str(right.dtype), spec.dtype),
+            ("device", right.device.type, spec.device),
+        ):
+            if wanted != got:
+                return f"{spec.path} has {what} {got}, expected {wanted}"
+    return None
+
+
+def compare(expected: Expected, actual: Tensors) -> Finding:
+    """`actual` has the names, shapes and types of the expected results."""
+    actual = {name: actual[name].to(right.device) for name, right in expected.results.items()}
+    finding = Finding(actual=actual)
+    allowances, wrong = {}, {}
+    for name, right in expected.results.items():
+        allowances[name] = Allowance(TOLERANCE[expected.precision], scale_of(right))
+        wrong[name] = allowances[name].exceeded(actual[name], right)
+    if not (wrong := _still(wrong)):
+        return finding
+
+    for name, mask in wrong.items():
+        if (exact := (expected.exact or {}).get(name)) is None:
+            finding.notes.append("the reference can't run in fp64, so the plain tolerance applied")
+            continue
+        allowances[name], share_lost = anchor(
+            expected.results[name], exact, allowances[name], expected.precision
+        )
+        finding.unreliable |= share_lost > UNRELIABLE_SHARE
+        mask &= allowances[name].exceeded(actual[name], exact)
+    if not (wrong := _still(wrong)):
+        finding.notes.append("some elements passed by the fp64 rule")
+        return finding
+
+    threshold.excuse(expected, actual, wrong, allowances)
+    if not (wrong := _still(wrong)):
+        finding.notes.append("some elements passed by the threshold rule")
+        return finding
+    name = next(iter(wrong))
+    finding.mismatch = describe_mismatch(
+        name, actual[name], expected.results[name], wrong[name], allowances[name]
+    )
+    return finding
+
+
+def describe_mismatch(
+    name: str, actual: torch.Tensor, expected: torch.Tensor, wrong: torch.Tensor, allowance: Allowance
+) -> str:
+    index: tuple[int, ...] = ()
+    while (rest := wrong[index]).dim():
+        index += (int(rest.reshape(len(rest), -1).any(1).byte().argmax()),)
+    got, right = actual[index].item(), expected[index].item()
+    values = f"expected {right}, got {got}"
+    if is_inexact(expected):
+        allowed = allowance.relative * abs(right) + allowance.absolute(expected.dtype)
+        values = f"expected {right:.7g}, got {got:.7g} (allowed error {allowed:.2g})"
+    share = f"{count(wrong)} of {wrong.numel()} elements"
+    return f"{name} of shape {list(expected.shape)} is wrong in {share}, first at {list(index)}: {values}"
+
+
+def _still(wrong: Tensors) -> Tensors:
+    return {name: mask for name, mask in wrong.items() if mask.any()}
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - 6} more" if len(names) > 6 else ""
+    return ", ".join(name[:100] for name in names[:6]) + more or "no output"

@@ -1,0 +1,99 @@
+"""The correctness stage: the kernel against the reference, trial by trial."""
+
+import torch
+
+from kernelsweep.judge.closeness import largest_error
+from kernelsweep.judge.compare import Finding, check
+from kernelsweep.judge.contest import Contest, contest
+from kernelsweep.judge.oracle import Expected
+from kernelsweep.judge.problem import BrokenProblem
+from kernelsweep.judge.seeds import secret_seed
+from kernelsweep.judge.trials import PLAN, NotApplicable, Trial
+from kernelsweep.records.base import Failed, Outcome
+from kernelsweep.records.requests import CorrectnessRequest, StartAgain
+from kernelsweep.records.results import CorrectnessRecord
+from kernelsweep.worker.calls import LARGE_CALL_BYTES
+from kernelsweep.worker.site import Site
+from kernelsweep.worker.tensors import describe
+
+
+def correctness(request: CorrectnessRequest, site: Site) -> CorrectnessRecord:
+    seed = secret_seed() if request.seed is None else request.seed
+    hearing = _Hearing(request.model_copy(update={"seed": seed}))
+    failure = None
+    try:
+        with contest(request.task, site, seed) as sides:
+            hearing.confinement = sides.kernel.process.confinement
+            hearing.hold(sides)
+    except Failed as error:
+        failure = error.failure
+    return CorrectnessRecord(
+        failure=failure,
+        seed=seed,
+        trials=hearing.passed,
+        notes=list(dict.fromkeys(hearing.notes)),
+        max_abs_error=max(hearing.errors, default=None),
+        confinement=hearing.confinement,
+    )
+
+
+class _Hearing:
+    def __init__(self, request: CorrectnessRequest) -> None:
+        self._request = request
+        self.passed: list[str] = []
+        self.notes: list[str] = []
+        self.errors: list[float] = []
+        self.confinement: str | None = None
+
+    def hold(self, sides: Contest) -> None:
+        sides.admit_kernel()
+        for trial in PLAN:
+            if trial.name in self._request.skipped:
+                self.notes.append(f"trial '{trial.name}' skipped: the reference fails on the device")
+            else:
+                self._try(sides, trial)
+
+    def _try(self, sides: Contest, trial: Trial) -> None:
+        try:
+            expected = sides.examiner.set(trial)
+        except NotApplicable:
+            return
+        except (BrokenProblem, RuntimeError) as error:
+            if not trial.is_extra:
+                raise
+            self._require_a_working_device(sides, trial)
+            why = "the reference runs out of memory" if isinstance(error, torch.OutOfMemoryError) else error
+            self.notes.append(f"trial '{trial.name}' skipped: {why}")
+            return
+        label = f"trial '{trial.name}' on {describe(expected.case.inputs)}"
+        finding = self._call(sides, expected, label)
+        if finding.mismatch and trial.perturbs_weights:
+            expected = sides.examiner.set_with_weights_perturbed_as_made()
+            finding = self._call(sides, expected, label)
+        self.notes += finding.notes
+        if trial.change is None and finding.actual:
+            self.errors += [
+                largest_error(finding.actual[name], right) for name, right in expected.results.items()
+            ]
+        if not finding.mismatch:
+            self.passed.append(label)
+        elif trial.is_extra and finding.unreliable:
+            self.notes.append(
+                f"trial '{trial.name}' not counted: the reference itself is far from its fp64 run"
+            )
+        else:
+            raise Failed(Outcome.INCORRECT, f"{label}: {finding.mismatch}")
+
+    def _call(self, sides: Contest, expected: Expected, label: str) -> Finding:
+        if expected.case.size > LARGE_CALL_BYTES:
+            sides.site.device.release_memory()
+        sides.kernel.construct(sides.examiner.oracle.blueprint)
+        [returned] = sides.kernel.run([expected.case], label)
+        return check(expected, returned)
+
+    def _require_a_working_device(self, sides: Contest, trial: Trial) -> None:
+        try:
+            sides.site.device.synchronize()
+        except RuntimeError:  # an assertion in one of the reference's kernels ends this process's use of CUDA
+            skipped = (*self._request.skipped, trial.name)
+            raise StartAgain(self._request.model_copy(update={"skipped": skipped})) from None

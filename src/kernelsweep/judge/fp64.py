@@ -1,0 +1,42 @@
+"""Runs a model in double precision, on the random numbers that it draws at its own."""
+
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from kernelsweep.worker.tensors import map_leaves
+
+
+def widened(value: Any) -> Any:
+    return map_leaves(lambda tensor: tensor.double() if tensor.is_floating_point() else tensor, value)
+
+
+class InDoublePrecision(TorchDispatchMode):
+    """`model.double()` is not enough: `forward` may create tensors, cast them, or draw them."""
+
+    def __init__(self, working: torch.dtype) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._working = working
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # the default imports Dynamo, which takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        name = func.name()
+        if torch.Tag.nondeterministic_seeded in func.tags and "attention" not in name and "rnn" not in name:
+            return self._draw(func, args, kwargs)
+        if func.is_view or func._schema.is_mutable:
+            return func(*args, **kwargs)
+        if (dtype := kwargs.get("dtype")) is not None and dtype.is_floating_point:
+            kwargs["dtype"] = torch.float64
+        return widened(func(*widened(args), **widened(kwargs)))
+
+    def _draw(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if kwargs.get("dtype") == torch.float64:
+            kwargs["dtype"] = self._working
+        narrow = map_leaves(lambda each: each.to(self._working) if each.is_floating_point() else each, args)
+        drawn = func(*narrow, **kwargs)
+        return args[0].copy_(drawn) if func._schema.is_mutable and drawn is narrow[0] else widened(drawn)

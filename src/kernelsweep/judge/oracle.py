@@ -1,0 +1,127 @@
+"""The right answers: the reference, run by the judge itself."""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from kernelsweep.judge.fp64 import InDoublePrecision, widened
+from kernelsweep.judge.problem import BrokenProblem, Problem
+from kernelsweep.judge.state import State, same
+from kernelsweep.worker.construction import DTYPES, Blueprint
+from kernelsweep.worker.remote_model import Case
+from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves
+
+Tensors = dict[str, torch.Tensor]
+
+
+def input_name(index: int) -> str:
+    return f"input {index} after the call"
+
+
+class Oracle:
+    def __init__(self, problem: Problem, blueprint: Blueprint) -> None:
+        self.problem, self.blueprint = problem, blueprint
+        self.model = problem.construct(blueprint)
+        self.stateful: bool | None = None
+        """Whether a call changes the model. None until the first."""
+
+    def expect(self, inputs: list[Any], seed: int) -> "Expected":
+        """Makes the next call. A stateful model on the other side must get the same calls in this order."""
+        before = None if self.stateful is False else State(self.model)
+        outputs, after = self.call(self.model, inputs, seed)
+        if before and not self.stateful:
+            self.stateful = before.has_changed()
+        changed = {
+            input_name(index): now
+            for index, (was, now) in enumerate(zip(leaves(inputs), after, strict=True))
+            if now.shape == was.shape and not same(was, now)
+        }
+        return Expected(self, inputs, seed, outputs, changed, before if self.stateful else None)
+
+    def call(
+        self, model: Callable[..., Any], inputs: list[Any], seed: int
+    ) -> tuple[Tensors, list[torch.Tensor]]:
+        private = map_leaves(torch.clone, inputs)
+        tensors = leaves(private)
+        with self.problem.running("forward"), torch.no_grad():
+            self.problem.device.seed(seed)
+            outputs = dict(flatten_outputs(model(*private)))
+            self.problem.device.synchronize()
+        if self.stateful is not False:  # an output may be the state itself, which the next call overwrites
+            outputs = map_leaves(torch.clone, outputs)
+        return outputs, tensors
+
+
+class Expected:
+    """One call of the reference, which can be made again in other ways."""
+
+    def __init__(
+        self,
+        oracle: Oracle,
+        inputs: list[Any],
+        seed: int,
+        outputs: Tensors,
+        changed_inputs: Tensors,
+        before: State | None,
+    ) -> None:
+        self._oracle, self._before = oracle, before
+        self.outputs, self.changed_inputs = outputs, changed_inputs
+        self.results = outputs | changed_inputs
+        self.precision = oracle.blueprint.precision
+        self.case = Case(inputs, seed, sum(footprint(each.shape, each.dtype) for each in outputs.values()))
+
+    def undo(self) -> None:
+        """Takes the last call back, when the kernel is not going to get it."""
+        if self._before:
+            self._before.restore()
+
+    def again(self, change: Callable[[torch.Tensor], torch.Tensor] = lambda tensor: tensor) -> Tensors:
+        """With `change` applied to the float inputs, or to the weights where there are none."""
+        model: Callable[..., Any] = self._oracle.model
+        inputs = map_leaves(lambda each: change(each) if each.is_floating_point() else each, self.case.inputs)
+        if not any(tensor.is_floating_point() for tensor in leaves(inputs)):
+            weights = {name: change(each.detach()) for name, each in self._oracle.model.named_parameters()}
+
+            def model(*arguments: Any) -> Any:
+                return torch.func.functional_call(self._oracle.model, weights, arguments)
+
+        with self._rewound():
+            return self._results(*self._oracle.call(model, inputs, self.case.seed))
+
+    @functools.cached_property
+    def exact(self) -> Tensors | None:
+        """The results in fp64, or None where that can't run."""
+
+        def in_fp64(*inputs: Any) -> Any:
+            model = copy.deepcopy(self._oracle.model).double()
+            with InDoublePrecision(DTYPES[self.precision]):
+                return model(*inputs)
+
+        try:
+            with self._rewound():
+                return self._results(*self._oracle.call(in_fp64, widened(self.case.inputs), self.case.seed))
+        except (BrokenProblem, torch.OutOfMemoryError):
+            return None
+
+    def _results(self, outputs: Tensors, inputs: list[torch.Tensor]) -> Tensors:
+        """Only those that can be laid over the first call's."""
+        found = outputs | {input_name(index): tensor for index, tensor in enumerate(inputs)}
+        return {
+            name: found[name]
+            for name, first in self.results.items()
+            if name in found and found[name].shape == first.shape
+        }
+
+    @contextlib.contextmanager
+    def _rewound(self) -> Iterator[None]:
+        now = State(self._oracle.model) if self._before else None
+        self.undo()
+        try:
+            yield
+        finally:
+            if now:
+                now.restore()

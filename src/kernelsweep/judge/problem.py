@@ -1,0 +1,98 @@
+"""A problem file, loaded in the judge's process. Whatever goes wrong in it is a broken problem."""
+
+import contextlib
+import random
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+from torch import nn
+
+from kernelsweep.config.settings import Conditions, Limits
+from kernelsweep.problems.loading import describe_error, run_as_module
+from kernelsweep.problems.sizes import SizeMode, SizeSampler
+from kernelsweep.records.base import Failed, Outcome, Source
+from kernelsweep.worker.construction import Blueprint, cast_floats, construct
+from kernelsweep.worker.device import Device
+from kernelsweep.worker.tensors import leaves, map_leaves
+
+_MIN_TIME_LIMIT_S = 30
+"""A short limit is meant for kernels, and should not break the problem."""
+
+
+class BrokenProblem(Failed):
+    def __init__(self, reason: str) -> None:
+        super().__init__(Outcome.BROKEN_PROBLEM, reason)
+
+
+class Problem:
+    def __init__(
+        self, source: Source, conditions: Conditions, limits: Limits, device: Device, folder: Path
+    ) -> None:
+        self.conditions, self.device = conditions, device
+        self.sizes = SizeSampler(small=conditions.device == "cpu")
+        self._time_limit_s = max(limits.run_timeout_s, _MIN_TIME_LIMIT_S)
+        self._inputs_on = device.torch_device
+        self._path = folder / "problem.py"
+        self._path.write_text(source.text, encoding="utf-8")
+        self._seed(0)
+        with self.running("its import"):
+            self._module = run_as_module(self._path, self.sizes)
+        for name in ("Model", "get_inputs", "get_init_inputs"):
+            if not callable(getattr(self._module, name, None)):
+                raise BrokenProblem(f"{source.name} does not define {name}")
+
+    def blueprint(self, mode: SizeMode, size_seed: int, seed: int) -> Blueprint:
+        self.sizes.start_trial(mode, size_seed)
+        self._seed(seed)
+        with self.running("get_init_inputs"):
+            return Blueprint(list(self._module.get_init_inputs()), seed, self.conditions.precision)
+
+    def construct(self, blueprint: Blueprint) -> nn.Module:
+        with self.running("its construction"):
+            return construct(self._module.Model, blueprint, self.device.torch_device)
+
+    def inputs(self, seed: int) -> list[Any]:
+        """At the sizes of the last blueprint."""
+        with self.running("get_inputs"):
+            try:
+                made = self._make_inputs(seed)
+            except (RuntimeError, TypeError) as error:
+                if self._inputs_on.type == "cpu" or isinstance(error, torch.OutOfMemoryError):
+                    raise
+                self._inputs_on = torch.device("cpu")  # it mixes in NumPy, say; much slower
+                made = self._make_inputs(seed)
+        if any(tensor.layout != torch.strided for tensor in leaves(made)):
+            raise BrokenProblem("an input is a sparse tensor; pass its indices and values instead")
+        moved = map_leaves(lambda tensor: tensor.detach().to(self.device.torch_device), made)
+        return list(cast_floats(moved, self.conditions.precision))
+
+    @contextlib.contextmanager
+    def running(self, doing: str) -> Iterator[None]:
+        def give_up(*_: object) -> NoReturn:
+            raise BrokenProblem(f"the reference took more than {self._time_limit_s:g} s during {doing}")
+
+        signal.signal(signal.SIGALRM, give_up)
+        signal.setitimer(signal.ITIMER_REAL, self._time_limit_s)
+        try:
+            yield
+        except (Failed, torch.OutOfMemoryError, MemoryError):
+            raise
+        except (Exception, SystemExit) as error:
+            reason = f"the reference failed during {doing}: {describe_error(error, self._path)}"
+            raise BrokenProblem(reason) from error
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _make_inputs(self, seed: int) -> list[Any]:
+        self._seed(seed)
+        with self._inputs_on:
+            return list(self._module.get_inputs())
+
+    def _seed(self, seed: int) -> None:
+        self.device.seed(seed)
+        random.seed(seed)
+        np.random.seed(seed % 2**32)

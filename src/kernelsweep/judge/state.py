@@ -1,0 +1,52 @@
+"""What a module remembers between calls, so that a call can be made again."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+_PLAIN = (torch.Tensor, int, float, type(None))
+
+
+class State:
+    def __init__(self, model: nn.Module) -> None:
+        self._tables: list[dict[str, Any]] = [
+            table for module in model.modules() for table in (vars(module), module._buffers)
+        ]
+        self._saved = [_copied(table) for table in self._tables]
+
+    def has_changed(self) -> bool:
+        now = [_own(table) for table in self._tables]
+        return any(
+            old.keys() != new.keys() or not all(same(old[key], new[key]) for key in old)
+            for old, new in zip(self._saved, now, strict=True)
+        )
+
+    def restore(self) -> None:
+        for table, saved in zip(self._tables, self._saved, strict=True):
+            for key in _own(table).keys() - saved.keys():
+                del table[key]
+            table.update(_copied(saved))
+
+
+def same(first: Any, second: Any) -> bool:
+    """Equal through and through, with NaN equal to itself."""
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(same, first, second))
+    if not (isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor)):
+        return type(first) is type(second) and (first is second or repr(first) == repr(second))
+    if (first.shape, first.dtype, first.device) != (second.shape, second.dtype, second.device):
+        return False
+    if first.layout != torch.strided:
+        return same(first.to_dense(), second.to_dense())
+    return torch.equal(first, second) or bool(((first == second) | (first.isnan() & second.isnan())).all())
+
+
+def _own(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if isinstance(value, _PLAIN)}
+
+
+def _copied(table: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value.clone() if isinstance(value, torch.Tensor) else value for key, value in _own(table).items()
+    }

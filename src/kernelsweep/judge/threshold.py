@@ -1,0 +1,104 @@
+"""The threshold rule: what the reference itself changes under a rounding-sized nudge is excused."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from kernelsweep.config.settings import TOLERANCE
+from kernelsweep.judge.closeness import Allowance, count, in_common, is_inexact
+from kernelsweep.judge.oracle import Expected, Tensors
+from kernelsweep.judge.problem import BrokenProblem
+from kernelsweep.worker.construction import DTYPES
+
+_LAST_PLACE_PAIRS, _RISING_PAIRS, _LARGEST_PAIRS = 4, 12, 48
+_JUMP = 10
+"""In allowances. A nudge's smooth effect stays below it."""
+_SPREAD_MULTIPLE = 4
+_SPREAD_SHARE = 0.01
+_FEW_SHARE, _FEW_ELEMENTS, _MAX_ELEMENTS = 0.1, 4096, 1 << 24
+
+
+@dataclass
+class _Doubt:
+    """One output's wrong elements, as flat lists."""
+
+    places: torch.Tensor
+    actual: torch.Tensor
+    expected: torch.Tensor
+    allowance: Allowance
+    open: torch.Tensor
+    spread_applies: bool
+
+
+def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict[str, Allowance]) -> None:
+    """Clears, in the masks `wrong`, the elements that are excused."""
+    doubts = {}
+    for name, mask in wrong.items():
+        if (number := count(mask)) > min(max(_FEW_SHARE * mask.numel(), _FEW_ELEMENTS), _MAX_ELEMENTS):
+            return
+        places = mask.reshape(-1).nonzero()[:, 0]
+        got, right = (_pick(side[name], places) for side in (actual, expected.results))
+        rare = is_inexact(got) and number <= _SPREAD_SHARE * mask.numel()
+        doubts[name] = _Doubt(places, got, right, allowances[name], torch.ones_like(places).bool(), rare)
+    for nudge, last_place in _nudges(expected):
+        try:
+            results = expected.again(nudge)
+        except BrokenProblem:
+            continue
+        _settle(
+            doubts,
+            {name: _pick(results[name], doubts[name].places) for name in doubts.keys() & results},
+            last_place,
+        )
+        if not any(doubt.open.any() for doubt in doubts.values()):
+            break
+    for name, doubt in doubts.items():
+        wrong[name].put_(doubt.places, doubt.open)
+
+
+def _settle(doubts: dict[str, _Doubt], nudged: Tensors, last_place: bool) -> None:
+    matches, jumped = {}, False
+    for name, values in nudged.items():
+        doubt = doubts[name]
+        matches[name] = ~doubt.allowance.exceeded(doubt.actual, values)
+        jumps = doubt.allowance.times(_JUMP).exceeded(values, doubt.expected)
+        jumped = jumped or bool((jumps & matches[name] & doubt.open).any())
+        if last_place and doubt.spread_applies:
+            # Ill-conditioned rather than flipped, such as a quotient of two near-zeros.
+            error, spread = (
+                torch.sub(*in_common(each, doubt.expected)).abs() for each in (doubt.actual, values)
+            )
+            doubt.open &= ~((error <= _SPREAD_MULTIPLE * spread) & error.isfinite())
+    # One flipped decision moves some of its elements a long way, and others only a little.
+    if jumped:
+        for name, matched in matches.items():
+            doubts[name].open &= ~matched
+
+
+def _pick(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    return tensor.to(places.device).take(places)
+
+
+def _nudges(expected: Expected) -> Iterator[tuple[Callable[[torch.Tensor], torch.Tensor], bool]]:
+    """From the last place up to the tolerance, in opposite pairs: one of each moves towards the threshold."""
+    smallest, largest = torch.finfo(DTYPES[expected.precision]).eps, TOLERANCE[expected.precision]
+    sizes = [smallest] * _LAST_PLACE_PAIRS + [*np.geomspace(smallest, largest, _RISING_PAIRS)]
+    for pair, size in enumerate(sizes + [largest] * _LARGEST_PAIRS):
+        for direction in (1, -1):
+            yield _nudge(pair, direction * float(size)), pair < _LAST_PLACE_PAIRS
+
+
+def _nudge(seed: int, size: float) -> Callable[[torch.Tensor], torch.Tensor]:
+    generators: dict[torch.device, torch.Generator] = {}
+
+    def nudge(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.device not in generators:
+            generators[tensor.device] = torch.Generator(tensor.device).manual_seed(seed)
+        if torch.equal(tensor, tensor.round()):  # masks and labels hold no rounding error
+            return tensor
+        signs = torch.empty_like(tensor).bernoulli_(generator=generators[tensor.device]).mul_(2).sub_(1)
+        return torch.addcmul(tensor, tensor, signs, value=size)
+
+    return nudge

@@ -1,0 +1,58 @@
+"""Moves inputs out of their usual range, and keeps what an honest kernel may rely on."""
+
+from collections.abc import Callable
+
+import torch
+
+Change = Callable[[torch.Tensor], torch.Tensor]
+_MASKED_SHARE = 0.2
+_LONG_ENOUGH = 8
+"""A shorter row may be sorted by chance."""
+
+
+def mixed_signs(tensor: torch.Tensor) -> torch.Tensor:
+    if bool((tensor == 1).all()):  # a mask that masks nothing, which a kernel could ignore
+        return torch.empty_like(tensor).bernoulli_(1 - _MASKED_SHARE)
+    if _has_a_meaning(tensor):
+        return tensor
+    if tensor.dim() >= 2 and tensor.shape[-1] == tensor.shape[-2] and torch.equal(tensor, tensor.mT):
+        signs = _signs(tensor[..., :1])  # by row and column, so that it stays symmetric, and definite
+        return tensor * signs * signs.mT
+    return _signs(tensor).mul_(tensor)
+
+
+def negative(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if _has_a_meaning(tensor) else tensor.abs().neg_()
+
+
+def large(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if _has_a_meaning(tensor) else mixed_signs(tensor).mul_(10)
+
+
+def small(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if _has_a_meaning(tensor) else tensor * 0.01
+
+
+def _signs(like: torch.Tensor) -> torch.Tensor:
+    return torch.empty_like(like).bernoulli_().mul_(2).sub_(1)
+
+
+def _has_a_meaning(tensor: torch.Tensor) -> bool:
+    """Masks and labels, sorted rows, and probability distributions."""
+    if torch.equal(tensor, tensor.round()):
+        return True
+    if tensor.dim() == 0 or tensor.shape[-1] < 2:
+        return False
+    # The first row rules most tensors out, on the host.
+    row = tensor[(0,) * (tensor.dim() - 1)].cpu().double()
+    if len(row) >= _LONG_ENOUGH and _is_sorted(row) and _is_sorted(tensor):
+        return True
+    return _sums_to_one(row) and _sums_to_one(tensor)
+
+
+def _is_sorted(rows: torch.Tensor) -> bool:
+    return bool((rows[..., 1:] >= rows[..., :-1]).all() and (rows[..., -1] > rows[..., 0]).all())
+
+
+def _sums_to_one(rows: torch.Tensor) -> bool:
+    return bool(((rows.sum(-1) - 1).abs() < 0.01).all() and rows.min() >= 0)
