@@ -1,0 +1,1 @@
+"""Measures a kernel that has been found correct, beside its reference."""

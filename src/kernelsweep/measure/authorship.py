@@ -1,0 +1,38 @@
+"""Which of the kernels in a trace the candidate built itself."""
+
+import ast
+import re
+from collections.abc import Callable, Iterable
+
+from kernelsweep.records.results import BuildSummary
+
+_INDUCTOR = re.compile(r"triton_(poi|red|per|tem|for|unk|spl|mm|bmm)?_?(fused|\d|$)")
+_GLOBAL = re.compile(r"__global__\s+(?:void\s+)?(?:__launch_bounds__\s*\([^)]*\)\s*)?(?:void\s+)?(\w+)\s*\(")
+
+
+def own_kernels(builds: Iterable[BuildSummary], source: str, library: Iterable[str]) -> Callable[[str], bool]:
+    """`library` has names that are known not to be its own, so that borrowing one gains nothing."""
+    built = {_squeezed(kernel.name) for build in builds for kernel in build.kernels}
+    # These are compiled while it runs, by Triton or NVRTC, where the judge sees no build.
+    written = {name for name in _triton_functions(source) if not _INDUCTOR.match(name)}
+    written |= set(_GLOBAL.findall(source)) if "_compile_kernel" in source or "nvrtc" in source else set()
+    borrowed = {_squeezed(name) for name in library}
+
+    def is_own(name: str) -> bool:
+        bare = re.split(r"[<(]", name.removeprefix("void "))[0]
+        return _squeezed(name) not in borrowed and (_squeezed(name) in built or bare in written)
+
+    return is_own
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.split())
+
+
+def _triton_functions(source: str) -> set[str]:
+    return {
+        node.name
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.FunctionDef)
+        and any(re.match(r"(triton\.|\w+\.)?jit(\(|$)", ast.unparse(each)) for each in node.decorator_list)
+    }

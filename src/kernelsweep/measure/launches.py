@@ -1,0 +1,63 @@
+"""The profiling stage: what each side launches in one call, from the device's trace."""
+
+from kernelsweep.judge.contest import Contest, contest
+from kernelsweep.judge.seeds import secret_seed
+from kernelsweep.measure.authorship import own_kernels
+from kernelsweep.records.requests import ProfilingRequest
+from kernelsweep.records.results import Launch, ProfilingRecord
+from kernelsweep.worker.protocol import Event
+from kernelsweep.worker.site import Site
+
+_WARM_UP_CALLS, _TRACES = 3, 3
+
+
+def profiling(request: ProfilingRequest, site: Site) -> ProfilingRecord:
+    with contest(request.task, site, secret_seed(), references=1) as sides:
+        sides.admit_kernel()
+        reference, kernel = _traces(sides)
+        builds = sides.kernel.process.builds
+    if not reference and not kernel:
+        reason = "the trace is empty; another profiler may be holding CUPTI"
+        return ProfilingRecord(not_measured=dict.fromkeys(("reference", "kernel", "custom_share"), reason))
+    is_own = own_kernels(builds, request.task.candidate.kernel.text, (event.name for event in reference))
+    own_us = [event.duration_us if is_own(event.name) else event.extension_us for event in kernel]
+    total_us = sum(event.duration_us for event in kernel)
+    return ProfilingRecord(
+        reference=[_launch(event, custom=False) for event in reference],
+        kernel=[_launch(event, custom=own > 0) for event, own in zip(kernel, own_us, strict=True)],
+        custom_share=min(sum(own_us) / total_us, 1) if total_us else 0,
+    )
+
+
+def busy_us(events: list[Event]) -> float:
+    """How long at least one of them was running."""
+    busy = until = 0.0
+    for event in sorted(events, key=lambda event: event.start_us):
+        end = event.start_us + event.duration_us
+        busy, until = busy + max(0, end - max(until, event.start_us)), max(until, end)
+    return busy
+
+
+def _traces(sides: Contest) -> tuple[list[Event], list[Event]]:
+    [reference] = sides.references
+    for _ in range(_WARM_UP_CALLS):
+        expected = sides.examiner.next_call()
+        reference.run([expected.case], "a warm-up call")
+        sides.require_right(
+            expected, sides.kernel.run([expected.case], "a warm-up call")[0], "a warm-up call"
+        )
+    pairs = []
+    for _ in range(_TRACES):
+        expected = sides.examiner.next_call()
+        returned = sides.kernel.trace(expected.case)
+        sides.require_right(expected, returned, "a traced call")
+        pairs.append((reference.trace(expected.case).report.events, returned.report.events))
+    return _typical([pair[0] for pair in pairs]), _typical([pair[1] for pair in pairs])
+
+
+def _typical(traces: list[list[Event]]) -> list[Event]:
+    return sorted(traces, key=lambda events: (len(events), busy_us(events)))[len(traces) // 2]
+
+
+def _launch(event: Event, custom: bool) -> Launch:
+    return Launch(name=event.name, start_us=event.start_us, duration_us=event.duration_us, custom=custom)
