@@ -1,12 +1,9 @@
 """Resolves `auto` against this machine."""
 
-import platform
-import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from kernelsweep.config.gpus import visible_gpus
+from kernelsweep.config.gpus import processor_name, visible_gpus
 from kernelsweep.config.settings import Backend, Conditions, DeviceKind
 from kernelsweep.config.sweep import Variant
 from kernelsweep.errors import UsageError
@@ -36,7 +33,7 @@ def find_hardware(device: DeviceKind | Literal["auto"]) -> Hardware:
         return Hardware("cuda", ", ".join(sorted({gpu.name for gpu in gpus})), len(gpus))
     if device == "cuda":
         raise UsageError("device: cuda sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use cpu")
-    return Hardware("cpu", _processor_name(), 1)
+    return Hardware("cpu", processor_name(), 1)
 
 
 def conditions_of(variant: Variant, device: DeviceKind) -> Conditions:
@@ -53,9 +50,3 @@ def conditions_of(variant: Variant, device: DeviceKind) -> Conditions:
         shapes=variant.shapes,
         rules=variant.rules,
     )
-
-
-def _processor_name() -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"^model name\s*: (.+)", info.read_text(), re.MULTILINE) if info.exists() else None
-    return named[1].strip() if named else platform.machine()

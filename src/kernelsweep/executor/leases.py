@@ -1,0 +1,68 @@
+"""Turns on a GPU or a build slot, across jobs and sweeps. They are file locks, which a death releases."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+
+def _lock_folder() -> Path:
+    # Not under TMPDIR, which differs between jobs that share a card.
+    folder = Path(os.environ.get("KERNELSWEEP_LOCKS") or "/tmp/kernelsweep-locks")
+    with contextlib.suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        folder.chmod(0o1777)
+    return folder
+
+
+def _open(name: str) -> int:
+    path = _lock_folder() / name
+    try:
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)  # O_CREAT is refused on another user's file in /tmp
+    except FileNotFoundError:
+        fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_CREAT)
+        os.fchmod(fd, 0o444)
+        return fd
+
+
+class Lease:
+    """Waits for the first of `names` to be free, and holds it until closed."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        fds = [_open(name) for name in names]
+        self.index = _lock_any(fds)
+        self._fd = fds.pop(self.index)
+        for fd in fds:
+            os.close(fd)
+        self._since = time.monotonic()
+
+    @property
+    def held_s(self) -> float:
+        return time.monotonic() - self._since
+
+    @contextlib.contextmanager
+    def released(self) -> Iterator[None]:
+        held = self.held_s
+        fcntl.flock(self._fd, fcntl.LOCK_UN)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._fd, fcntl.LOCK_EX)
+            self._since = time.monotonic() - held
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+
+def _lock_any(fds: list[int]) -> int:
+    if len(fds) == 1:
+        fcntl.flock(fds[0], fcntl.LOCK_EX)
+        return 0
+    while True:
+        for index, fd in enumerate(fds):
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return index
+        time.sleep(0.02)

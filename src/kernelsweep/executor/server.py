@@ -1,0 +1,38 @@
+"""The warm process: imports torch once, then forks a judge or a worker on demand."""
+
+import gc
+import importlib
+import shutil
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+from kernelsweep.config.gpus import visible_gpus
+from kernelsweep.sandbox import forkserver
+from kernelsweep.sandbox.child import server_folder
+
+_PRELOADED = ["kernelsweep.executor.stages", "kernelsweep.worker.main", "kernelsweep.sandbox.inside"]
+
+
+def _preload() -> None:
+    # cpp_extension asks this as it is imported. A real answer starts CUDA or NVML, which a fork can't reuse.
+    with mock.patch("torch.cuda.is_available", return_value=True):
+        importlib.import_module("torch.utils.cpp_extension")
+    for module in _PRELOADED:
+        importlib.import_module(module)
+
+
+def main() -> None:
+    try:
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(visible_gpus)
+            _preload()
+        gc.freeze()  # a collection in a fork would copy every page, in the middle of a timed call
+        forkserver.serve(socket.socket(fileno=int(sys.argv[1])), sys.stdin.fileno())
+    finally:
+        shutil.rmtree(server_folder(), ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Runs one request, in a fresh fork of the warm server."""
+
+import socket
+import time
+import traceback
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import torch
+
+from kernelsweep.config.gpus import processor_name
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.executor.client import AGAIN, FAULT, RECORD
+from kernelsweep.executor.lending import Loan
+from kernelsweep.judge.audit import audit
+from kernelsweep.judge.compilation import compilation
+from kernelsweep.judge.correctness import correctness
+from kernelsweep.measure.energy import energy
+from kernelsweep.measure.launches import profiling
+from kernelsweep.measure.timing import timing
+from kernelsweep.records import requests
+from kernelsweep.records.base import Failed, Record
+from kernelsweep.records.requests import Request, StartAgain
+from kernelsweep.sandbox.channel import Channel
+from kernelsweep.worker.site import Site
+
+_STAGES: dict[type[Request[Any]], Callable[[Any, Site], Record]] = {
+    requests.AuditRequest: audit,
+    requests.CompileRequest: compilation,
+    requests.CorrectnessRequest: correctness,
+    requests.TimingRequest: timing,
+    requests.ProfilingRequest: profiling,
+    requests.EnergyRequest: energy,
+}
+
+
+def main(connection: socket.socket) -> None:
+    channel = Channel(connection)
+    stage, _, body = channel.receive(limit=None).partition(b"\n")
+    [kind] = [each for each in _STAGES if each.stage == stage.decode()]
+    try:
+        reply = RECORD + _run(kind.model_validate_json(body)).model_dump_json().encode()
+    except StartAgain as again:
+        reply = AGAIN + again.request.model_dump_json().encode()
+    except (InfrastructureError, OSError) as error:
+        reply = FAULT + str(error).encode(errors="replace")
+    except (torch.OutOfMemoryError, MemoryError) as error:
+        reply = FAULT + f"the {kind.stage} stage ran out of memory: {str(error)[:300]}".encode()
+    except Exception as error:  # a defect of ours, which must not count against the model
+        traceback.print_exc()
+        reply = FAULT + f"the {kind.stage} stage failed: {error!r}".encode(errors="replace")
+    channel.send(reply)
+
+
+def _run(request: Request[Any]) -> Record:
+    torch.set_num_threads(1)  # idle OpenMP threads spin, and would disturb a timed call
+    uses_device = not isinstance(request, requests.CompileRequest)
+    loan = Loan(request.device_kind, uses_device, is_timed=isinstance(request, requests.TimingRequest))
+    started_at, started = datetime.now(UTC), time.monotonic()
+    with loan.site() as site:
+        try:
+            record = _STAGES[type(request)](request, site)
+        except Failed as error:
+            record = request.record_type(failure=error.failure)
+    device_name = loan.gpu.name if loan.gpu else processor_name()
+    return record.model_copy(
+        update={
+            "started_at": started_at,
+            "wall_s": time.monotonic() - started,
+            "device_name": device_name if uses_device else None,
+            "device_held_s": loan.lease.held_s if loan.lease else None,
+        }
+    )
