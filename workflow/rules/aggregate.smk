@@ -6,7 +6,7 @@ rule aggregate:
         [PLAN.root / table for table in TABLES],
         stamp=PLAN.stamp,
     log:
-        PLAN.root / "aggregate.error",
+        PLAN.root / "aggregate.log",
     params:
         manifest=lambda _: PLAN.manifest,
         root=PLAN.root,

@@ -9,7 +9,7 @@ rule audit:
         cell=cell_of("audit"),
         root=PLAN.root,
     resources:
-        gpu=GPUS_PER_JOB,
+        gpu=gpus_for("audit"),
     message:
         "audit {wildcards.problem_id}"
     conda:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from kernelsweep.config.load import load_default_sweep, load_sweep
 from kernelsweep.errors import InfrastructureError, UsageError
-from kernelsweep.records.run import error_path, stages_before
+from kernelsweep.records.run import error_path, has_failed, stages_before
 from kernelsweep.sweep.aggregate import adopt, aggregate
 from kernelsweep.sweep.paths import record_pattern
 from kernelsweep.sweep.plan import make_plan
@@ -35,10 +35,9 @@ with errors_as_one_line():
 ENVIRONMENT = str(PROJECT / "envs" / "kernelsweep.yaml")
 SERVICES = ExitStack()
 
-# The executor's leases keep two jobs off one GPU; this keeps jobs from idling on them. A profile's limit
-# would vanish with any --resources flag. On the CPU only timing takes the slot.
-workflow.register_resource("gpu", PLAN.hardware.slots)
-GPUS_PER_JOB = int(PLAN.hardware.device == "cuda")
+# The executor's leases keep two jobs off one GPU. This lets one more job wait at each, ready to start, and
+# keeps the rest from idling there. A profile's limit would vanish with any --resources flag.
+workflow.register_resource("gpu", 2 * PLAN.hardware.slots)
 
 if workflow.is_main_process:
     logger.info(f"Sweep {PLAN.sweep.name}: {len(PLAN.cells)} runs on {PLAN.hardware}")
@@ -71,8 +70,19 @@ def records_before(stage):
     return lambda wildcards: [job_of(stage, wildcards).paths[name] for name in stages_before(stage)]
 
 
+def gpus_for(stage):
+    """None for a job that only passes a failure on. On the CPU, only timings take turns."""
+
+    def gpus(wildcards, input):
+        if PLAN.hardware.device == "cpu" and stage != "timing":
+            return 0
+        return int(not (input and has_failed(Path(input[-1]))))
+
+    return gpus
+
+
 def message_of(stage):
-    return stage + " {wildcards.model}/{wildcards.variant} {wildcards.problem_id} #{wildcards.sample}"
+    return f"{stage} {{wildcards.model}}/{{wildcards.variant}} {{wildcards.problem_id}} #{{wildcards.sample}}"
 
 
 def start_sweep():

@@ -11,7 +11,7 @@ rule correctness:
         cell=cell_of("correctness"),
         root=PLAN.root,
     resources:
-        gpu=GPUS_PER_JOB,
+        gpu=gpus_for("correctness"),
     message:
         message_of("correctness")
     conda:

@@ -11,7 +11,7 @@ rule energy:
         cell=cell_of("energy"),
         root=PLAN.root,
     resources:
-        gpu=GPUS_PER_JOB,
+        gpu=gpus_for("energy"),
     message:
         message_of("energy")
     conda:

@@ -11,7 +11,7 @@ rule profiling:
         cell=cell_of("profiling"),
         root=PLAN.root,
     resources:
-        gpu=GPUS_PER_JOB,
+        gpu=gpus_for("profiling"),
     message:
         message_of("profiling")
     conda:

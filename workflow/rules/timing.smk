@@ -11,7 +11,7 @@ rule timing:
         cell=cell_of("timing"),
         root=PLAN.root,
     resources:
-        gpu=1,
+        gpu=gpus_for("timing"),
     message:
         message_of("timing")
     conda:

@@ -58,6 +58,6 @@ def read_run(root: Path, entry: Entry) -> Run:
                 run = run.with_record(stage, read_record(stage, path))
             except InfrastructureError as error:
                 errors[stage] = str(error)
-        elif error_path(path).exists():
+        elif error_path(path).exists() and error_path(path).stat().st_size:
             errors[stage] = error_path(path).read_text(encoding="utf-8", errors="replace").strip()
     return run.model_copy(update={"errors": errors})

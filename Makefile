@@ -1,0 +1,32 @@
+# Each target creates .venv when it is missing. PYTHON=python3 uses the active environment instead.
+PYTHON ?= .venv/bin/python
+CORES ?= all
+ENVIRONMENT := $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
+PYTEST := $(PYTHON) -m pytest -q
+
+.PHONY: install run lint test test-all test-gpu
+
+install: $(ENVIRONMENT)
+
+.venv/installed: pyproject.toml
+	test -x .venv/bin/python || python3 -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+run: $(ENVIRONMENT)
+	$(PYTHON) -m snakemake --cores $(CORES) $(if $(CONFIG),--configfile "$(CONFIG)")
+
+lint: $(ENVIRONMENT)
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+test: $(ENVIRONMENT)
+	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile -m 'not gpu and not slow'
+
+test-all: $(ENVIRONMENT)
+	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile
+
+test-gpu: $(ENVIRONMENT)
+	$(PYTHON) -c 'from kernelsweep.config.gpus import visible_gpus; exit(0 if visible_gpus() else "no GPU is visible")'
+	$(PYTEST) -n 4 --dist loadfile -rP -m 'gpu and not slow'

@@ -1,0 +1,90 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from support.sweeps import PROBLEM, correct_run, kernel, label, write
+
+from kernelsweep.tables.folder import LEADERBOARD
+from kernelsweep.tables.leaderboard import leaderboard
+from kernelsweep.tables.parquet import write_rows
+from kernelsweep.tables.rows import LeaderboardRow, RunRow
+from kernelsweep.tables.runs import run_row
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("suite/p.py", PROBLEM)
+    write("k.py", kernel())
+
+
+def kernelsweep(line):
+    return subprocess.run(
+        [sys.executable, "-m", "kernelsweep", *line.split()], capture_output=True, text=True
+    )
+
+
+def test_eval_prints_a_row_of_the_runs_table():
+    done = kernelsweep("eval suite/p.py k.py --device cpu --shapes fixed --json")
+    assert done.returncode == 0, done.stderr
+    row = json.loads(done.stdout)
+    assert list(row) == list(RunRow.model_fields)
+    assert (row["outcome"], row["problem_id"], row["shapes"]) == ("correct", "suite/p", "fixed")
+    assert (row["ref_launches"], row["kernel_launches"], row["custom_share"]) == (2, 1, 0)
+
+
+def test_eval_says_what_it_measured_and_what_it_did_not():
+    done = kernelsweep("eval suite/p.py k.py --device cpu")
+    assert done.stdout.startswith("correct: p on "), done.stderr
+    assert "launches 2 to 1" in done.stdout
+    assert "not measured: energy is measured on GPUs only" in done.stdout
+
+
+def test_a_failed_kernel_exits_with_1_and_cannot_steer_the_terminal():
+    write("k.py", kernel(r"raise ValueError('\x1b[2J[/red]gone')"))
+    done = kernelsweep("eval suite/p.py k.py --device cpu")
+    assert done.returncode == 1, done.stderr
+    assert done.stdout.startswith("runtime_error")
+    assert "[/red]gone" in done.stdout
+    assert "\x1b" not in done.stdout
+
+
+def test_a_broken_problem_is_no_verdict_on_the_kernel():
+    write("suite/p.py", PROBLEM.replace("x + x + x", "undefined"))
+    done = kernelsweep("eval suite/p.py k.py --device cpu --json")
+    assert (done.returncode, json.loads(done.stdout)["outcome"]) == (2, "broken_problem")
+
+
+def test_compile():
+    done = kernelsweep("compile k.py --arch sm_90")
+    assert (done.returncode, done.stdout[:16]) == (0, "Nothing to build"), done.stderr
+    write("k.py", "def broken(:")
+    done = kernelsweep("compile k.py --json")
+    assert (done.returncode, json.loads(done.stdout)["failure"]["outcome"]) == (1, "compile_error")
+
+
+def test_leaderboard_keeps_sweeps_apart(tmp_path):
+    for sweep, speedup in (("a", 2), ("b", 8)):
+        rows = leaderboard(sweep, [run_row(label(), correct_run(speedup))])
+        write_rows(tmp_path / sweep / LEADERBOARD, LeaderboardRow, rows)
+    rows = json.loads(kernelsweep("leaderboard a b --json").stdout)
+    assert [(row["sweep"], row["median_speedup"]) for row in rows] == [("a", 2), ("b", 8)]
+    assert "Leaderboard of b on card" in kernelsweep("leaderboard a b").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("eval suite/p.py missing.py", "missing.py: No such file"),
+        ("eval suite k.py", "suite: Is a directory"),
+        ("eval suite/p.py k.py --timeout 0", "--timeout: give a number"),
+        ("compile k.py --arch hopper", "--arch: give a compute capability"),
+        ("leaderboard nowhere", "nowhere has no tables/leaderboard.parquet"),
+    ],
+)
+def test_bad_usage_is_one_line(line, message):
+    done = kernelsweep(line)
+    [error] = done.stderr.splitlines()
+    assert message in error
+    assert (done.returncode, done.stdout) == (2, "")

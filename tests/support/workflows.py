@@ -1,0 +1,44 @@
+"""Runs the real Snakefile, from a folder of the test's own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import yaml
+from support.sweeps import PROJECT
+
+from kernelsweep.sandbox.child import SERVER_VARIABLE
+from kernelsweep.tables.folder import RUNS
+
+NOTHING_TO_DO = "Nothing to be done"
+
+
+def snakemake(folder: Path, sweep: dict | None, *flags: str, **variables: str):
+    """Standard output and error come back together, as a user sees them."""
+    command = [sys.executable, "-m", "snakemake", "-s", str(PROJECT / "Snakefile"), "--cores", "3"]
+    if sweep is not None:
+        (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep))
+        command += ["--configfile", "sweep.yaml"]
+    # The workflow must start its own executor, not find that of the tests.
+    environment = {name: value for name, value in os.environ.items() if name != SERVER_VARIABLE} | variables
+    return subprocess.run(
+        [*command, *flags],
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def runs_by(column: str, root: Path) -> dict[str, dict]:
+    rows = pq.read_table(root / RUNS).to_pylist()
+    by_value = {row[column]: row for row in rows}
+    assert len(by_value) == len(rows), f"{column} does not tell the rows apart"
+    return by_value
+
+
+def record_times(root: Path) -> dict[str, int]:
+    return {str(path.relative_to(root)): path.stat().st_mtime_ns for path in root.glob("*/**/*.json")}
