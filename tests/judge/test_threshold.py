@@ -12,7 +12,9 @@ REFERENCE = problem(
     STEP.format(log_ratio="(100 + x.square()).sum(1) - (100 + proposal.square()).sum(1)"),
     inputs="torch.randn(jitter(4096), 64)",
 )
-REORDERED = "(100 + x.square()).flip(1).sum(1) - (100 + proposal.square()).flip(1).sum(1)"
+REORDERED = " - ".join(
+    f"sum(part.sum(1) for part in (100 + {name}.square()).split(23, 1))" for name in ("x", "proposal")
+)
 
 
 def test_a_decision_that_rounding_flips_is_excused(device):

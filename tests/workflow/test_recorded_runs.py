@@ -31,7 +31,6 @@ def runs(tmp_path_factory):
         "device": "cuda",
         "problems": ["recorded"],
         "models": [{"name": model, "kernels": model} for model in sorted(set(FOLDERS.values()))],
-        "timing": {"max_seconds": 0.7},
         "energy": {"seconds_per_side": 1},
     }
     done = snakemake(folder, sweep, "--cores", "all")

@@ -18,7 +18,6 @@ from kernelsweep.sandbox.health import Health
 
 LOG_FILE = "build.log"
 _MAX_LOG_BYTES = 4 << 20
-_NICENESS = 15  # so that a launch-bound timing keeps its core
 
 
 @dataclass(frozen=True)
@@ -27,12 +26,15 @@ class Jobs:
     hidden: tuple[str, ...]
     slot: Callable[[], AbstractContextManager[object]]
     """Waits until the machine has room for one more compiler."""
+    cores: set[int]
 
     def run(self, entry: str, orders: str, products: Iterable[str], into: Path) -> bool:
         """Calls `entry` with `orders`. Its log goes to `into`, and so do its products if it succeeds."""
         with (
             self.slot(),
-            Confined(entry, self.limits, hidden=[*self.hidden, str(cache_root())], niceness=_NICENESS) as job,
+            Confined(
+                entry, self.limits, hidden=[*self.hidden, str(cache_root())], background=self.cores
+            ) as job,
         ):
             health = Health()
             try:

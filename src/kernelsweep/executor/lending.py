@@ -15,6 +15,7 @@ from kernelsweep.build.jobs import Jobs
 from kernelsweep.config.gpus import Gpu, visible_gpus
 from kernelsweep.config.settings import DeviceKind
 from kernelsweep.errors import InfrastructureError
+from kernelsweep.executor.cores import build_cores, timing_core
 from kernelsweep.executor.leases import Lease
 from kernelsweep.records.requests import Candidate
 from kernelsweep.sandbox.child import server_folder
@@ -43,13 +44,13 @@ class Loan:
     def site(self) -> Iterator[Site]:
         folder = Path(tempfile.mkdtemp(dir=server_folder()))
         try:
-            yield Site(self._kind, self.gpu, self._build, folder)
+            yield Site(self._kind, self.gpu, self._build, folder, timing_core(self.gpu))
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _build(self, extension: Extension, candidate: Candidate) -> Built:
         with contextlib.ExitStack() as building:
-            jobs = Jobs(candidate.limits, candidate.hidden_paths, _build_slot)
+            jobs = Jobs(candidate.limits, candidate.hidden_paths, _build_slot, build_cores(visible_gpus()))
             return build_extension(extension, candidate, jobs, lambda: self._let_go(building))
 
     def _let_go(self, until: contextlib.ExitStack) -> None:
@@ -58,5 +59,5 @@ class Loan:
 
 
 def _build_slot() -> contextlib.closing[Lease]:
-    slots = max(1, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().total // _BUILD_BYTES))
+    slots = max(1, min(len(build_cores(visible_gpus())), psutil.virtual_memory().total // _BUILD_BYTES))
     return contextlib.closing(Lease([f"build-{index}" for index in range(slots)]))

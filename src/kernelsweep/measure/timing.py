@@ -10,13 +10,13 @@ from kernelsweep.measure.rounds import Round, time_round
 from kernelsweep.measure.statistics import compare_times
 from kernelsweep.records.base import Failed
 from kernelsweep.records.requests import TimingRequest
-from kernelsweep.records.results import TimingRecord
+from kernelsweep.records.results import Comparison, TimingRecord
 from kernelsweep.worker.site import Site
 from kernelsweep.worker.tensors import describe
 
 _WARM_UP_ROUNDS = 3
 _MAX_CALLS, _MAX_BLOCK_US, _MAX_BLOCK_BYTES = 10, 20_000, 512 << 20
-_MAX_ROUNDS = 60
+_TIGHT = 0.02
 
 
 def timing(request: TimingRequest, site: Site) -> TimingRecord:
@@ -41,16 +41,25 @@ def _measure(sides: Contest, settings: TimingSettings, seed: int) -> TimingRecor
     calls = max(
         1, int(min(_MAX_CALLS, _MAX_BLOCK_US / slower_us, _MAX_BLOCK_BYTES / max(sample.case.size, 1)))
     )
-    rounds = _take_turns(sides, settings, calls, order)
-    call = compare_times(
-        [each.reference.times_us for each in rounds], [each.kernel.times_us for each in rounds]
-    )
+    call = _compared(_take_turns(sides, settings, calls, order))
     return TimingRecord(seed=seed, timed_shapes=describe(sample.case.inputs), call=call)
 
 
 def _take_turns(sides: Contest, settings: TimingSettings, calls: int, order: random.Random) -> list[Round]:
-    rounds: list[Round] = []
     deadline = time.monotonic() + settings.max_seconds
-    while len(rounds) < settings.min_rounds or (time.monotonic() < deadline and len(rounds) < _MAX_ROUNDS):
+    rounds = [time_round(sides, calls, order) for _ in range(settings.min_rounds)]
+    while time.monotonic() < deadline:
+        if len(rounds) % settings.min_rounds == 0 and _is_tight(_compared(rounds)):
+            break
         rounds.append(time_round(sides, calls, order))
     return rounds
+
+
+def _compared(rounds: list[Round]) -> Comparison:
+    return compare_times(
+        [each.reference.times_us for each in rounds], [each.kernel.times_us for each in rounds]
+    )
+
+
+def _is_tight(comparison: Comparison) -> bool:
+    return comparison.high - comparison.low <= _TIGHT * comparison.speedup

@@ -38,7 +38,7 @@ class Confined(Child):
         granted: Iterable[str] = (),
         environment: Mapping[str, str] = {},
         gpu: bool = False,
-        niceness: int = 0,
+        background: Iterable[int] = (),
     ) -> None:
         self._limits = limits
         self.peak_memory_bytes = 0
@@ -55,7 +55,7 @@ class Confined(Child):
             readable=[*readable, str(self.inbox)],
             environment={**({} if gpu else {"CUDA_VISIBLE_DEVICES": ""}), **environment},
             gpu=gpu,
-            niceness=niceness,
+            background=list(background),
             max_file_bytes=2 * int(limits.disk_gb * 2**30),
         )
         super().__init__("kernelsweep.sandbox.inside:main", self.check_limits)

@@ -27,7 +27,8 @@ class Orders(Data):
     environment: dict[str, str]
     gpu: bool
     max_file_bytes: int
-    niceness: int
+    background: list[int]
+    """If any, it runs on these cores alone, at a low priority."""
 
 
 def main(connection: socket.socket) -> None:
@@ -37,7 +38,9 @@ def main(connection: socket.socket) -> None:
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.chdir(orders.home)
-    os.nice(orders.niceness)
+    if orders.background:
+        os.sched_setaffinity(0, orders.background)
+        os.nice(15)
     tempfile.tempdir = None
     sys.dont_write_bytecode = True
     for variable in ("HOME", "TMPDIR", "XDG_CACHE_HOME"):

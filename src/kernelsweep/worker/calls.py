@@ -1,6 +1,7 @@
 """Calls a model on inputs from the arena, and puts what it returns back there."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -19,8 +20,8 @@ _no_function_hooks, _no_dispatch_hooks = torch._C.DisableTorchFunction, torch._C
 class Caller:
     model: Callable[..., Any]
 
-    def __init__(self, device: Device, clock: Clock | None) -> None:
-        self._device, self._clock = device, clock
+    def __init__(self, device: Device, clock: Clock | None, core: int | None) -> None:
+        self._device, self._clock, self._core = device, clock, core
         self._arena: Arena | None = None
 
     def attach(self, fd: int, size: int) -> None:
@@ -32,7 +33,8 @@ class Caller:
         if command.clocking == "none":
             reports = [self._checked_call(call) for call in command.calls]
         else:
-            reports = [self._timed_call(call, command) for call in command.calls]
+            with _pinned(self._core):
+                reports = [self._timed_call(call, command) for call in command.calls]
         if command.calls[-1].outputs_until > LARGE_CALL_BYTES:
             self._device.release_memory()
         return reports
@@ -44,6 +46,10 @@ class Caller:
         return CallReport(outputs=self._hand_back(call, inputs, result), events=events)
 
     def loop(self, command: Loop) -> CallReport:
+        with _pinned(self._core):
+            return self._loop(command)
+
+    def _loop(self, command: Loop) -> CallReport:
         cycle = [self._inputs(call) for call in command.calls]
         model, size = self.model, len(cycle)
         for index in range(command.sample):
@@ -102,6 +108,16 @@ class Caller:
     def _view(self, slot: Slot) -> torch.Tensor:
         assert self._arena is not None
         return view(self._arena.memory, slot.offset, slot.shape, slot.order, slot.dtype)
+
+
+@contextlib.contextmanager
+def _pinned(core: int | None) -> Iterator[None]:
+    anywhere = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, anywhere if core is None else {core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, anywhere)
 
 
 @contextlib.contextmanager

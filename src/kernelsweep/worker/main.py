@@ -81,7 +81,9 @@ class _Worker:
                 setattr(torch.cuda, name, self._noting_gpu_use(getattr(torch.cuda, name)))
         else:
             self._device = DEVICES[command.device]()
-            self._caller = Caller(self._device, self._device.new_clock() if command.timed else None)
+            clock = self._device.new_clock() if command.timed else None
+            # A pool of threads would inherit the one core.
+            self._caller = Caller(self._device, clock, command.core if command.cpu_threads == 1 else None)
 
     def _noting_gpu_use(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def noted(*args: Any, **kwargs: Any) -> Any:

@@ -59,7 +59,7 @@ class WorkerProcess:
         self.confinement = self._process.mechanism
         self._path = self._process.inbox / "kernel.py"
         self._process.channel.send(
-            pickle.dumps(protocol.Start(site.kind if with_device else None, threads, timed))
+            pickle.dumps(protocol.Start(site.kind if with_device else None, threads, timed, site.timing_core))
         )
 
     def close(self) -> None:

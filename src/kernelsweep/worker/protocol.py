@@ -41,6 +41,8 @@ class Start:
     """None imports the kernel with no device, to build it."""
     cpu_threads: int
     timed: bool
+    core: int
+    """Where the calling thread runs while it is measured."""
 
 
 @dataclass(frozen=True)

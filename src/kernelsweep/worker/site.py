@@ -22,6 +22,7 @@ class Site:
     build: Callable[[Extension, Candidate], Built]
     folder: Path
     """The judge's own scratch folder."""
+    timing_core: int
 
     @functools.cached_property
     def device(self) -> Device:

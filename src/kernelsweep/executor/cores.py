@@ -1,0 +1,30 @@
+"""Shares out the processor. A launch-bound time is a CPU time, so it depends on the core and its load."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernelsweep.config.gpus import Gpu
+
+
+def timing_core(gpu: Gpu | None) -> int:
+    """Both sides run on this one, in turn."""
+    cores = sorted(os.sched_getaffinity(0))
+    index = 0 if gpu is None else int(gpu.selector) if gpu.selector.isdigit() else int(gpu.uuid[-4:], 16)
+    return cores[(-1 - 2 * index) % len(cores)]  # neighbours may be two threads of one core
+
+
+def build_cores(gpus: Sequence[Gpu]) -> set[int]:
+    """All but those that time, unless that would take more than a quarter."""
+    cores = os.sched_getaffinity(0)
+    reserved = {thread for gpu in gpus or [None] for thread in _threads_of(timing_core(gpu))}
+    return cores - reserved if 4 * len(reserved & cores) <= len(cores) else cores
+
+
+def _threads_of(core: int) -> set[int]:
+    try:
+        listed = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list").read_text()
+    except OSError:
+        return {core}
+    spans = [[int(end) for end in span.split("-")] for span in listed.split(",")]
+    return {thread for span in spans for thread in range(span[0], span[-1] + 1)}
