@@ -1,5 +1,6 @@
-"""Builds an extension once, and remembers its failure as well as its binary."""
+"""Builds an extension once, by the fast path where it can, and remembers a failure as well as a binary."""
 
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,14 +8,17 @@ from pathlib import Path
 
 from kernelsweep.build import cache, diagnostics, stock
 from kernelsweep.build.extension import LIBRARY_FILE, Extension
+from kernelsweep.build.fast import pipeline
+from kernelsweep.build.fast.tokens import Declined
 from kernelsweep.build.jobs import LOG_FILE, Jobs
-from kernelsweep.build.toolchain import cuda_toolchain, host_toolchain
+from kernelsweep.build.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.records.base import digest
 from kernelsweep.records.requests import Candidate
 from kernelsweep.records.results import BuildSummary
 
 _ARCHITECTURE_WITHOUT_A_GPU = "90"
+_DECLINED_FILE = "declined.txt"
 
 
 @dataclass(frozen=True)
@@ -28,27 +32,56 @@ def build_extension(
 ) -> Built:
     """`on_miss` is called before any wait, so that the caller can let go of its GPU."""
     started = time.monotonic()
-    anonymous = extension.anonymous()
-    toolchain = [host_toolchain().fingerprint]
+    normal = extension.normalised()
+    fingerprint = host_toolchain().fingerprint
     architectures: tuple[str, ...] = ()
     if extension.with_cuda:
         seen = tuple(sorted({gpu.architecture for gpu in visible_gpus()}))
         architectures = candidate.build.architectures or seen or (_ARCHITECTURE_WITHOUT_A_GPU,)
-        toolchain += [cuda_toolchain().fingerprint, *architectures]
-    key = digest(anonymous.model_dump_json(), *toolchain, *candidate.limits.readable_paths)
-    if not cache.has("stock", key):
-        on_miss()
-    entry = cache.fetch("stock", key, lambda into: stock.build(anonymous, architectures, jobs, into))
+        fingerprint = digest(fingerprint, cuda_toolchain().fingerprint)
+    flags = flags_fingerprint([*normal.cflags, *normal.cuda_cflags])
+    key = digest(
+        normal.model_dump_json(), fingerprint, flags, *architectures, *candidate.limits.readable_paths
+    )
+
+    def fetch(method: str, key: str, make: Callable[[Path], None]) -> cache.Entry:
+        if not cache.has(method, key):
+            on_miss()
+        return cache.fetch(method, key, make)
+
+    def build_fast(into: Path) -> None:
+        try:
+            pipeline.build(normal, architectures, fingerprint, jobs, into)
+        except Declined as why:
+            (into / LIBRARY_FILE).unlink(missing_ok=True)
+            (into / _DECLINED_FILE).write_text(str(why))
+
+    why_stock = "build.method is stock" if candidate.build.method == "stock" else None
+    if why_stock is None:
+        entry = fetch("fast", digest(key, _fast_path_version()), build_fast)
+        if (entry.folder / _DECLINED_FILE).exists():
+            why_stock = (entry.folder / _DECLINED_FILE).read_text()
+    if why_stock is not None:
+        entry = fetch("stock", key, lambda into: stock.build(normal, architectures, jobs, into))
+
     library = entry.folder / LIBRARY_FILE
     log = (entry.folder / LOG_FILE).read_text(errors="replace")
     built = library.exists()
     summary = BuildSummary(
         name=extension.name,
-        method="stock",
+        method="fast" if why_stock is None else "stock",
+        why_stock=why_stock,
         cached=entry.cached,
         seconds=time.monotonic() - started,
+        peak_memory_bytes=max(jobs.peaks, default=None),
         log_path=str(entry.folder / LOG_FILE),
         diagnostic=None if built else diagnostics.summarise(log, extension.files(), candidate.kernel.text),
         kernels=diagnostics.kernel_resources(log) if built else [],
     )
     return Built(summary, library if built else None)
+
+
+@functools.cache
+def _fast_path_version() -> str:
+    folder = Path(pipeline.__file__).parent
+    return digest(*(path.read_text() for path in sorted([*folder.glob("*.py"), *folder.glob("headers/*")])))

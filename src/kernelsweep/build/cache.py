@@ -5,9 +5,18 @@ import fcntl
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from kernelsweep.errors import InfrastructureError
+
+_DEFAULT_LIMIT_GB = 20
+_IN_USE_S = 900
+"""An entry that was used this recently may be open in a running build, so it stays."""
+_ABANDONED_S = 86_400
+_TRIM_INTERVAL_S = 60
 
 
 class Entry(NamedTuple):
@@ -42,7 +51,41 @@ def fetch(kind: str, key: str, make: Callable[[Path], None]) -> Entry:
             _publish(partial, folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
+    _trim_now_and_then()
     return Entry(folder, cached=False)
+
+
+def trim() -> None:
+    """Removes the entries that were used longest ago, until the rest fit in KERNELSWEEP_CACHE_GB."""
+    try:
+        limit_bytes = float(os.environ.get("KERNELSWEEP_CACHE_GB") or _DEFAULT_LIMIT_GB) * 2**30
+    except ValueError:
+        raise InfrastructureError("KERNELSWEEP_CACHE_GB: give a number of gigabytes, such as 20") from None
+    entries = []
+    for folder in (cache_root() / "entries").iterdir():
+        with contextlib.suppress(OSError):  # a lock, or an entry that another job has just removed
+            idle_s = time.time() - folder.stat().st_mtime
+            size = sum(file.stat().st_size for file in folder.iterdir())
+            if folder.suffix != ".partial":
+                entries.append((idle_s, size, folder))
+            elif idle_s > _ABANDONED_S:
+                shutil.rmtree(folder)
+    total = sum(size for _, size, _ in entries)
+    for idle_s, size, folder in sorted(entries, reverse=True):
+        if total <= limit_bytes or idle_s < _IN_USE_S:
+            return
+        with contextlib.suppress(OSError):
+            # Renamed first, so that nobody finds half an entry.
+            shutil.rmtree(folder.rename(folder.with_suffix(f".{secrets.token_hex(4)}.partial")))
+        total -= size
+
+
+def _trim_now_and_then() -> None:
+    stamp = cache_root() / "trimmed"
+    with contextlib.suppress(OSError):
+        if not stamp.exists() or time.time() - stamp.stat().st_mtime > _TRIM_INTERVAL_S:
+            stamp.touch()
+            trim()
 
 
 def _folder(kind: str, key: str) -> Path:

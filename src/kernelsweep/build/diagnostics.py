@@ -18,7 +18,9 @@ _TOOL_ERROR = re.compile(
     r"(?:\berror\b|\bfatal\b|cannot find|not found).*|.*(?:multiple definition of|undefined reference to).*"
 )
 _OWN_PLACE = re.compile(r"(?P<file>main\.cpp|cuda\.cu)(?::(?P<line>\d+)|\((?P<nvcc_line>\d+)\))")
-_DETAIL = re.compile(r"\s+(argument types are: .*)|(?:main\.cpp|cuda\.cu):\d+:\d+: (note: .*)")
+_DETAIL = re.compile(
+    r"\s+(argument types are: .*)|(?:main\.cpp|cuda\.cu):\d+:\d+: (note: (?!suggested alternatives:).*)"
+)
 _PTXAS_ENTRY = re.compile(
     r"Compiling entry function '(?P<name>\w+)'.*?(?P<stores>\d+) bytes spill stores"
     r".*?Used (?P<registers>\d+) registers(?P<rest>[^\n]*)",
@@ -27,16 +29,21 @@ _PTXAS_ENTRY = re.compile(
 
 
 @dataclass
-class _Error:
+class Error:
     message: str
     place: tuple[str, int] | None
     details: list[str] = field(default_factory=list)
+    code: str = ""
+    """The line that g++ quotes for it."""
+
+
+def first_error(log: str) -> Error | None:
+    return next(iter(_find_errors(log)), None)
 
 
 def summarise(log: str, files: Mapping[str, str], kernel_text: str) -> str:
     """The first errors of a failed build. Never empty."""
-    log = log.replace("‘", "'").replace("’", "'")  # noqa: RUF001
-    errors = _find_errors(log.splitlines())
+    errors = _find_errors(log)
     if not errors:
         return log.strip()[-MAX_CHARACTERS:] or "the build made no library, and the compiler printed nothing"
     parts: list[str] = []
@@ -69,19 +76,22 @@ def demangle(symbol: str) -> str:
     return str(torch._C._demangle(symbol)) if symbol.startswith("_Z") else symbol
 
 
-def _find_errors(lines: list[str]) -> list[_Error]:
-    errors: dict[tuple[str, tuple[str, int] | None], _Error] = {}
-    latest: _Error | None = None
+def _find_errors(log: str) -> list[Error]:
+    errors: dict[tuple[str, tuple[str, int] | None], Error] = {}
+    latest: Error | None = None
     context = None  # the author's line that led into a header
-    for line in lines:
+    for line in log.replace("‘", "'").replace("’", "'").splitlines():  # noqa: RUF001
         line = line[:2000]
         own = _OWN_PLACE.search(line)
         place = (own["file"], int(own["line"] or own["nvcc_line"])) if own else None
         if located := _ERROR.match(line):
-            latest = _Error(located["message"], place if own and own.start() == 0 else context)
+            latest = Error(located["message"], place if own and own.start() == 0 else context)
             latest = errors.setdefault((latest.message, latest.place), latest)
+        elif re.match(r" *\d+ \| ", line):
+            if latest and not latest.code:
+                latest.code = line
         elif _TOOL_ERROR.match(line) and " -isystem " not in line and "subcommand failed" not in line:
-            latest = errors.setdefault((line, None), _Error(line, None))
+            latest = errors.setdefault((line, None), Error(line, None))
         elif "warning" in line:
             latest = None
         elif latest and (detail := _DETAIL.match(line)):
@@ -93,7 +103,7 @@ def _find_errors(lines: list[str]) -> list[_Error]:
     return list(errors.values())
 
 
-def _render(error: _Error, files: Mapping[str, str], kernel_text: str) -> str:
+def _render(error: Error, files: Mapping[str, str], kernel_text: str) -> str:
     message = error.message if len(error.message) <= _MAX_MESSAGE else f"{error.message[:_MAX_MESSAGE]}…"
     details = "".join(f"\n    {detail[:200]}" for detail in error.details[:_MAX_DETAILS])
     if error.place is None or error.place[1] > len(lines := files.get(error.place[0], "").split("\n")):
@@ -128,7 +138,7 @@ def _squeeze(line: str) -> str:
     return re.sub(r"([{}])\1+", r"\1", re.sub(r"[\s\\]", "", line))
 
 
-def _hint(first: _Error, files: Mapping[str, str]) -> str | None:
+def _hint(first: Error, files: Mapping[str, str]) -> str | None:
     if first.place is None or first.place[0] != "main.cpp":
         return None
     if re.search(r"__global__|<<<", files["main.cpp"]):

@@ -30,10 +30,20 @@ class Extension(Data):
     with_pytorch_error_handling: bool = True
     no_implicit_headers: bool = False
 
-    def anonymous(self) -> "Extension":
+    def normalised(self) -> "Extension":
         """The same extension under the standard name, unless its code can see the name."""
-        code = "".join((self.cpp_source + (self.cuda_source or "") + "".join(self.headers.values())).split())
-        return self if _NAME_IN_USE.search(code) else self.model_copy(update={"name": MODULE_NAME})
+        # A build sees no GPU, and is made for the visible ones anyway.
+        flags = [flag for flag in self.cuda_cflags if not re.fullmatch(r"--?(gpu-)?arch\w*[= ]native", flag)]
+        spelt_out = re.compile(rf"(PYBIND11_MODULE\s*\(\s*){self.name}\b")
+        cpp, cuda = (
+            text and spelt_out.sub(r"\1TORCH_EXTENSION_NAME", text)
+            for text in (self.cpp_source, self.cuda_source)
+        )
+        code = "".join("".join([cpp or "", cuda or "", *self.headers.values()]).split())
+        name = self.name if _NAME_IN_USE.search(code) else MODULE_NAME
+        return self.model_copy(
+            update={"name": name, "cpp_source": cpp, "cuda_source": cuda, "cuda_cflags": flags}
+        )
 
     def files(self) -> dict[str, str]:
         """The sources as torch writes them, line for line."""

@@ -1,18 +1,22 @@
 """Runs a compiler in confinement, and takes its products out safely."""
 
+import json
 import os
+import shlex
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelsweep.build.cache import cache_root
+from kernelsweep.build.memory import JobKind, expected_bytes, note_peak
 from kernelsweep.config.settings import Limits
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Failed, Outcome
+from kernelsweep.sandbox.channel import Channel
 from kernelsweep.sandbox.confined import Confined, LimitExceeded
 from kernelsweep.sandbox.health import Health
 
@@ -24,37 +28,75 @@ _MAX_LOG_BYTES = 4 << 20
 class Jobs:
     limits: Limits
     hidden: tuple[str, ...]
-    slot: Callable[[], AbstractContextManager[object]]
-    """Waits until the machine has room for one more compiler."""
+    slot: Callable[[int], AbstractContextManager[object]]
+    """Waits until the machine has a core and this many bytes for one more compiler."""
     cores: set[int]
+    peaks: list[int] = field(default_factory=list)
+    """The memory that each job so far has used."""
 
-    def run(self, entry: str, orders: str, products: Iterable[str], into: Path) -> bool:
+    def command(
+        self,
+        kind: JobKind,
+        commands: Sequence[Sequence[str]],
+        files: Mapping[str, str],
+        products: Iterable[str],
+        into: Path,
+        reading: Iterable[Path] = (),
+    ) -> bool:
+        """Runs `commands` beside `files`, until one fails. The word `>` redirects, as in a shell."""
+        script = " && ".join(
+            " ".join(word if word == ">" else shlex.quote(word) for word in each) for each in commands
+        )
+        return self.run(kind, f"{__name__}:run_script", json.dumps([script, files]), products, into, reading)
+
+    def run(
+        self,
+        kind: JobKind,
+        entry: str,
+        orders: str,
+        products: Iterable[str],
+        into: Path,
+        reading: Iterable[Path] = (),
+    ) -> bool:
         """Calls `entry` with `orders`. Its log goes to `into`, and so do its products if it succeeds."""
+        # A header is ours, and a short limit on the kernel's build must not count against the kernel there.
+        limits = Limits(readable_paths=self.limits.readable_paths) if kind == "header" else self.limits
+        hidden = [*self.hidden, str(cache_root())]
         with (
-            self.slot(),
-            Confined(
-                entry, self.limits, hidden=[*self.hidden, str(cache_root())], background=self.cores
-            ) as job,
+            self.slot(expected_bytes(kind)),
+            Confined(entry, limits, hidden=hidden, granted=map(str, reading), background=self.cores) as job,
         ):
             health = Health()
-            try:
-                job.channel.send(orders.encode())
-                status = job.finish(time.monotonic() + self.limits.build_timeout_s)
-            except TimeoutError:
-                reason = (
-                    f"the build took more than {self.limits.build_timeout_s:g} s (limits.build_timeout_s)"
-                )
-                raise Failed(Outcome.TIMEOUT, reason) from None
-            except LimitExceeded as error:
-                raise Failed(Outcome.COMPILE_ERROR, f"the build {error}") from None
+            status = _finish(job, orders, limits)
+            self.peaks.append(job.peak_memory_bytes)
             with job.log.open("rb") as file:
                 log = file.read(_MAX_LOG_BYTES)
-            if status != 0:
+            if status == 0:
+                note_peak(kind, job.peak_memory_bytes)
+            else:
                 health.check(killed=status < 0 or b"Killed" in log or b"signal 9" in log)
                 if status < 0:
                     raise InfrastructureError(f"a build was killed by signal {-status}")
             (into / LOG_FILE).write_bytes(log.replace(bytes(job.home) + b"/", b""))
             return status == 0 and all(_take(job.home / name, into / name) for name in products)
+
+
+def run_script(channel: Channel) -> None:
+    script, files = json.loads(channel.receive())
+    for name, text in files.items():
+        Path(name).write_text(text, encoding="utf-8")
+    os.execv("/bin/sh", ["sh", "-c", script])
+
+
+def _finish(job: Confined, orders: str, limits: Limits) -> int:
+    try:
+        job.channel.send(orders.encode())
+        return job.finish(time.monotonic() + limits.build_timeout_s)
+    except TimeoutError:
+        reason = f"the build took more than {limits.build_timeout_s:g} s (limits.build_timeout_s)"
+        raise Failed(Outcome.TIMEOUT, reason) from None
+    except LimitExceeded as error:
+        raise Failed(Outcome.COMPILE_ERROR, f"the build {error}") from None
 
 
 def _take(product: Path, target: Path) -> bool:

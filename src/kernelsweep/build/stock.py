@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
@@ -9,8 +10,9 @@ from unittest import mock
 from torch.utils import cpp_extension
 
 from kernelsweep.build.extension import LIBRARY_FILE, Extension
-from kernelsweep.build.jobs import Jobs
-from kernelsweep.build.toolchain import cuda_toolchain
+from kernelsweep.build.jobs import LOG_FILE, Jobs
+from kernelsweep.build.toolchain import cuda_toolchain, host_toolchain
+from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Data
 from kernelsweep.sandbox.channel import Channel
 
@@ -24,7 +26,20 @@ class _Orders(Data):
 
 def build(extension: Extension, architectures: tuple[str, ...], jobs: Jobs, into: Path) -> None:
     orders = _Orders(extension=extension, architectures=architectures)
-    jobs.run(f"{__name__}:build_here", orders.model_dump_json(), [LIBRARY_FILE], into)
+    if not jobs.run("stock", f"{__name__}:build_here", orders.model_dump_json(), [LIBRARY_FILE], into):
+        _require_working_tools(extension, jobs)
+
+
+def _require_working_tools(extension: Extension, jobs: Jobs) -> None:
+    """A build failed. If the smallest program fails too, that is not the kernel's doing."""
+    files = {"empty.cpp": "#include <cstdio>\n", "empty.cu": "__global__ void kernel() {}\n"}
+    commands = [["ninja", "--version"], [host_toolchain().compiler, "-shared", "-fPIC", "empty.cpp"]]
+    if extension.with_cuda:
+        commands.append([*cuda_toolchain().command, "-c", "empty.cu"])
+    with tempfile.TemporaryDirectory() as folder:
+        if not jobs.command("unit", commands, files, [], Path(folder)):
+            log = Path(folder, LOG_FILE).read_text(errors="replace")
+            raise InfrastructureError(f"the compilers don't work on this machine: {log.strip()[-300:]}")
 
 
 def build_here(channel: Channel) -> None:

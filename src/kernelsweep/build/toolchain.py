@@ -17,6 +17,7 @@ from kernelsweep.records.base import digest
 
 TORCH_FOLDER = Path(torch.__file__).parent
 PYTHON_HEADERS = sysconfig.get_path("include", scheme="posix_prefix")
+_TEMPLATE_OPTIONS = ("static-global-template-stub", "device-entity-has-hidden-visibility")
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class HostToolchain:
 
 @dataclass(frozen=True)
 class CudaToolchain:
-    nvcc: str
+    command: list[str]
+    template_flags: list[str]
+    """They let another object launch a kernel template. Before CUDA 12.8 that was the default."""
     home: str
     include_paths: list[str]
     library_paths: list[str]
@@ -60,6 +63,7 @@ def cuda_toolchain() -> CudaToolchain:
         raise InfrastructureError(
             "nvcc was not found; install the CUDA toolkit, or set CUDA_HOME to its folder"
         )
+    options, version = _ask(nvcc, "--help"), _ask(nvcc, "--version")
     # nvcc knows where its toolkit is, even when the one on PATH is a wrapper script.
     plan = _ask(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull)
     facts = dict(re.findall(r"^#\$ (\w+)=(.*)$", plan, re.MULTILINE))
@@ -69,12 +73,24 @@ def cuda_toolchain() -> CudaToolchain:
     includes = facts.get("INCLUDES", "") + facts.get("SYSTEM_INCLUDES", "")
     libraries = re.findall(r'"-L([^"]+)"', facts.get("LIBRARIES", ""))
     return CudaToolchain(
-        nvcc=nvcc,
+        command=[nvcc, *(["-ccbin", os.environ["CC"]] if "CC" in os.environ else [])],
+        template_flags=[f"--{flag}=false" for flag in _TEMPLATE_OPTIONS if flag in options],
         home=str(Path(facts.get("_HERE_") or Path(nvcc).parent).parent),
         include_paths=[os.path.normpath(path) for path in re.findall(r'"(?:-I)?(/[^"]+)"', includes)],
         library_paths=[os.path.normpath(path) for path in libraries if not path.endswith("stubs")],
-        fingerprint=digest(_ask(nvcc, "--version"), *flags),
+        fingerprint=digest(version, *flags),
     )
+
+
+def flags_fingerprint(flags: list[str]) -> str:
+    """What `-march=native` means is part of it, since a cache may be shared between machines."""
+    return digest(*flags, _native_target() if any("native" in flag for flag in flags) else "")
+
+
+@functools.cache
+def _native_target() -> str:
+    features = re.search(r"^(flags|Features)\s*:.*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return features[0] if features else platform.node()
 
 
 def _ask(*command: str) -> str:

@@ -43,6 +43,8 @@ def _describe(record: CompileRecord) -> Iterator[str]:
             yield f"{build.name}: failed; the whole log is {build.log_path}"
             continue
         yield f"{build.name}: " + ("cached" if build.cached else f"built in {build.seconds:.1f} s")
+        if build.why_stock:
+            yield f"  by the stock build, since {build.why_stock}"
         for kernel in build.kernels:
             yield (
                 f"  {kernel.name}: {kernel.registers} registers, {kernel.spill_bytes} B spilled, "

@@ -42,6 +42,7 @@ class Limits(Settings):
 
 
 class BuildSettings(Settings):
+    method: Literal["fast", "stock"] = "fast"
     architectures: tuple[Architecture, ...] = ()
     """Compute capabilities such as 90. Empty means those of the visible GPUs."""
 

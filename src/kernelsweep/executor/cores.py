@@ -17,7 +17,8 @@ def timing_core(gpu: Gpu | None) -> int:
 def build_cores(gpus: Sequence[Gpu]) -> set[int]:
     """All but those that time, unless that would take more than a quarter."""
     cores = os.sched_getaffinity(0)
-    reserved = {thread for gpu in gpus or [None] for thread in _threads_of(timing_core(gpu))}
+    timing = [timing_core(gpu) for gpu in gpus] or [timing_core(None)]
+    reserved = {thread for core in timing for thread in _threads_of(core)}
     return cores - reserved if 4 * len(reserved & cores) <= len(cores) else cores
 
 

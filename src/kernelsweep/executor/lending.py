@@ -5,9 +5,8 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
-
-import psutil
 
 from kernelsweep.build.builder import Built, build_extension
 from kernelsweep.build.extension import Extension
@@ -17,11 +16,10 @@ from kernelsweep.config.settings import DeviceKind
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.executor.cores import build_cores, timing_core
 from kernelsweep.executor.leases import Lease
+from kernelsweep.executor.slots import build_slot
 from kernelsweep.records.requests import Candidate
 from kernelsweep.sandbox.child import server_folder
 from kernelsweep.worker.site import Site
-
-_BUILD_BYTES = 5 << 30
 
 
 class Loan:
@@ -49,15 +47,13 @@ class Loan:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _build(self, extension: Extension, candidate: Candidate) -> Built:
+        cores = build_cores(visible_gpus())
+        jobs = Jobs(candidate.limits, candidate.hidden_paths, partial(build_slot, len(cores)), cores)
         with contextlib.ExitStack() as building:
-            jobs = Jobs(candidate.limits, candidate.hidden_paths, _build_slot, build_cores(visible_gpus()))
-            return build_extension(extension, candidate, jobs, lambda: self._let_go(building))
 
-    def _let_go(self, until: contextlib.ExitStack) -> None:
-        if self.lease is not None:
-            until.enter_context(self.lease.released())
+            @cache
+            def let_go() -> None:
+                if self.lease is not None:
+                    building.enter_context(self.lease.released())
 
-
-def _build_slot() -> contextlib.closing[Lease]:
-    slots = max(1, min(len(build_cores(visible_gpus())), psutil.virtual_memory().total // _BUILD_BYTES))
-    return contextlib.closing(Lease([f"build-{index}" for index in range(slots)]))
+            return build_extension(extension, candidate, jobs, let_go)

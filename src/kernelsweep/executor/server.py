@@ -1,5 +1,6 @@
 """The warm process: imports torch once, then forks a judge or a worker on demand."""
 
+import contextlib
 import gc
 import importlib
 import shutil
@@ -8,7 +9,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+from kernelsweep.build.toolchain import cuda_toolchain, host_toolchain
 from kernelsweep.config.gpus import visible_gpus
+from kernelsweep.errors import InfrastructureError
 from kernelsweep.sandbox import forkserver
 from kernelsweep.sandbox.child import server_folder
 
@@ -23,11 +26,19 @@ def _preload() -> None:
         importlib.import_module(module)
 
 
+def _ask_compilers() -> None:
+    """Once, for every fork. A job that needs a missing one will say so."""
+    for toolchain in (host_toolchain, cuda_toolchain):
+        with contextlib.suppress(InfrastructureError):
+            toolchain()
+
+
 def main() -> None:
     try:
         with ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(visible_gpus)
             _preload()
+        _ask_compilers()
         gc.freeze()  # a collection in a fork would copy every page, in the middle of a timed call
         forkserver.serve(socket.socket(fileno=int(sys.argv[1])), sys.stdin.fileno())
     finally:

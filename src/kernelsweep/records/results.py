@@ -40,8 +40,12 @@ class BuildSummary(Data):
 
     name: str
     method: str
+    """`fast` or `stock`."""
+    why_stock: str | None = None
     cached: bool
     seconds: float
+    peak_memory_bytes: int | None = None
+    """Of its largest compiler job. Null where none ran."""
     log_path: str
     diagnostic: str | None = None
     """Null when it built."""

@@ -37,7 +37,7 @@ class Forwarder:
             raise TypeError(f"load_inline(): {error}") from None
         arguments.apply_defaults()
         extension = _extension(arguments.arguments)
-        key = extension.anonymous().model_dump_json()
+        key = extension.normalised().model_dump_json()
         if key not in self._loaded:
             answer = self._ask(extension)
             if answer.library is None:
@@ -50,9 +50,7 @@ class Forwarder:
             if not is_python_module:
                 torch.ops.load_library(str(library))
                 return str(library)
-            name = extension.anonymous().name
-            if f"PyInit_{name}\0".encode() not in library.read_bytes():
-                name = extension.name  # written out in its own PYBIND11_MODULE
+            name = extension.normalised().name
             # pybind11 remembers modules by their full name, so each gets its own.
             spec = importlib.util.spec_from_file_location(f"{library.stem}.{name}", library)
             assert spec is not None and spec.loader is not None

@@ -1,0 +1,43 @@
+"""Small rewrites that let two objects share what one source declared."""
+
+from collections.abc import Iterable, Sequence
+
+from kernelsweep.build.fast.pieces import Piece
+from kernelsweep.build.fast.source import CudaSource
+from kernelsweep.build.fast.tokens import Declined, Token, written
+
+_PRIVATE = {"static", "inline", "__inline__", "__forceinline__"}
+
+
+def exported(kernel: Piece, source: CudaSource) -> list[Token]:
+    """A kernel that the other object can link to."""
+    specifiers = [token for token in kernel.tokens[: kernel.name_at] if token.text not in _PRIVATE]
+    if source.expanded(token.text for token in specifiers) & _PRIVATE:
+        raise Declined(f"a macro makes the kernel at line {kernel.line} static")
+    return [*specifiers, *kernel.tokens[kernel.name_at :]]
+
+
+def named_scope(scope: Piece) -> Sequence[Token]:
+    if [token.text for token in scope.tokens] == ["namespace", "{"]:
+        return written("inline namespace anonymous {", scope.line)
+    return scope.tokens
+
+
+def as_declaration(function: Piece) -> list[Token]:
+    if not function.body:
+        return list(function.tokens)
+    return [*function.head, *written(";", function.head[-1].line), *directives_in(function.body)]
+
+
+def directives_in(tokens: Iterable[Token]) -> list[Token]:
+    """What must remain of code that is cut out, since a `#define` outlives the function that it is in."""
+    directives = [token for token in tokens if token.directive not in (None, "pragma")]
+    nesting = sum(
+        (token.directive or "").startswith("if") - (token.directive == "endif") for token in directives
+    )
+    conditional_only = all((token.directive or "").startswith(("if", "el", "endif")) for token in directives)
+    return [] if conditional_only and nesting == 0 else directives
+
+
+def address_function(variable: str) -> str:
+    return f"kernelsweep_address_of_{variable}"

@@ -1,0 +1,121 @@
+"""The fast build: bindings, host code and device code at the same time, and then the link."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelsweep.build.diagnostics import first_error
+from kernelsweep.build.extension import CUDA_FILE, MAIN_FILE, Extension
+from kernelsweep.build.fast import includes, units
+from kernelsweep.build.fast.blame import Context, is_the_authors
+from kernelsweep.build.fast.device_view import device_view, with_prelude
+from kernelsweep.build.fast.flags import sort_flags
+from kernelsweep.build.fast.host_view import HostView, host_view
+from kernelsweep.build.fast.link import kernel_symbols, link
+from kernelsweep.build.fast.source import CudaSource
+from kernelsweep.build.fast.tokens import Declined, Mistake, tokenize, words
+from kernelsweep.build.fast.vocabulary import Vocabulary, vocabulary
+from kernelsweep.build.jobs import LOG_FILE, Jobs
+from kernelsweep.build.toolchain import cuda_toolchain
+
+_PYTHON_WORDS = {"PYBIND11_MODULE", "py", "pybind11"}
+
+
+class _Compiled(NamedTuple):
+    unit: units.Unit
+    log: str
+    context: Context
+
+
+def build(
+    extension: Extension, architectures: tuple[str, ...], fingerprint: str, jobs: Jobs, into: Path
+) -> None:
+    """Leaves the log in `into`, and the library unless the author has made a mistake. May raise Declined."""
+    if extension.no_implicit_headers or extension.headers or extension.include_paths:
+        raise Declined("it chooses its own headers")
+    try:
+        _Build(extension, architectures, fingerprint, jobs).run(into)
+    except Mistake as mistake:
+        (into / LOG_FILE).write_text(f"{CUDA_FILE}({mistake.line}): error: {mistake}\n")
+    except RecursionError:
+        raise Declined("its brackets are nested too deeply") from None
+
+
+class _Build:
+    def __init__(
+        self, extension: Extension, architectures: tuple[str, ...], fingerprint: str, jobs: Jobs
+    ) -> None:
+        self._fingerprint, self._jobs = fingerprint, jobs
+        self._flags = sort_flags(extension, architectures)
+        self._files = extension.files()
+
+    def run(self, into: Path) -> None:
+        steps: list[Callable[[], _Compiled | None]] = [self._bindings]
+        kernels: set[str] = set()
+        if CUDA_FILE in self._files:
+            source = CudaSource(self._files[CUDA_FILE])
+            self._require_harmless(source.macros_before_torch(), self._flags.host, CUDA_FILE)
+            host, kernels = host_view(source), source.kernel_names
+            steps += [partial(self._host, source, host), partial(self._device, source, host)]
+        with ThreadPoolExecutor(len(steps)) as pool:
+            compiled = [done for done in pool.map(lambda step: step(), steps) if done]
+        if failed := [each for each in compiled if not each.unit.built]:
+            if not (certain := [each.log for each in failed if is_the_authors(each.log, each.context)]):
+                error = first_error(failed[0].log)
+                raise Declined(
+                    f"the split may have caused an error: {error.message[:200] if error else 'unknown'}"
+                )
+            (into / LOG_FILE).write_text("".join(certain))
+            return
+        link([each.unit for each in compiled], self._flags.link, kernels, self._jobs, into)
+        with (into / LOG_FILE).open("a") as log:
+            log.writelines(each.log for each in compiled)
+
+    def _bindings(self) -> _Compiled:
+        umbrella = "|".join(map(re.escape, includes.UMBRELLAS))
+        text = re.sub(rf'(?m)^[ \t]*#[ \t]*include[ \t]*[<"]({umbrella})[>"]', "", self._files[MAIN_FILE])
+        before, _, module = text.partition("PYBIND11_MODULE")
+        only_declares = "{" not in before and "[" not in module and module.count("{") == 1
+        self._require_harmless(set(), self._flags.bindings, MAIN_FILE)
+        headers = ["bindings.h" if only_declares else "python.h"]
+        unit = units.compile_host(
+            MAIN_FILE, text, headers, self._flags.bindings, self._fingerprint, self._jobs
+        )
+        return _Compiled(unit, unit.log(), Context(partial(self._vocabulary, MAIN_FILE), text))
+
+    def _host(self, source: CudaSource, host: HostView) -> _Compiled:
+        has_python = any(includes.included_file(token) == "torch/extension.h" for token in source.tokens)
+        headers = ["host.h", *(["python.h"] if has_python and words(source.tokens) & _PYTHON_WORDS else [])]
+        text = host.view.text
+        unit = units.compile_host(CUDA_FILE, text, headers, self._flags.host, self._fingerprint, self._jobs)
+        context = Context(partial(self._vocabulary, CUDA_FILE), text, host.left_out, source.lines_in_bodies())
+        return _Compiled(unit, unit.log(host.view.origins), context)
+
+    def _device(self, source: CudaSource, host: HostView) -> _Compiled | None:
+        instances, flags = [], self._flags.device
+        if any(kernel.is_template for kernel in source.kernels):
+            # Only the host's object knows which are launched. This waits for the build that is under way.
+            if not (launcher := self._host(source, host).unit).built:
+                return None
+            launched = kernel_symbols(launcher.undefined_symbols(), source.kernel_names)
+            instances = [symbol for symbol in launched if symbol.startswith("void ")]
+            flags = [*flags, *cuda_toolchain().template_flags]
+        view, left_out = device_view(source, host.shared_variables, instances)
+        text = with_prelude(view, instances)
+        unit = units.compile_device(text, flags, self._fingerprint, self._jobs)
+        # With torch's types in device code, any error may be for want of one of its headers.
+        intact = set() if words(tokenize(text)) & includes.TORCH_NAMESPACES else source.lines_in_bodies()
+        context = Context(partial(self._vocabulary, CUDA_FILE), text, left_out, intact)
+        return _Compiled(unit, unit.log(view.origins), context)
+
+    def _require_harmless(self, macros: set[str], flags: list[str], file: str) -> None:
+        """In a stock build, a macro that is defined before torch's headers are read can break them."""
+        macros |= {re.split(r"\W", flag[2:])[0] for flag in flags if re.match(r"-D(?!_|TORCH_|NDEBUG)", flag)}
+        if macros and (clashing := macros & self._vocabulary(file).everywhere):
+            raise Declined(f"its macro {min(clashing)} is also a name in torch's headers")
+
+    def _vocabulary(self, file: str) -> Vocabulary:
+        return vocabulary(file, self._fingerprint, self._jobs)

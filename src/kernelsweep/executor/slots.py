@@ -1,0 +1,40 @@
+"""Room for compilers, across all jobs, episodes and sweeps of this machine."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from kernelsweep.executor.leases import Lease
+
+_SHARE_FOR_BUILDS = 0.6
+_MAX_PORTIONS = 64
+_MIN_PORTION_BYTES = 1 << 29
+
+
+@contextlib.contextmanager
+def build_slot(cores: int, needed_bytes: int, memory_bytes: int | None = None) -> Iterator[None]:
+    """Holds a core, and as many portions of the memory as the job needs. One job always fits."""
+    budget = _SHARE_FOR_BUILDS * (memory_bytes or usable_memory_bytes())
+    portion = max(_MIN_PORTION_BYTES, budget / _MAX_PORTIONS)
+    portions = [f"memory-{index}" for index in range(max(1, int(budget / portion)))]
+    with contextlib.ExitStack() as held:
+        # One job gathers at a time, or two could each hold half of what they need.
+        with contextlib.closing(Lease(["build-queue"])):
+            held.callback(Lease([f"build-{index}" for index in range(cores)]).close)
+            for _ in range(min(math.ceil(needed_bytes / portion), len(portions))):
+                held.callback(Lease(portions).close)
+        yield
+
+
+def usable_memory_bytes() -> int:
+    """The machine's, or less in a container or a cluster job."""
+    limits = [psutil.virtual_memory().total]
+    with contextlib.suppress(OSError):
+        group = Path("/sys/fs/cgroup", Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+        for folder in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                limits.append(int((folder / "memory.max").read_text()))
+    return min(limits)
