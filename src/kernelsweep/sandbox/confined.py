@@ -6,7 +6,7 @@ import shutil
 import signal
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -39,8 +39,11 @@ class Confined(Child):
         environment: Mapping[str, str] = {},
         gpu: bool = False,
         background: Iterable[int] = (),
+        watch: Callable[[], None] = lambda: None,
     ) -> None:
-        self._limits = limits
+        """`watch` is called now and then during a wait, after the limits have been checked."""
+        self._limits, self._watch = limits, watch
+        self.file_count = 0
         self.peak_memory_bytes = 0
         self._folder = Path(tempfile.mkdtemp(dir=server_folder()))
         self.home, self.inbox, self.log = self._folder / "home", self._folder / "inbox", self._folder / "log"
@@ -102,8 +105,10 @@ class Confined(Child):
             self._stop(f"used more than {memory_gb:.3g} GB of memory (limits.memory_gb)")
         if self.log.stat().st_size > limits.output_mb * 2**20:
             self._stop(f"printed more than {limits.output_mb:g} MB (limits.output_mb)")
-        if _exceeds(self.home, limits.disk_gb * 2**30):
+        size, self.file_count = _contents(self.home)
+        if size > limits.disk_gb * 2**30 or self.file_count > _MAX_FILES:
             self._stop(f"wrote more than {limits.disk_gb:g} GB or {_MAX_FILES} files (limits.disk_gb)")
+        self._watch()
 
     def _stop(self, what: str) -> None:
         self.kill()
@@ -128,7 +133,8 @@ def describe_exit(status: int) -> str:
     return f"was killed by {name} ({signal.strsignal(-status)})"
 
 
-def _exceeds(folder: Path, limit_bytes: float) -> bool:
+def _contents(folder: Path) -> tuple[int, int]:
+    """Bytes and files. It stops counting at the limit."""
     size = count = 0
     pending = [str(folder)]
     while pending:
@@ -137,6 +143,6 @@ def _exceeds(folder: Path, limit_bytes: float) -> bool:
                 if entry.is_dir(follow_symlinks=False):
                     pending.append(entry.path)
                 size, count = size + entry.stat(follow_symlinks=False).st_blocks * 512, count + 1
-                if size > limit_bytes or count > _MAX_FILES:
-                    return True
-    return False
+                if count > _MAX_FILES:
+                    return size, count
+    return size, count

@@ -20,6 +20,7 @@ from kernelsweep.sandbox.channel import ChannelClosed, OversizedMessage
 from kernelsweep.sandbox.confined import Confined, LimitExceeded, describe_exit
 from kernelsweep.sandbox.health import Health
 from kernelsweep.worker import protocol
+from kernelsweep.worker.deadline import Deadline
 from kernelsweep.worker.site import Site
 
 _MAX_BUILDS = 32
@@ -46,7 +47,7 @@ class WorkerProcess:
         """A `trusted` one runs a reference, so its failures are the problem's."""
         self._candidate, self._site, self._trusted = candidate, site, trusted
         self._health = Health()
-        self._deadline = 0.0
+        self._deadline: Deadline | None = None
         self.builds: list[BuildSummary] = []
         gpu = site.gpu if with_device else None
         self._process = Confined(
@@ -55,6 +56,7 @@ class WorkerProcess:
             hidden=[*candidate.hidden_paths, str(cache_root())],
             environment={"CUDA_VISIBLE_DEVICES": gpu.selector} if gpu else {},
             gpu=gpu is not None,
+            watch=self._check_deadline,
         )
         self.confinement = self._process.mechanism
         self._path = self._process.inbox / "kernel.py"
@@ -96,15 +98,14 @@ class WorkerProcess:
         on_error: Outcome = Outcome.RUNTIME_ERROR,
         extra_seconds: float = 0,
     ) -> list[protocol.CallReport]:
-        limit = self._candidate.limits.run_timeout_s
-        self._deadline = time.monotonic() + limit + extra_seconds
+        self._deadline = Deadline(self._candidate.limits, self._process.file_count, extra_seconds)
         self._process.resume()
         try:
             reply = self._exchange(command, fds)
             while isinstance(reply, protocol.BuildWanted):
                 reply = self._exchange(self._build(reply.extension))
-        except TimeoutError:
-            self._fail(Outcome.TIMEOUT, f"{doing} took more than {limit:g} s (limits.run_timeout_s)")
+        except TimeoutError as error:
+            self._fail(Outcome.TIMEOUT, f"{doing} {error}")
         except LimitExceeded as error:
             self._fail(Outcome.RUNTIME_ERROR, f"during {doing} the kernel {error}")
         except ChannelClosed:
@@ -115,9 +116,13 @@ class WorkerProcess:
             self._fail_as_raised(reply, doing, on_error)
         return reply.calls
 
+    def _check_deadline(self) -> None:
+        if self._deadline:
+            self._deadline.check(self._process.file_count)
+
     def _exchange(self, message: object, fds: Sequence[int] = ()) -> protocol.Reply:
-        self._process.channel.send(pickle.dumps(message), self._deadline, fds)
-        reply = self._process.channel.receive(self._deadline)
+        self._process.channel.send(pickle.dumps(message), fds=fds)
+        reply = self._process.channel.receive()
         self._process.pause()
         return protocol.REPLY.validate_json(reply)
 
@@ -129,7 +134,8 @@ class WorkerProcess:
         else:
             started = time.monotonic()
             built = self._site.build(extension, self._candidate)
-            self._deadline += time.monotonic() - started  # builds have their own limit
+            assert self._deadline
+            self._deadline.postpone(time.monotonic() - started)  # builds have their own limit
             self.builds.append(built.summary)
             library = None
             if built.library is not None:  # a copy, since the cache is hidden from the worker

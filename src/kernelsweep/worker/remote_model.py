@@ -63,6 +63,12 @@ class RemoteModel:
         self.wall_s = 0.0
         """How long the last request took by the judge's own clock."""
 
+    def close(self) -> None:
+        self.process.close()
+        if self._arena is not None:
+            self._arena.release()
+            self._arena = None
+
     def construct(self, blueprint: Blueprint) -> None:
         if blueprint is not self._blueprint:
             self.process.ask(protocol.Construct(blueprint), "its construction")
