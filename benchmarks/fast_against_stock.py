@@ -1,0 +1,84 @@
+"""Builds random public kernels both ways, and compares the two builds' outputs and times on the GPU.
+
+python benchmarks/fast_against_stock.py KernelBenchLeaderboard/docs/assets
+"""
+
+import contextlib
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import typer
+from leaderboard_kernels import shuffled_tasks
+
+from kernelsweep import executor
+from kernelsweep.config.settings import BuildSettings
+from kernelsweep.executor.lending import Loan
+from kernelsweep.judge.closeness import largest_error
+from kernelsweep.judge.problem import Problem
+from kernelsweep.judge.state import same
+from kernelsweep.judge.trials import Examiner
+from kernelsweep.measure.rounds import time_block
+from kernelsweep.records.base import Failed, Outcome
+from kernelsweep.records.requests import Candidate, CompileRequest, Task
+from kernelsweep.worker.process import WorkerProcess
+from kernelsweep.worker.remote_model import RemoteModel
+from kernelsweep.worker.site import Site
+
+ROUNDS, HOLD_US = 7, 1000
+
+
+def built_by(task: Task, method: str) -> Candidate:
+    return task.candidate.model_copy(update={"build": BuildSettings(method=method)})
+
+
+def compare(task: Task, site: Site) -> str:
+    with contextlib.ExitStack() as stack:
+        processes = [WorkerProcess(built_by(task, method), site, timed=True) for method in ("fast", "stock")]
+        problem = Problem(task.problem, task.conditions, task.candidate.limits, site.device, site.folder)
+        examiner = Examiner(problem, seed=0)
+        expected = examiner.next_call()
+        fast, stock = models = [RemoteModel(process, site.device) for process in processes]
+        for model in models:
+            stack.callback(model.close)
+        for model in models:
+            model.process.wait_until_started()
+            model.process.load("ModelNew", on_error=Outcome.COMPILE_ERROR)
+            model.construct(examiner.oracle.blueprint)
+
+        def output(model: RemoteModel):
+            return model.run([expected.case], "a call")[0].outputs(expected.outputs)["output"].clone()
+
+        first, second, again = output(fast), output(stock), output(stock)
+        line = "same bits" if same(first, second) else f"differ by {largest_error(first, second):.2g}"
+        line += "" if same(second, again) else f" (stock from itself by {largest_error(second, again):.2g})"
+        cases = [expected.case] * (5 if expected.case.size < 1 << 27 else 1)
+        for clocking, wait_us in (("device", HOLD_US), ("call", 0)):
+            rounds = [
+                [time_block(model, cases, clocking, wait_us) for model in models] for _ in range(ROUNDS)
+            ]
+            ours, theirs = (
+                statistics.median(t for each in rounds for t in each[side].times_us) for side in (0, 1)
+            )
+            line += f"; {clocking} {ours:.1f} / {theirs:.1f} us = {ours / theirs:.3f}"
+        return f"{'+'.join(each.method for each in fast.process.builds)}: {line}"
+
+
+def main(assets: Path, count: int = 20, seed: int = 0) -> None:
+    tasks = shuffled_tasks(assets, seed)[:count]
+    with executor.serving():
+        builds = [built_by(task, method) for method in ("stock", "fast") for task in tasks]
+        with ThreadPoolExecutor(len(builds)) as pool:
+            list(pool.map(lambda each: executor.run(CompileRequest(candidate=each, device="cuda")), builds))
+        with Loan("cuda", uses_device=True, is_timed=True).site() as site:
+            for task in tasks:
+                try:
+                    result = compare(task, site)
+                except Failed as error:
+                    result = f"{error.failure.outcome}: {error.failure.reason[:200]!r}"
+                print(task.problem.name, task.candidate.kernel.name[:8], result, flush=True)
+                site.device.release_memory()
+
+
+if __name__ == "__main__":
+    typer.run(main)
