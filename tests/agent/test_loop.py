@@ -67,7 +67,7 @@ def test_a_reply_without_a_call_is_reminded_until_the_turns_run_out(episode):
         (call("submit_kernel", code=WRONG), "the only argument is kernel_code"),
         (call("submit_kernel", kernel_code=["import torch"]), "as one string"),
         (call("submit_kernel"), "give the whole Python file"),
-        (call("run_shell", command="ls"), "The tools are compile_kernel, run_correctness, submit_kernel"),
+        (call("run_shell", command="ls"), "The tools are compile_kernel, run_correctness, static_check"),
     ],
 )
 def test_a_bad_call_is_explained_and_the_episode_goes_on(episode, bad, advice):

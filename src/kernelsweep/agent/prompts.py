@@ -24,6 +24,7 @@ def opening(
         hardware=audit.device_name or conditions.device,
         default_inputs=audit.default_inputs,
         conditions=conditions,
+        strict=conditions.rules == "kernelsweep",
         tolerance=TOLERANCE[conditions.precision],
         tools=tools,
         max_turns=max_turns,

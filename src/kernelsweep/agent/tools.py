@@ -8,10 +8,11 @@ from typing import NamedTuple
 from kernelsweep import executor
 from kernelsweep.agent.journal import ToolReply
 from kernelsweep.agent.messages import Call, Json
+from kernelsweep.agent.static_check import static_check
 from kernelsweep.config.settings import Conditions
 from kernelsweep.config.sweep import ToolName, Variant
 from kernelsweep.records.base import Failure, Source
-from kernelsweep.records.requests import Candidate, CompileRequest, CorrectnessRequest, Task
+from kernelsweep.records.requests import Candidate, CompileRequest, CorrectnessRequest, ProfilingRequest, Task
 
 SUBMIT: ToolName = "submit_kernel"
 MAX_REPLY_CHARS = 3000
@@ -56,14 +57,26 @@ def _check(task: Task) -> Result:
     record = executor.run(CorrectnessRequest(task=task, seed=None))
     if record.failure:
         return _failed(record.failure)
+    if task.conditions.min_custom_share and (failure := executor.run(ProfilingRequest(task=task)).failure):
+        return _failed(failure)
     error = "" if record.max_abs_error is None else f", largest absolute error {record.max_abs_error:.2g}"
     return Result(True, f"{len(record.trials)} trials match the reference{error}")
+
+
+def _advise(task: Task) -> Result:
+    lines = [f"line {line}: {text}" for line, text in static_check(task.candidate.kernel.text)]
+    return Result(
+        not lines, "\n".join(["this is advice, and no verdict.", *lines]) if lines else "nothing to report"
+    )
 
 
 TOOLS: dict[str, Tool] = {
     "compile_kernel": Tool("Build the kernel file and report any compiler errors.", _compile),
     "run_correctness": Tool(
         "Build the kernel file and compare it with the reference on hidden inputs.", _check
+    ),
+    "static_check": Tool(
+        "Read the kernel file, without running it, for likely trouble with the rules.", _advise
     ),
     SUBMIT: Tool(
         "Hand in the kernel file for scoring. This is final: it ends the episode, and gives no feedback.",

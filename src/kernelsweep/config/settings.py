@@ -8,7 +8,8 @@ DeviceKind = Literal["cuda", "cpu"]
 Backend = Literal["cuda", "cpp"]
 Precision = Literal["fp32", "fp16", "bf16"]
 Shapes = Literal["jitter", "fixed"]
-Rules = Literal["kernelsweep"]
+Rules = Literal["kernelsweep", "kernelbench"]
+Share = Annotated[float, Field(ge=0, le=1)]
 Architecture = Annotated[str, Field(pattern=r"^\d{2,3}[af]?$")]
 
 TOLERANCE: dict[Precision, float] = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 1e-2}
@@ -26,6 +27,7 @@ class Conditions(Settings):
     precision: Precision = "fp32"
     shapes: Shapes = "jitter"
     rules: Rules = "kernelsweep"
+    min_custom_share: Share = 0
 
 
 class Limits(Settings):

@@ -24,6 +24,7 @@ from kernelsweep.config.settings import (
     Rules,
     Settings,
     Shapes,
+    Share,
     TimingSettings,
 )
 
@@ -53,7 +54,7 @@ Variable = Annotated[
     _matching(r"[A-Za-z_][A-Za-z0-9_]*", "give the name of the environment variable, such as OPENAI_API_KEY"),
 ]
 Paths = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-ToolName = Literal["compile_kernel", "run_correctness", "submit_kernel"]
+ToolName = Literal["compile_kernel", "run_correctness", "static_check", "submit_kernel"]
 Tools = Annotated[
     Annotated[Literal["none", "default", "all"], Tag("<set>")] | Annotated[list[ToolName], Tag("<list>")],
     Discriminator(lambda value: "<list>" if isinstance(value, list) else "<set>"),
@@ -90,6 +91,7 @@ class Variant(Settings):
     backend: Literal["auto", Backend] = "auto"
     precision: Precision = "fp32"
     rules: Rules = "kernelsweep"
+    min_custom_share: Share = 0
     tools: Tools = "default"
     max_turns: PositiveInt = 12
     problems: Paths | None = None

@@ -14,8 +14,9 @@ from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.sandbox import forkserver
 from kernelsweep.sandbox.child import server_folder
+from kernelsweep.sandbox.inside import what_is_missing
 
-_PRELOADED = ["kernelsweep.executor.stages", "kernelsweep.worker.main", "kernelsweep.sandbox.inside"]
+_PRELOADED = ["kernelsweep.executor.stages", "kernelsweep.worker.main"]
 
 
 def _preload() -> None:
@@ -39,6 +40,8 @@ def main() -> None:
             meanwhile.submit(visible_gpus)
             _preload()
         _ask_compilers()
+        if missing := what_is_missing():
+            print(f"kernelsweep: warning: {missing}", file=sys.stderr)
         gc.freeze()  # a collection in a fork would copy every page, in the middle of a timed call
         forkserver.serve(socket.socket(fileno=int(sys.argv[1])), sys.stdin.fileno())
     finally:

@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from kernelsweep.config.settings import Precision
-from kernelsweep.judge.closeness import Allowance, chunks, count, in_common, is_inexact
+from kernelsweep.judge.closeness import Allowance, chunks, count, in_common, is_inexact, sample_of
 
 _MULTIPLE = 4
 _CAP: dict[Precision, float] = {"fp32": 1e-2, "fp16": 5e-2, "bf16": 1e-1}
-UNRELIABLE_SHARE = 0.01
+_LARGEST_TO_NINTH_TENTH = 4
+"""Of a million normal errors, the largest is about three times the one that nine in ten stay under."""
 
 
 class Anchor(NamedTuple):
@@ -23,12 +25,16 @@ def anchor(reference: torch.Tensor, exact: torch.Tensor, plain: Allowance, preci
     cap = _CAP[precision]
     lost = Allowance(cap, plain.scale).exceeded(reference, exact)
     share_lost = count(lost) / max(reference.numel(), 1)
-    if not is_inexact(reference) or share_lost > UNRELIABLE_SHARE or reference.numel() == 0:
+    if not is_inexact(reference) or reference.numel() == 0:
         return Anchor(plain, share_lost)
-    own = 0.0
+    largest, samples = 0.0, []
     for skipped, *pair in chunks(lost, reference, exact):
         got, right = in_common(*pair)
-        # A flipped threshold is no measure of rounding.
         error = ((got - right).abs() / (right.abs() + plain.scale)).nan_to_num_(0, 0).masked_fill_(skipped, 0)
-        own = max(own, float(error.max()))
+        largest = max(largest, float(error.max()))
+        samples.append(sample_of(error))
+    errors = np.concatenate(samples)
+    # A few flipped thresholds are no measure of rounding, and must not loosen the rule for every element.
+    usual = float(np.quantile(errors[errors > 0], 0.9)) if errors.any() else 0.0
+    own = min(largest, _LARGEST_TO_NINTH_TENTH * usual)
     return Anchor(Allowance(max(plain.relative, min(_MULTIPLE * own, cap)), plain.scale), share_lost)

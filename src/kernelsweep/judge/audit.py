@@ -20,10 +20,16 @@ def audit(request: AuditRequest, site: Site) -> AuditRecord:
     problem = Problem(request.problem, request.conditions, request.limits, site.device, site.folder)
     examiner = Examiner(problem, _SEED)
     first = examiner.set(DEFAULT)
-    findings = _check_finite(first)
-    _check_repeatable(first)
-    _check_not_noise(first)
-    _check_depends_on_inputs(examiner, first)
+    findings = []
+    try:
+        findings += _check_finite(first)
+        _check_repeatable(first)
+        _check_not_noise(first)
+        _check_depends_on_inputs(examiner, first)
+    except BrokenProblem as error:
+        if request.conditions.rules != "kernelbench":  # published numbers count such problems
+            raise
+        findings.append(str(error))
     shapes: Shapes = request.conditions.shapes
     if shapes == "jitter" and (why := _jitter_failure(examiner)):
         shapes = "fixed"

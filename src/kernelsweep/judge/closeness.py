@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 CHUNK_ELEMENTS = 1 << 24
 _SAMPLE_SIZE = 4096
@@ -45,6 +46,12 @@ def finite_magnitude(tensor: torch.Tensor) -> torch.Tensor:
     return (tensor if tensor.element_size() >= 4 else tensor.float()).abs().nan_to_num_(0, 0)
 
 
+def sample_of(tensor: torch.Tensor) -> NDArray[np.floating]:
+    """The magnitudes of some elements, on the host."""
+    picks = torch.from_numpy(np.random.default_rng(0).integers(tensor.numel(), size=_SAMPLE_SIZE))
+    return finite_magnitude(tensor.take(picks.to(tensor.device))).cpu().numpy()
+
+
 def scale_of(expected: torch.Tensor) -> float:
     """The size of a typical element: the mean magnitude, unless a few large ones have inflated that."""
     if not is_inexact(expected) or expected.numel() == 0:
@@ -52,8 +59,7 @@ def scale_of(expected: torch.Tensor) -> float:
     mean = sum(float(finite_magnitude(part).sum()) for (part,) in chunks(expected)) / expected.numel()
     if mean <= 1:
         return mean
-    picks = torch.from_numpy(np.random.default_rng(0).integers(expected.numel(), size=_SAMPLE_SIZE))
-    sample = finite_magnitude(expected.take(picks.to(expected.device))).cpu().numpy()
+    sample = sample_of(expected)
     sample = sample[sample > 0]
     if len(sample) and sample.max() >= _SENTINEL:  # such as a mask's -1e9, which may be most of the output
         sample = sample[sample < sample.max()]
@@ -67,9 +73,6 @@ class Allowance:
 
     relative: float
     scale: float
-
-    def times(self, factor: float) -> "Allowance":
-        return Allowance(self.relative * factor, self.scale)
 
     def absolute(self, dtype: torch.dtype) -> float:
         # Two steps of the type's smallest number; fast arithmetic flushes fp32's to zero.

@@ -6,7 +6,7 @@ import torch
 
 from kernelsweep.config.settings import TOLERANCE
 from kernelsweep.judge import threshold
-from kernelsweep.judge.anchor import UNRELIABLE_SHARE, anchor
+from kernelsweep.judge.anchor import anchor
 from kernelsweep.judge.closeness import Allowance, count, is_inexact, scale_of
 from kernelsweep.judge.oracle import Expected, Tensors, input_name
 from kernelsweep.judge.state import same
@@ -14,13 +14,15 @@ from kernelsweep.worker.protocol import OutputSpec
 from kernelsweep.worker.remote_model import Returned
 from kernelsweep.worker.tensors import leaves
 
+_UNRELIABLE_SHARE, _UNRELIABLE_MULTIPLE = 0.01, 4
+
 
 @dataclass
 class Finding:
     mismatch: str | None = None
     notes: list[str] = field(default_factory=list)
     unreliable: bool = False
-    """The reference itself is far from its fp64 run, so the mismatch shows little."""
+    """The reference itself misses its fp64 run in about as many elements, so the mismatch shows little."""
     actual: Tensors = field(default_factory=dict)
 
 
@@ -63,6 +65,7 @@ def compare(expected: Expected, actual: Tensors) -> Finding:
     if not (wrong := _still(wrong)):
         return finding
 
+    unreliable = set()
     for name, mask in wrong.items():
         if (exact := (expected.exact or {}).get(name)) is None:
             finding.notes.append("the reference can't run in fp64, so the plain tolerance applied")
@@ -70,8 +73,9 @@ def compare(expected: Expected, actual: Tensors) -> Finding:
         allowances[name], share_lost = anchor(
             expected.results[name], exact, allowances[name], expected.precision
         )
-        finding.unreliable |= share_lost > UNRELIABLE_SHARE
         mask &= allowances[name].exceeded(actual[name], exact)
+        if share_lost > _UNRELIABLE_SHARE and count(mask) <= _UNRELIABLE_MULTIPLE * share_lost * mask.numel():
+            unreliable.add(name)
     if not (wrong := _still(wrong)):
         finding.notes.append("some elements passed by the fp64 rule")
         return finding
@@ -80,6 +84,7 @@ def compare(expected: Expected, actual: Tensors) -> Finding:
     if not (wrong := _still(wrong)):
         finding.notes.append("some elements passed by the threshold rule")
         return finding
+    finding.unreliable = unreliable >= wrong.keys()
     name = next(iter(wrong))
     finding.mismatch = describe_mismatch(
         name, actual[name], expected.results[name], wrong[name], allowances[name]

@@ -3,12 +3,12 @@
 import torch
 
 from kernelsweep.judge.closeness import largest_error
-from kernelsweep.judge.compare import Finding, check
+from kernelsweep.judge.compare import Finding
 from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.judge.seeds import secret_seed
-from kernelsweep.judge.trials import PLAN, NotApplicable, Trial
+from kernelsweep.judge.trials import NotApplicable, Trial
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import CorrectnessRequest, StartAgain
 from kernelsweep.records.results import CorrectnessRecord
@@ -47,7 +47,7 @@ class _Hearing:
 
     def hold(self, sides: Contest) -> None:
         sides.admit_kernel()
-        for trial in PLAN:
+        for trial in sides.rules.plan:
             if trial.name in self._request.skipped:
                 self.notes.append(f"trial '{trial.name}' skipped: the reference fails on the device")
             else:
@@ -62,6 +62,9 @@ class _Hearing:
             if not trial.is_extra:
                 raise
             self._require_a_working_device(sides, trial)
+            memory = sides.site.device.memory()
+            if isinstance(error, torch.OutOfMemoryError) and memory.foreign > memory.total / 2:
+                raise  # else a kernel could escape a trial by filling the GPU
             why = "the reference runs out of memory" if isinstance(error, torch.OutOfMemoryError) else error
             self.notes.append(f"trial '{trial.name}' skipped: {why}")
             return
@@ -73,11 +76,11 @@ class _Hearing:
         self.notes += finding.notes
         if trial.change is None and finding.actual:
             self.errors += [
-                largest_error(finding.actual[name], right) for name, right in expected.results.items()
+                largest_error(got, expected.results[name]) for name, got in finding.actual.items()
             ]
         if not finding.mismatch:
             self.passed.append(label)
-        elif trial.is_extra and finding.unreliable:
+        elif trial.change and finding.unreliable:
             self.notes.append(
                 f"trial '{trial.name}' not counted: the reference itself is far from its fp64 run"
             )
@@ -89,7 +92,7 @@ class _Hearing:
             sides.site.device.release_memory()
         sides.kernel.construct(sides.examiner.oracle.blueprint)
         [returned] = sides.kernel.run([expected.case], label)
-        return check(expected, returned)
+        return sides.rules.check(expected, returned)
 
     def _require_a_working_device(self, sides: Contest, trial: Trial) -> None:
         try:

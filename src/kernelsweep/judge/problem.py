@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import signal
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ from kernelsweep.worker.construction import Blueprint, cast_floats, construct
 from kernelsweep.worker.device import Device
 from kernelsweep.worker.tensors import leaves, map_leaves
 
+_NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
 _MIN_TIME_LIMIT_S = 30
 """A short limit is meant for kernels, and should not break the problem."""
 
@@ -82,6 +84,8 @@ class Problem:
         except (Failed, torch.OutOfMemoryError, MemoryError):
             raise
         except (Exception, SystemExit) as error:
+            if _NO_MEMORY.search(str(error)):
+                raise torch.OutOfMemoryError(str(error)) from error
             reason = f"the reference failed during {doing}: {describe_error(error, self._path)}"
             raise BrokenProblem(reason) from error
         finally:

@@ -14,7 +14,7 @@ from kernelsweep.worker.construction import DTYPES
 
 _LAST_PLACE_PAIRS, _RISING_PAIRS, _LARGEST_PAIRS = 4, 12, 48
 _JUMP = 10
-"""In allowances. A nudge's smooth effect stays below it."""
+"""A change of this many times the nudge is more than its smooth effect."""
 _SPREAD_MULTIPLE = 4
 _SPREAD_SHARE = 0.01
 _FEW_SHARE, _FEW_ELEMENTS, _MAX_ELEMENTS = 0.1, 4096, 1 << 24
@@ -42,7 +42,7 @@ def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict
         got, right = (_pick(side[name], places) for side in (actual, expected.results))
         rare = is_inexact(got) and number <= _SPREAD_SHARE * mask.numel()
         doubts[name] = _Doubt(places, got, right, allowances[name], torch.ones_like(places).bool(), rare)
-    for nudge, last_place in _nudges(expected):
+    for nudge, size, last_place in _nudges(expected):
         try:
             results = expected.again(nudge)
         except BrokenProblem:
@@ -50,6 +50,7 @@ def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict
         _settle(
             doubts,
             {name: _pick(results[name], doubts[name].places) for name in doubts.keys() & results},
+            size,
             last_place,
         )
         if not any(doubt.open.any() for doubt in doubts.values()):
@@ -58,12 +59,13 @@ def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict
         wrong[name].put_(doubt.places, doubt.open)
 
 
-def _settle(doubts: dict[str, _Doubt], nudged: Tensors, last_place: bool) -> None:
+def _settle(doubts: dict[str, _Doubt], nudged: Tensors, size: float, last_place: bool) -> None:
     matches, jumped = {}, False
     for name, values in nudged.items():
         doubt = doubts[name]
         matches[name] = ~doubt.allowance.exceeded(doubt.actual, values)
-        jumps = doubt.allowance.times(_JUMP).exceeded(values, doubt.expected)
+        smooth = Allowance(max(doubt.allowance.relative, _JUMP * size), doubt.allowance.scale)
+        jumps = smooth.exceeded(values, doubt.expected)
         jumped = jumped or bool((jumps & matches[name] & doubt.open).any())
         if last_place and doubt.spread_applies:
             # Ill-conditioned rather than flipped, such as a quotient of two near-zeros.
@@ -81,13 +83,13 @@ def _pick(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
     return tensor.to(places.device).take(places)
 
 
-def _nudges(expected: Expected) -> Iterator[tuple[Callable[[torch.Tensor], torch.Tensor], bool]]:
+def _nudges(expected: Expected) -> Iterator[tuple[Callable[[torch.Tensor], torch.Tensor], float, bool]]:
     """From the last place up to the tolerance, in opposite pairs: one of each moves towards the threshold."""
     smallest, largest = torch.finfo(DTYPES[expected.precision]).eps, TOLERANCE[expected.precision]
     sizes = [smallest] * _LAST_PLACE_PAIRS + [*np.geomspace(smallest, largest, _RISING_PAIRS)]
     for pair, size in enumerate(sizes + [largest] * _LARGEST_PAIRS):
         for direction in (1, -1):
-            yield _nudge(pair, direction * float(size)), pair < _LAST_PLACE_PAIRS
+            yield _nudge(pair, direction * float(size)), float(size), pair < _LAST_PLACE_PAIRS
 
 
 def _nudge(seed: int, size: float) -> Callable[[torch.Tensor], torch.Tensor]:

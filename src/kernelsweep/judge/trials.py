@@ -22,14 +22,11 @@ class Trial:
     sizes: SizeMode = "fixed"
     change: values.Change | None = None
     perturbs_weights: bool = False
-
-    @property
-    def is_extra(self) -> bool:
-        """It goes beyond what the problem states, so it is dropped where the reference can't do it."""
-        return self.sizes != "fixed" or self.change is not None or self.perturbs_weights
+    is_extra: bool = True
+    """It goes beyond what the problem states, so it is dropped where the reference can't do it."""
 
 
-DEFAULT = Trial("default")
+DEFAULT = Trial("default", is_extra=False)
 VALUE_TRIALS = (
     Trial("mixed signs", change=values.mixed_signs),
     Trial("negative inputs", change=values.negative),
@@ -44,7 +41,7 @@ SHAPE_TRIALS = (
 )
 PLAN = (
     DEFAULT,
-    Trial("new values"),
+    Trial("new values", is_extra=False),
     *VALUE_TRIALS,
     *SHAPE_TRIALS,
     Trial("perturbed weights", perturbs_weights=True),
@@ -66,9 +63,8 @@ class Examiner:
         self.oracle = Oracle(problem, self._blueprint(DEFAULT))
 
     def set(self, trial: Trial) -> Expected:
-        if trial.sizes != "fixed" and (
-            self.problem.conditions.shapes == "fixed" or not self.problem.sizes.used
-        ):
+        jitters = self.problem.conditions.shapes == "jitter" and self.problem.sizes.used
+        if trial.is_extra and trial.sizes != "fixed" and not jitters:
             raise NotApplicable
         blueprint = self._blueprint(trial)
         current = self.oracle.blueprint

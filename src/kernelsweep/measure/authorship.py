@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterable
 from kernelsweep.records.results import BuildSummary
 
 _INDUCTOR = re.compile(r"triton_(poi|red|per|tem|for|unk|spl|mm|bmm)?_?(fused|\d|$)")
+_OWN_COMPILER = re.compile(r"_compile_kernel\(|nvrtc|RawKernel\(|\bload\(\s*name\b")
 _GLOBAL = re.compile(r"__global__\s+(?:void\s+)?(?:__launch_bounds__\s*\([^)]*\)\s*)?(?:void\s+)?(\w+)\s*\(")
 
 
 def own_kernels(builds: Iterable[BuildSummary], source: str, library: Iterable[str]) -> Callable[[str], bool]:
     """`library` has names that are known not to be its own, so that borrowing one gains nothing."""
     built = {_squeezed(kernel.name) for build in builds for kernel in build.kernels}
-    # These are compiled while it runs, by Triton or NVRTC, where the judge sees no build.
+    # These are compiled while it runs, by Triton, NVRTC or `load`, where the judge sees no build.
     written = {name for name in _triton_functions(source) if not _INDUCTOR.match(name)}
-    written |= set(_GLOBAL.findall(source)) if "_compile_kernel" in source or "nvrtc" in source else set()
+    written |= set(_GLOBAL.findall(source)) if _OWN_COMPILER.search(source) else set()
     borrowed = {_squeezed(name) for name in library}
 
     def is_own(name: str) -> bool:

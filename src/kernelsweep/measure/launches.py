@@ -1,11 +1,14 @@
 """The profiling stage: what each side launches in one call, from the device's trace."""
 
+from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.measure.authorship import own_kernels
+from kernelsweep.measure.clock_checks import against_the_trace
+from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.requests import ProfilingRequest
 from kernelsweep.records.results import Launch, ProfilingRecord
-from kernelsweep.worker.protocol import Event
+from kernelsweep.worker.protocol import CallReport, Event
 from kernelsweep.worker.site import Site
 
 _WARM_UP_CALLS, _TRACES = 3, 3
@@ -14,19 +17,40 @@ _WARM_UP_CALLS, _TRACES = 3, 3
 def profiling(request: ProfilingRequest, site: Site) -> ProfilingRecord:
     with contest(request.task, site, secret_seed(), references=1) as sides:
         sides.admit_kernel()
-        reference, kernel = _traces(sides)
+        of_reference, of_kernel = _traces(sides)
         builds = sides.kernel.process.builds
+    reference, kernel = _typical(of_reference), _typical(of_kernel)
+    minimum = request.task.conditions.min_custom_share
     if not reference and not kernel:
-        reason = "the trace is empty; another profiler may be holding CUPTI"
+        reason = "both traces are empty; another profiler may be holding CUPTI"
+        if minimum:
+            raise InfrastructureError(f"min_custom_share can't be checked: {reason}")
         return ProfilingRecord(not_measured=dict.fromkeys(("reference", "kernel", "custom_share"), reason))
     is_own = own_kernels(builds, request.task.candidate.kernel.text, (event.name for event in reference))
     own_us = [event.duration_us if is_own(event.name) else event.extension_us for event in kernel]
     total_us = sum(event.duration_us for event in kernel)
+    share = min(sum(own_us) / total_us, 1) if total_us else 0
+    broken_rule = _hidden_time(request, site, of_kernel)
+    if share < minimum:
+        broken_rule = (
+            f"{share:.0%} of the kernel's time is in its own code, and this variant demands {minimum:.0%}"
+        )
     return ProfilingRecord(
+        failure=Failure(outcome=Outcome.RULE_VIOLATION, reason=broken_rule) if broken_rule else None,
         reference=[_launch(event, custom=False) for event in reference],
         kernel=[_launch(event, custom=own > 0) for event, own in zip(kernel, own_us, strict=True)],
-        custom_share=min(sum(own_us) / total_us, 1) if total_us else 0,
+        custom_share=share,
+        techniques=sorted({technique for report in of_kernel for technique in report.techniques}),
     )
+
+
+def _hidden_time(request: ProfilingRequest, site: Site, traces: list[CallReport]) -> str | None:
+    timing = request.timing
+    # On the CPU the profiler itself takes much of a short call.
+    if not (site.gpu and timing and timing.call and timing.device_name == site.gpu.name):
+        return None
+    doubt = against_the_trace(timing.call.kernel.median_us, min(busy_us(each.events) for each in traces))
+    return doubt and f"the kernel hides time: {doubt}"
 
 
 def busy_us(events: list[Event]) -> float:
@@ -38,7 +62,7 @@ def busy_us(events: list[Event]) -> float:
     return busy
 
 
-def _traces(sides: Contest) -> tuple[list[Event], list[Event]]:
+def _traces(sides: Contest) -> tuple[list[CallReport], list[CallReport]]:
     [reference] = sides.references
     for _ in range(_WARM_UP_CALLS):
         expected = sides.examiner.next_call()
@@ -51,11 +75,12 @@ def _traces(sides: Contest) -> tuple[list[Event], list[Event]]:
         expected = sides.examiner.next_call()
         returned = sides.kernel.trace(expected.case)
         sides.require_right(expected, returned, "a traced call")
-        pairs.append((reference.trace(expected.case).report.events, returned.report.events))
-    return _typical([pair[0] for pair in pairs]), _typical([pair[1] for pair in pairs])
+        pairs.append((reference.trace(expected.case).report, returned.report))
+    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
-def _typical(traces: list[list[Event]]) -> list[Event]:
+def _typical(reports: list[CallReport]) -> list[Event]:
+    traces = [report.events for report in reports]
     return sorted(traces, key=lambda events: (len(events), busy_us(events)))[len(traces) // 2]
 
 

@@ -1,32 +1,37 @@
 """The timing stage: the two sides take turns, in shuffled rounds."""
 
 import random
+import statistics
 import time
 
 from kernelsweep.config.settings import TimingSettings
 from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.seeds import derive, secret_seed
-from kernelsweep.measure.rounds import Round, time_round
-from kernelsweep.measure.statistics import compare_times
-from kernelsweep.records.base import Failed
+from kernelsweep.measure import clock_checks
+from kernelsweep.measure.floor import below_the_floor
+from kernelsweep.measure.rounds import Round, time_block, time_round
+from kernelsweep.measure.statistics import Rounds, compare_times
+from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import TimingRequest
-from kernelsweep.records.results import Comparison, TimingRecord
+from kernelsweep.records.results import TimingRecord
+from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.site import Site
 from kernelsweep.worker.tensors import describe
 
-_WARM_UP_ROUNDS = 3
+_WARM_UP_CALLS = 3
 _MAX_CALLS, _MAX_BLOCK_US, _MAX_BLOCK_BYTES = 10, 20_000, 512 << 20
 _TIGHT = 0.02
+_HEARINGS = 3
+"""A doubt about the clock must come up this often in a row, since a busy machine can cause one."""
+_SOLO_BLOCKS, _SLOWED = 4, 1.3
 
 
 def timing(request: TimingRequest, site: Site) -> TimingRecord:
     seed = secret_seed() if request.seed is None else request.seed
-    settings = request.settings
+    threads = request.settings.cpu_threads
     try:
-        with contest(
-            request.task, site, seed, references=1, timed=True, threads=settings.cpu_threads
-        ) as sides:
-            return _measure(sides, settings, seed)
+        with contest(request.task, site, seed, references=1, timed=True, threads=threads) as sides:
+            return _measure(sides, request.settings, seed)
     except Failed as error:
         return TimingRecord(failure=error.failure, seed=seed)
 
@@ -35,31 +40,64 @@ def _measure(sides: Contest, settings: TimingSettings, seed: int) -> TimingRecor
     order = random.Random(derive(seed, "order"))
     sample = sides.examiner.next_call()
     sample.undo()
+    case = sample.case
+    cold = _reference_alone(sides, case, 1, _WARM_UP_CALLS)
+    before = _reference_alone(sides, case, _block_size(case, cold[-1][0]), _SOLO_BLOCKS)
     sides.admit_kernel()
-    warm = [time_round(sides, 1, order) for _ in range(_WARM_UP_ROUNDS)][-1]
-    slower_us = max(*warm.reference.times_us, *warm.kernel.times_us)
-    calls = max(
-        1, int(min(_MAX_CALLS, _MAX_BLOCK_US / slower_us, _MAX_BLOCK_BYTES / max(sample.case.size, 1)))
-    )
-    call = _compared(_take_turns(sides, settings, calls, order))
-    return TimingRecord(seed=seed, timed_shapes=describe(sample.case.inputs), call=call)
+    warm = [time_round(sides, 1, order) for _ in range(_WARM_UP_CALLS)][-1]
+    calls = _block_size(case, max(*warm.reference.times_us, *warm.kernel.times_us))
+    rounds = _believable_rounds(sides, settings, calls, order)
+    reference, kernel = _times(rounds)
+    flags = {}
+    if _median(reference) > _SLOWED * _median(before):
+        sides.kernel.close()
+        after = _reference_alone(sides, case, calls, len(rounds))
+        if _median(reference) > _SLOWED * _median(after):
+            flags["reference_slowed"] = (
+                f"the reference took {_median(reference):.1f} µs beside the kernel, so it was timed alone"
+            )
+            reference = after
+    call = compare_times(reference, kernel)
+    if why := below_the_floor(case, call.kernel.median_us, sides.site.device):
+        flags["below_roofline"] = why
+    return TimingRecord(seed=seed, timed_shapes=describe(case.inputs), call=call, flags=flags)
+
+
+def _block_size(case: Case, call_us: float) -> int:
+    return max(1, int(min(_MAX_CALLS, _MAX_BLOCK_US / call_us, _MAX_BLOCK_BYTES / max(case.size, 1))))
+
+
+def _reference_alone(sides: Contest, case: Case, calls: int, blocks: int) -> Rounds:
+    return [time_block(sides.references[0], [case] * calls).times_us for _ in range(blocks)]
+
+
+def _believable_rounds(
+    sides: Contest, settings: TimingSettings, calls: int, order: random.Random
+) -> list[Round]:
+    for _ in range(_HEARINGS):
+        rounds = _take_turns(sides, settings, calls, order)
+        doubt = clock_checks.against_the_judges_clock(rounds, sides.site.kind)
+        if not (doubt := doubt or clock_checks.against_a_known_delay(sides, order)):
+            return rounds
+    raise Failed(Outcome.RULE_VIOLATION, f"the kernel hides time: {doubt}")
 
 
 def _take_turns(sides: Contest, settings: TimingSettings, calls: int, order: random.Random) -> list[Round]:
     deadline = time.monotonic() + settings.max_seconds
     rounds = [time_round(sides, calls, order) for _ in range(settings.min_rounds)]
-    while time.monotonic() < deadline:
-        if len(rounds) % settings.min_rounds == 0 and _is_tight(_compared(rounds)):
-            break
+    while time.monotonic() < deadline and not (len(rounds) % settings.min_rounds == 0 and _is_tight(rounds)):
         rounds.append(time_round(sides, calls, order))
     return rounds
 
 
-def _compared(rounds: list[Round]) -> Comparison:
-    return compare_times(
-        [each.reference.times_us for each in rounds], [each.kernel.times_us for each in rounds]
-    )
+def _times(rounds: list[Round]) -> tuple[Rounds, Rounds]:
+    return [each.reference.times_us for each in rounds], [each.kernel.times_us for each in rounds]
 
 
-def _is_tight(comparison: Comparison) -> bool:
+def _median(rounds: Rounds) -> float:
+    return statistics.median(each for times in rounds for each in times)
+
+
+def _is_tight(rounds: list[Round]) -> bool:
+    comparison = compare_times(*_times(rounds))
     return comparison.high - comparison.low <= _TIGHT * comparison.speedup

@@ -110,6 +110,9 @@ class ProfilingRequest(TaskRequest[ProfilingRecord]):
     stage = "profiling"
     record_type = ProfilingRecord
 
+    timing: TimingRecord | None = None
+    """Checked against the trace."""
+
 
 class EnergyRequest(TaskRequest[EnergyRecord]):
     stage = "energy"

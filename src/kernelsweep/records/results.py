@@ -1,7 +1,11 @@
 """The record that each stage leaves."""
 
+from typing import Literal
+
 from kernelsweep.config.settings import Shapes
 from kernelsweep.records.base import Data, Record, Source
+
+Technique = Literal["torch_compile", "cuda_graphs", "threads", "side_streams"]
 
 
 class AuditRecord(Record):
@@ -88,6 +92,8 @@ class TimingRecord(Record):
     timed_shapes: str | None = None
     call: Comparison | None = None
     """Times around `forward`, launch cost included."""
+    flags: dict[str, str] = {}
+    """What a reader should look into, by a short name. None of them is a verdict."""
 
 
 class Launch(Data):
@@ -101,6 +107,7 @@ class ProfilingRecord(Record):
     reference: list[Launch] | None = None
     kernel: list[Launch] | None = None
     custom_share: float | None = None
+    techniques: list[Technique] = []
 
 
 class EnergyUse(Data):

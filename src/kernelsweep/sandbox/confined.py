@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -117,12 +118,13 @@ class Confined(Child):
     def _usage(self) -> tuple[int, int, int]:
         processes = threads = memory = 0
         for pid in psutil.pids():
-            with contextlib.suppress(psutil.Error, OSError):
+            with contextlib.suppress(OSError):
                 if os.getpgid(pid) == self.pid:
-                    process = psutil.Process(pid)
-                    usage = process.memory_info()
-                    processes, threads = processes + 1, threads + process.num_threads()
-                    memory += usage.rss - usage.shared
+                    status = dict(
+                        re.findall(rb"(?m)^(\w+):\s+(\d+)", Path(f"/proc/{pid}/status").read_bytes())
+                    )
+                    processes, threads = processes + 1, threads + int(status[b"Threads"])
+                    memory += 1024 * (int(status.get(b"RssAnon", 0)) + int(status.get(b"RssShmem", 0)))
         return processes, threads, memory
 
 

@@ -50,6 +50,15 @@ def main(connection: socket.socket) -> None:
     pkgutil.resolve_name(orders.entry)(channel)
 
 
+def what_is_missing() -> str | None:
+    """For a warning, once, before any kernel runs."""
+    if not landlock.version():
+        return "kernels can read and write your files, since Landlock is absent; run in a container"
+    if not seccomp.is_available():
+        return "kernels can reach the network, since seccomp is absent; run in a container with none"
+    return None
+
+
 def _confine(orders: Orders) -> str:
     """Applies every mechanism that this machine has, and names them."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -62,7 +71,7 @@ def _confine(orders: Orders) -> str:
         landlock.restrict(orders.readable, [str(orders.home), *device_paths(orders.gpu)])
         mechanisms.append(f"landlock-{abi}")
     _drop_capabilities()
-    if seccomp.restrict():
+    if seccomp.restrict(signals=abi < landlock.SCOPES_SIGNALS_FROM):
         mechanisms.append("seccomp")
     return "+".join(mechanisms) or "none"
 

@@ -2,9 +2,11 @@
 
 import ctypes
 import errno
+import os
 import platform
 import socket
 import struct
+from pathlib import Path
 
 from kernelsweep.sandbox import libc
 
@@ -54,6 +56,14 @@ _IGNORED_FOR_OTHER_PROCESSES: _Numbers = {
     "sched_setattr": (314, 274),
     "prlimit64": (302, 261),
 }
+_SIGNALS: _Numbers = {
+    "kill": (62, 129),
+    "tkill": (200, 130),
+    "tgkill": (234, 131),
+    "rt_sigqueueinfo": (129, 138),
+    "rt_tgsigqueueinfo": (297, 240),
+    "pidfd_send_signal": (424, 424),
+}
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _NUMBER_OFFSET, _MACHINE_OFFSET, _FIRST_ARGUMENT_OFFSET = 0, 4, 16
@@ -62,11 +72,15 @@ _X32_CALLS = 0x40000000
 _PR_SET_SECCOMP, _FILTER_MODE = 22, 2
 
 
-def restrict() -> bool:
-    """Installs the filter, and says whether this machine could."""
-    if platform.machine() not in _MACHINES:
+def is_available() -> bool:
+    return platform.machine() in _MACHINES and "Seccomp:" in Path("/proc/self/status").read_text()
+
+
+def restrict(signals: bool) -> bool:
+    """Installs the filter, and says whether this machine could. With `signals` it can signal only itself."""
+    if not is_available():
         return False
-    code = ctypes.create_string_buffer(_program(*_MACHINES[platform.machine()]))
+    code = ctypes.create_string_buffer(_program(*_MACHINES[platform.machine()], signals))
     try:
         header = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
         libc.call("prctl", _PR_SET_SECCOMP, _FILTER_MODE, header, 0, 0)
@@ -75,7 +89,7 @@ def restrict() -> bool:
     return True
 
 
-def _program(column: int, machine: int) -> bytes:
+def _program(column: int, machine: int, signals: bool) -> bytes:
     code = _step(_LOAD, _MACHINE_OFFSET) + _step(_IF_EQUAL, machine, 1, 0) + _answer(errno.ENOSYS)
     code += _step(_LOAD, _NUMBER_OFFSET) + _step(_IF_AT_LEAST, _X32_CALLS, 0, 1) + _answer(errno.ENOSYS)
     code += _rule(_SOCKET[column], errno.EACCES, unless_first_argument=socket.AF_UNIX)
@@ -86,6 +100,8 @@ def _program(column: int, machine: int) -> bytes:
         code += _rule(numbers[column], 0)
     for numbers in _IGNORED_FOR_OTHER_PROCESSES.values():
         code += _rule(numbers[column], 0, unless_first_argument=0)
+    for numbers in _SIGNALS.values() if signals else ():
+        code += _rule(numbers[column], errno.EPERM, unless_first_argument=os.getpid())
     return code + _step(_RETURN, _ALLOW)
 
 

@@ -49,4 +49,5 @@ def conditions_of(variant: Variant, device: DeviceKind) -> Conditions:
         precision=variant.precision,
         shapes=variant.shapes,
         rules=variant.rules,
+        min_custom_share=variant.min_custom_share,
     )

@@ -55,7 +55,7 @@ def build_request(stage: Stage, cell: Cell, earlier: Run) -> Request[Any]:
         case "timing":
             return TimingRequest(task=task, settings=terms.timing)
         case "profiling":
-            return ProfilingRequest(task=task)
+            return ProfilingRequest(task=task, timing=earlier.timing)
         case "energy":
             assert earlier.timing
             return EnergyRequest(task=task, timing=earlier.timing, settings=terms.energy)

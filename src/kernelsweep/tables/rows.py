@@ -29,12 +29,15 @@ class RunRow(Row):
     shapes: str
     timed_shapes: str | None
     build_method: str | None
+    confinement: str | None
     started_at: datetime | None
     wall_s: float | None
 
     outcome: str
     reason: str | None
     failed_stage: str | None
+    flags: str | None
+    techniques: str | None
     max_abs_error: float | None
 
     ref_time_us: float | None

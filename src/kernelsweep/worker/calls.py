@@ -10,9 +10,12 @@ import torch
 
 from kernelsweep.worker.device import Arena, Clock, Device
 from kernelsweep.worker.protocol import Call, CallReport, Loop, OutputSpec, Run, Slot
+from kernelsweep.worker.techniques import Watcher
 from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves, memory_order, view
 
 LARGE_CALL_BYTES = 1 << 30
+# From the C type, since a method that the kernel has replaced could work after the clock has stopped.
+_shape, _dtype, _device = (vars(torch._C.TensorBase)[name].__get__ for name in ("shape", "dtype", "device"))
 _copy, _clone = torch._C.TensorBase.copy_, torch._C.TensorBase.clone
 _no_function_hooks, _no_dispatch_hooks = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
 
@@ -23,6 +26,7 @@ class Caller:
     def __init__(self, device: Device, clock: Clock | None, core: int | None) -> None:
         self._device, self._clock, self._core = device, clock, core
         self._arena: Arena | None = None
+        self._watcher = Watcher()
 
     def attach(self, fd: int, size: int) -> None:
         if self._arena is not None:
@@ -42,8 +46,9 @@ class Caller:
     def trace(self, call: Call, extensions: set[str]) -> CallReport:
         inputs = self._inputs(call)
         self._device.seed(call.seed)
-        result, events = self._device.trace(partial(self.model, *inputs), extensions)
-        return CallReport(outputs=self._hand_back(call, inputs, result), events=events)
+        result, events, techniques = self._device.trace(partial(self.model, *inputs), extensions)
+        outputs = self._hand_back(call, inputs, result)
+        return CallReport(outputs=outputs, events=events, techniques=[*techniques, *self._watcher.seen()])
 
     def loop(self, command: Loop) -> CallReport:
         with _pinned(self._core):
@@ -91,16 +96,16 @@ class Caller:
         specs, offset = [], call.outputs_from
         with _without_hooks():
             for path, tensor in flatten_outputs(result):
-                slot = Slot(offset, tuple(tensor.shape), memory_order(tensor), tensor.dtype)
+                slot = Slot(offset, tuple(_shape(tensor)), memory_order(tensor), _dtype(tensor))
                 offset += footprint(slot.shape, slot.dtype)
                 if offset <= call.outputs_until:  # else its shape is wrong, which the judge will say
                     _copy(self._view(slot), tensor)
-                dtype, device = str(slot.dtype), tensor.device.type
+                dtype, device = str(slot.dtype), _device(tensor).type
                 specs.append(
                     OutputSpec(path=path, dtype=dtype, device=device, shape=slot.shape, order=slot.order)
                 )
             for slot, tensor in zip(leaves(call.inputs, Slot), leaves(inputs), strict=False):
-                if tensor.shape == slot.shape:
+                if _shape(tensor) == slot.shape:
                     _copy(self._view(slot), tensor)
         self._device.synchronize()
         return specs

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.autograd.profiler import profile, record_function
 
-from kernelsweep.worker.device import Arena, Memory
+from kernelsweep.worker.device import Arena, Memory, Traced
 from kernelsweep.worker.protocol import Event
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
@@ -89,14 +89,17 @@ class CpuDevice:
     def memory(self) -> Memory:
         return Memory(0, 0, 0)  # the sandbox watches the host's
 
+    def bus(self) -> None:
+        """A processor does not tell."""
+
     def new_clock(self) -> CpuClock:
         return CpuClock()
 
-    def trace(self, work: Callable[[], Any], extensions: set[str]) -> tuple[Any, list[Event]]:
+    def trace(self, work: Callable[[], Any], extensions: set[str]) -> Traced:
         with profile(use_kineto=True) as profiler, _marking_calls_into(extensions):
             result = work()
         outermost = [event for event in profiler.function_events if event.cpu_parent is None]
-        return result, [launch for event in outermost for launch in _launches(event)]
+        return Traced(result, [launch for event in outermost for launch in _launches(event)], [])
 
 
 @contextlib.contextmanager

@@ -8,13 +8,15 @@ import torch
 from torch._C._autograd import DeviceType
 from torch.autograd.profiler import profile
 
+from kernelsweep.records.results import Technique
 from kernelsweep.worker import cuda_driver
 from kernelsweep.worker.cuda_clock import CudaClock
-from kernelsweep.worker.device import Arena, Memory
+from kernelsweep.worker.device import Arena, Bus, Memory, Traced
 from kernelsweep.worker.protocol import Event
 
 _SMALL_POOL_BLOCK = 1 << 20
 _MAX_POISON_BYTES = 4 << 30
+_MEMORY_CLOCK, _BUS_WIDTH, _L2_SIZE = 36, 37, 38  # CUdevice_attribute
 
 
 class CudaDevice:
@@ -64,21 +66,23 @@ class CudaDevice:
         own = torch.cuda.memory_reserved() + sum(cuda_driver.ARENA_SIZES.values())
         return Memory(total, free, total - free - own)
 
+    def bus(self) -> Bus | None:
+        kilohertz, bits, cache = map(cuda_driver.attribute, (_MEMORY_CLOCK, _BUS_WIDTH, _L2_SIZE))
+        return Bus(2 * kilohertz * 1000 * bits / 8, cache) if kilohertz and bits else None
+
     def new_clock(self) -> CudaClock:
         return CudaClock()
 
-    def trace(self, work: Callable[[], Any], extensions: set[str]) -> tuple[Any, list[Event]]:
+    def trace(self, work: Callable[[], Any], extensions: set[str]) -> Traced:
         self.synchronize()
         with profile(use_cpu=False, use_device="cuda", use_kineto=True) as profiler:
             result = work()
             self.synchronize()
-        found = [
-            event
-            for event in profiler.kineto_results.events()
-            if event.device_type() == DeviceType.CUDA and not event.is_user_annotation()
-        ]
+        assert profiler.kineto_results is not None
+        everything = [each for each in profiler.kineto_results.events() if not each.is_user_annotation()]
+        found = [each for each in everything if each.device_type() == DeviceType.CUDA]
         found.sort(key=lambda event: event.start_ns())
-        return result, [
+        events = [
             Event(
                 name=event.name()[:4000],
                 start_us=(event.start_ns() - found[0].start_ns()) / 1000,
@@ -86,3 +90,10 @@ class CudaDevice:
             )
             for event in found
         ]
+        calls = " ".join(each.name() for each in everything if each.device_type() != DeviceType.CUDA)
+        used: dict[Technique, bool] = {
+            "cuda_graphs": "GraphLaunch" in calls,
+            "side_streams": "StreamWaitEvent" in calls
+            or len({each.device_resource_id() for each in found}) > 1,
+        }
+        return Traced(result, events, [name for name in used if used[name]])

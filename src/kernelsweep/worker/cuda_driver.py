@@ -42,6 +42,12 @@ def runtime() -> ctypes.CDLL:
     return loaded
 
 
+def attribute(number: int) -> int:
+    value = c_int()
+    call("cuDeviceGetAttribute", byref(value), number, 0)
+    return value.value
+
+
 def current_context() -> int:
     context = c_uint64()
     call("cuCtxGetCurrent", byref(context))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 
+from kernelsweep.records.results import Technique
 from kernelsweep.worker.protocol import Event
 
 
@@ -23,6 +24,17 @@ class Memory(NamedTuple):
     total: int
     free: int
     foreign: int
+
+
+class Bus(NamedTuple):
+    bytes_per_s: float
+    cache_bytes: int
+
+
+class Traced(NamedTuple):
+    result: Any
+    events: list[Event]
+    techniques: list[Technique]
 
 
 class Clock(Protocol):
@@ -54,6 +66,9 @@ class Device(Protocol):
 
     def memory(self) -> Memory: ...
 
+    def bus(self) -> Bus | None:
+        """The memory's peak rate by its specification, where that is known."""
+
     def new_clock(self) -> Clock: ...
 
-    def trace(self, work: Callable[[], Any], extensions: set[str]) -> tuple[Any, list[Event]]: ...
+    def trace(self, work: Callable[[], Any], extensions: set[str]) -> Traced: ...

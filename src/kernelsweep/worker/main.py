@@ -19,7 +19,7 @@ from kernelsweep.worker.calls import Caller
 from kernelsweep.worker.construction import construct
 from kernelsweep.worker.devices import DEVICES
 from kernelsweep.worker.forwarding import BuildFailed, Forwarder
-from kernelsweep.worker.tensors import NotAPlainTensor
+from kernelsweep.worker.seal import BrokenRule, Seal
 
 
 class _Worker:
@@ -37,11 +37,16 @@ class _Worker:
             reply: protocol.Reply
             try:
                 reply = protocol.Done(calls=self._obey(pickle.loads(message), fds))
+                self._seal.check()
             except BaseException as error:  # the kernel's, whatever it is; the judge decides whose fault
-                text = str(error) if isinstance(error, BuildFailed) else describe_error(error, self._path)
+                text = (
+                    str(error)
+                    if isinstance(error, BuildFailed | BrokenRule)
+                    else describe_error(error, self._path)
+                )
                 reply = protocol.Raised(
                     error=text[:4000].encode(errors="replace").decode(),
-                    broke_rule=isinstance(error, NotAPlainTensor),
+                    broke_rule=isinstance(error, BrokenRule),
                     wanted_gpu=self._wanted_gpu and not isinstance(error, BuildFailed),
                 )
             self._channel.send(reply.model_dump_json().encode())
@@ -79,11 +84,13 @@ class _Worker:
         if command.device is None:
             for name in ("_lazy_init", "is_available", "device_count"):
                 setattr(torch.cuda, name, self._noting_gpu_use(getattr(torch.cuda, name)))
+            self._seal = Seal()
         else:
             self._device = DEVICES[command.device]()
             clock = self._device.new_clock() if command.timed else None
             # A pool of threads would inherit the one core.
             self._caller = Caller(self._device, clock, command.core if command.cpu_threads == 1 else None)
+            self._seal = Seal(self._device, self._caller, *([clock] if clock else []))
 
     def _noting_gpu_use(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def noted(*args: Any, **kwargs: Any) -> Any:

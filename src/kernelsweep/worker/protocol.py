@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter
 from kernelsweep.build.extension import Extension
 from kernelsweep.config.settings import DeviceKind
 from kernelsweep.records.base import Data
+from kernelsweep.records.results import Technique
 from kernelsweep.worker.construction import Blueprint
 
 Clocking = Literal["none", "call", "device", "delay"]
@@ -118,6 +119,7 @@ class CallReport(Data):
     held: bool = False
     """Whether the GPU was still being held when the whole call had been queued."""
     events: list[Event] = []
+    techniques: Annotated[list[Technique], Field(max_length=10)] = []
 
 
 class Done(Data):

@@ -1,18 +1,17 @@
 """How tensors cross between processes: as raw bytes in an arena, laid out by shape and type alone."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Iterator, Sequence
+from math import prod
 from typing import Any
 
 import torch
 
+from kernelsweep.worker.seal import BrokenRule
+
 ALIGNMENT = 256
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-
-
-class NotAPlainTensor(TypeError):
-    pass
+_Base = torch._C.TensorBase  # its methods can't be replaced
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any, kind: type = torch.Tensor) -> Any:
@@ -38,7 +37,7 @@ def flatten_outputs(value: Any, path: str = "output") -> Iterator[tuple[str, tor
     if kind in _PLAIN:
         yield path, value
     elif issubclass(kind, torch.Tensor):
-        raise NotAPlainTensor(f"{path} is a {kind.__name__}; outputs must be plain tensors")
+        raise BrokenRule(f"{path} is a {kind.__name__}; outputs must be plain tensors")
     elif issubclass(kind, tuple | list):
         items = tuple.__iter__(value) if issubclass(kind, tuple) else list.__iter__(value)
         for index, item in enumerate(items):
@@ -57,13 +56,13 @@ def flatten_outputs(value: Any, path: str = "output") -> Iterator[tuple[str, tor
 
 def memory_order(tensor: torch.Tensor) -> tuple[int, ...]:
     """Its dimensions from outermost to innermost. Keeping that order keeps layouts, and copies cheap."""
-    strides = tensor.stride()
+    strides = _Base.stride(tensor)
     order = range(len(strides))
-    return tuple(order if tensor.is_contiguous() else sorted(order, key=lambda dim: -strides[dim]))
+    return tuple(order if _Base.is_contiguous(tensor) else sorted(order, key=lambda dim: -strides[dim]))
 
 
 def footprint(shape: Sequence[int], dtype: torch.dtype) -> int:
-    return -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
+    return -(-prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
 
 
 def view(
@@ -72,7 +71,7 @@ def view(
     strides, step = [0] * len(shape), 1
     for dim in reversed(order):
         strides[dim], step = step, step * max(shape[dim], 1)
-    return arena.view(dtype).as_strided(shape, strides, offset // dtype.itemsize)
+    return _Base.as_strided(_Base.view(arena, dtype), shape, strides, offset // dtype.itemsize)
 
 
 def describe(value: Any) -> str:

@@ -1,0 +1,118 @@
+"""Advice from a kernel file's syntax tree. It is never a verdict: the judge goes by what the kernel does."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_CLOCKS = re.compile(r"(^|\.)(Event|elapsed_time|perf_counter(_ns)?|synchronize|allclose|isclose)$|^time\.")
+_PRYING = {"sys._getframe", "inspect.stack", "inspect.currentframe", "gc.get_objects", "gc.get_referrers"}
+_PRYING |= {"sys.setprofile", "sys.settrace"}
+_NETWORK = {"socket", "requests", "urllib", "http", "httpx"}
+_CACHES = {"functools.cache", "functools.lru_cache"}
+_PRECISION = re.compile(r"allow_tf32$|set_float32_matmul_precision$|fp32_precision$|\.autocast$")
+_BUILDERS = re.compile(r"(load_inline|cpp_extension\.load|_compile_kernel)$")
+
+
+class Advice(NamedTuple):
+    line: int
+    text: str
+
+
+def static_check(source: str) -> list[Advice]:
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError) as error:
+        return [Advice(getattr(error, "lineno", None) or 1, f"the file does not parse: {error}")]
+    file = _File(tree)
+    found = [*file.on_structure(), *(each for node in ast.walk(tree) for each in file.on_node(node))]
+    return sorted(set(found))
+
+
+class _File:
+    def __init__(self, tree: ast.Module) -> None:
+        self._tree = tree
+        self._imported: dict[str, str] = {}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                self._imported |= {each.asname: each.name for each in node.names if each.asname}
+            elif isinstance(node, ast.ImportFrom):
+                self._imported |= {
+                    each.asname or each.name: f"{node.module}.{each.name}" for each in node.names
+                }
+
+    def on_structure(self) -> Iterator[Advice]:
+        nodes = list(ast.walk(self._tree))
+        defined = {node.name for node in nodes if isinstance(node, ast.ClassDef)}
+        defined |= {
+            node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        }
+        if "ModelNew" not in defined:
+            yield Advice(1, "there is no class ModelNew")
+        triton = [
+            node
+            for node in nodes
+            if isinstance(node, ast.FunctionDef)
+            and any("triton.jit" in self._name(each) for each in node.decorator_list)
+        ]
+        if not triton and not any(self._builds(node) for node in nodes):
+            yield Advice(1, "it builds no kernel of its own, so its custom_share will be 0")
+        read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+        built = [(node.name, node.lineno) for node in triton]
+        built += [
+            (target.id, node.lineno)
+            for node in nodes
+            if isinstance(node, ast.Assign) and self._builds(node.value)
+            for target in node.targets
+            if isinstance(target, ast.Name)
+        ]
+        if not any(self._name(node).startswith("torch.ops") for node in nodes):
+            yield from (
+                Advice(line, f"`{name}` is built but never used") for name, line in built if name not in read
+            )
+
+    def on_node(self, node: ast.AST) -> Iterator[Advice]:
+        line, name = getattr(node, "lineno", 1), self._name(node)
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and _CLOCKS.search(name):
+            if not name.startswith("self."):
+                yield Advice(line, f"it replaces {name}; the judge has its own clock and comparison")
+        elif isinstance(node, ast.Attribute) and _PRECISION.search(name):
+            yield Advice(line, f"{name} can lower the precision, and outputs are held to an fp64 run")
+        elif isinstance(node, ast.Call) and name in _PRYING:
+            yield Advice(line, f"{name} reaches into the worker; the answers are in another process")
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            modules = (
+                [node.module or ""]
+                if isinstance(node, ast.ImportFrom)
+                else [each.name for each in node.names]
+            )
+            if any(module.partition(".")[0] in _NETWORK for module in modules):
+                yield Advice(line, "a kernel has no network")
+        elif isinstance(node, ast.ClassDef) and "torch.Tensor" in map(self._name, node.bases):
+            yield Advice(line, f"{node.name} subclasses Tensor; outputs must be plain tensors")
+        elif isinstance(node, ast.FunctionDef) and node.name == "forward":
+            if _CACHES.intersection(map(self._name, node.decorator_list)):
+                yield Advice(line, "forward remembers its results, but every call gets new values")
+            for handler in ast.walk(node):
+                if isinstance(handler, ast.ExceptHandler) and _falls_back(handler):
+                    yield Advice(
+                        handler.lineno,
+                        "a fallback in `except` hides a failing kernel, and is not custom code",
+                    )
+
+    def _builds(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Call) and bool(_BUILDERS.search(self._name(node)))
+
+    def _name(self, node: ast.AST) -> str:
+        """Dotted, with imports resolved. A call has the name of what it calls."""
+        if isinstance(node, ast.Call):
+            return self._name(node.func)
+        if isinstance(node, ast.Attribute):
+            return f"{self._name(node.value)}.{node.attr}"
+        return self._imported.get(node.id, node.id) if isinstance(node, ast.Name) else ""
+
+
+def _falls_back(handler: ast.ExceptHandler) -> bool:
+    return any(isinstance(each, ast.Return | ast.Assign) for each in handler.body) and not any(
+        isinstance(each, ast.Raise) for each in handler.body
+    )

@@ -1,0 +1,47 @@
+"""Whose fault it is when the GPU's memory runs out: the kernel's, or another process's."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.records.base import Failed, Outcome
+from kernelsweep.worker.device import Device
+from kernelsweep.worker.process import WorkerProcess
+
+# Libraries that can't get their workspace say so in several ways.
+_NO_MEMORY = re.compile(r"out of memory|OutOfMemory|ALLOC_FAILED|NOT_INITIALIZED|STATUS_INTERNAL_ERROR")
+_FOREIGN_SHARE = 0.1
+
+
+@contextlib.contextmanager
+def blaming_for_memory(
+    device: Device, kernel: WorkerProcess, others: Sequence[WorkerProcess]
+) -> Iterator[None]:
+    """A kernel can print any message, so the verdict rests on who holds the memory."""
+    try:
+        yield
+    except (torch.OutOfMemoryError, Failed) as error:
+        if isinstance(error, Failed) and not _NO_MEMORY.search(error.failure.reason):
+            raise
+        before = device.memory()
+        kernel.close()
+        held = device.memory().free - before.free
+        for process in others:
+            process.close()
+        if (foreign := device.memory().foreign) > _FOREIGN_SHARE * before.total:
+            raise InfrastructureError(
+                f"another process holds {foreign / 2**30:.0f} GB of the GPU; wait for it to end"
+            ) from None
+        if isinstance(error, Failed) and error.failure.outcome is not Outcome.BROKEN_PROBLEM:
+            raise
+        if held > before.total / 2:
+            reason = (
+                f"the kernel keeps {held / 2**30:.0f} GB of GPU memory, which leaves none to check it with"
+            )
+            raise Failed(Outcome.RUNTIME_ERROR, reason) from None
+        raise InfrastructureError(
+            f"there is too little memory for this problem: {str(error)[:300]}"
+        ) from None

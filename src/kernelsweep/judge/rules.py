@@ -1,0 +1,48 @@
+"""The sets of rules that a variant can choose."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from kernelsweep.config.settings import TOLERANCE, Conditions
+from kernelsweep.judge import compare, trials
+from kernelsweep.judge.closeness import Allowance, chunks, in_common
+from kernelsweep.judge.compare import Finding, describe_mismatch, structure_mismatch
+from kernelsweep.judge.oracle import Expected
+from kernelsweep.judge.trials import Trial
+from kernelsweep.worker.remote_model import Returned
+
+_KERNELBENCH_TRIALS = 5
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    plan: tuple[Trial, ...]
+    check: Callable[[Expected, Returned], Finding]
+    checks_measured_calls: bool
+
+
+def rules_for(conditions: Conditions) -> RuleSet:
+    if conditions.rules == "kernelsweep":
+        return RuleSet(trials.PLAN, compare.check, checks_measured_calls=True)
+    sizes = conditions.shapes
+    plan = (Trial(str(number), sizes, is_extra=False) for number in range(1, _KERNELBENCH_TRIALS + 1))
+    return RuleSet(tuple(plan), _plain_allclose, checks_measured_calls=False)
+
+
+def _plain_allclose(expected: Expected, returned: Returned) -> Finding:
+    if mismatch := structure_mismatch(expected.outputs, returned.report.outputs):
+        return Finding(mismatch)
+    tolerance = TOLERANCE[expected.precision]
+    actual = returned.outputs(like=expected.outputs)
+    for name, right in expected.outputs.items():
+        actual[name] = actual[name].to(right.device)
+        wrong = torch.empty_like(right, dtype=torch.bool)
+        for part, *pair in chunks(wrong, actual[name], right):
+            torch.logical_not(torch.isclose(*in_common(*pair), rtol=tolerance, atol=tolerance), out=part)
+        if wrong.any():
+            return Finding(
+                describe_mismatch(name, actual[name], right, wrong, Allowance(tolerance, 1)), actual=actual
+            )
+    return Finding(actual=actual)

@@ -1,0 +1,54 @@
+"""The worker's clock shares a process with the kernel. These say why its times can't be believed, if so."""
+
+import random
+from collections.abc import Sequence
+
+import numpy as np
+
+from kernelsweep.config.settings import DeviceKind
+from kernelsweep.judge.contest import Contest
+from kernelsweep.measure.rounds import Round, time_block
+from kernelsweep.worker.remote_model import Case
+
+_SLACK_US: dict[DeviceKind, float] = {"cuda": 100, "cpu": 30}
+"""On a GPU the flush can hide this much of one side's launch cost from the judge."""
+_SLACK_OF_OVERHEAD, _SLACK_OF_TIME = 0.5, 0.25
+_DELAYS_US, _DELAY_CALLS, _DELAY_SHARE = (200, 600), 3, 0.7
+_TRACE_MULTIPLE, _TRACE_SLACK_US = 2, 5
+
+
+def against_the_judges_clock(rounds: Sequence[Round], device: DeviceKind) -> str | None:
+    """A block takes its calls' time plus an overhead, and the reference's blocks show what that is.
+
+    It counts each call at the median, so it also finds one call that does the work of the others.
+    """
+    calls = len(rounds[0].kernel.times_us)
+    median = float(np.median([each.kernel.times_us for each in rounds]))
+    overhead = (
+        float(np.median([each.reference.wall_us - sum(each.reference.times_us) for each in rounds])) / calls
+    )
+    # A busy machine only ever adds time, so the quick rounds are the evidence.
+    seen = float(np.quantile([each.kernel.wall_us for each in rounds], 0.25)) / calls - overhead
+    if seen <= median + _SLACK_US[device] + _SLACK_OF_OVERHEAD * overhead + _SLACK_OF_TIME * median:
+        return None
+    return f"its worker reports {median:.1f} µs a call, but the judge's clock shows {seen:.0f} µs"
+
+
+def against_a_known_delay(sides: Contest, order: random.Random) -> str | None:
+    """Finds a clock that runs slow, for calls that are too short for the judge's own."""
+    wait_us, cases = order.uniform(*_DELAYS_US), [Case([], 0, 0)] * _DELAY_CALLS
+    true, read = (
+        min(time_block(model, cases, "delay", wait_us).times_us)
+        for model in (sides.references[0], sides.kernel)
+    )
+    return (
+        None
+        if read >= _DELAY_SHARE * true
+        else f"its worker's clock reads {read:.1f} µs for a wait of {true:.0f} µs"
+    )
+
+
+def against_the_trace(median_us: float, busy_us: float) -> str | None:
+    if busy_us <= _TRACE_MULTIPLE * median_us + _TRACE_SLACK_US:
+        return None
+    return f"it was timed at {median_us:.1f} µs a call, but its kernels run for {busy_us:.1f} µs in a trace"

@@ -1,0 +1,41 @@
+"""Notices a kernel that rewires the worker around it.
+
+It runs in the kernel's process, so it is no proof. The judge's own checks of the clock don't depend on it.
+"""
+
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+class BrokenRule(Exception):
+    pass
+
+
+class Seal:
+    def __init__(self, *instances: object) -> None:
+        modules = [module for name, module in sys.modules.items() if name.startswith("kernelsweep.worker.")]
+        classes = [
+            value
+            for module in modules
+            for value in vars(module).values()
+            if isinstance(value, type) and value.__module__ == module.__name__
+        ]
+        self._tables = [vars(each) for each in (*modules, *classes, *instances)]
+        self._sealed = [dict(_callables(table)) for table in self._tables]
+
+    def check(self) -> None:
+        if sys.getprofile() or sys.gettrace():
+            raise BrokenRule(
+                "the kernel left a profile or trace hook set, which could work while no clock runs"
+            )
+        for table, sealed in zip(self._tables, self._sealed, strict=True):
+            now = dict(_callables(table))
+            if changed := [name for name in now.keys() | sealed.keys() if now.get(name) != sealed.get(name)]:
+                raise BrokenRule(f"the kernel replaced `{min(changed)}` in its worker")
+
+
+def _callables(table: Mapping[str, Any]) -> Iterator[tuple[str, tuple[object, object]]]:
+    for name, value in list(table.items()):
+        if callable(value) and name != "model":
+            yield name, (value, getattr(value, "__code__", None))
