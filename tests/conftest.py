@@ -21,6 +21,12 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.slow])])
+def any_device(request):
+    """For what the CPU shows just as well, so that `make test-gpu` stays short."""
+    return request.param
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not visible_gpus():
         pytest.skip("no GPU is visible")

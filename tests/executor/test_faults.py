@@ -1,0 +1,95 @@
+"""A fault of the machine raises. Only a kernel's own doing goes into its record."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import uuid
+
+import pytest
+from support.judging import assert_outcome, build, check, kernel, problem
+from support.sweeps import PROJECT, write
+
+from kernelsweep import executor
+from kernelsweep.config.gpus import visible_gpus
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.executor.leases import Lease
+
+DOUBLE = problem("return x * 2")
+FILLER = """
+import torch
+kept = torch.empty(torch.cuda.mem_get_info()[0] - (3 << 30), dtype=torch.uint8, device="cuda")
+print(flush=True)
+input()
+"""
+
+
+def building():
+    call = f"'a', 'int a; // {uuid.uuid4()}', no_implicit_headers=True"
+    return kernel("pass", preamble=f"import torch.utils.cpp_extension as e\ne.load_inline({call})")
+
+
+def test_a_missing_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with executor.serving(), pytest.raises(InfrastructureError, match="no-such-compiler was not found"):
+        build(building(), "cpu")
+
+
+def test_a_compiler_that_cannot_compile_anything(tmp_path, monkeypatch):
+    script = (
+        '#!/bin/sh\ncase "$1" in -v|--version|-dump*) exec c++ "$@";; esac\necho no cc1plus >&2; exit 1\n'
+    )
+    write(tmp_path / "bin/g++", script).chmod(0o755)
+    monkeypatch.setenv("CXX", str(tmp_path / "bin/g++"))
+    with executor.serving(), pytest.raises(InfrastructureError, match="compilers don't work.*no cc1plus"):
+        build(building(), "cpu")
+
+
+@pytest.mark.parametrize("variable", ["TMPDIR", "KERNELSWEEP_CACHE"])
+def test_a_full_disk(tmp_path, variable):
+    write(
+        tmp_path / "kernel.py",
+        (PROJECT / "examples/cuda/rms_norm.py").read_text().replace("rms_norm", f"a{uuid.uuid4().hex}"),
+    )
+    (tmp_path / "disk").mkdir()
+    script = f'mount -t tmpfs -o size=200k none disk && {variable}="$PWD/disk" exec "$0" -m kernelsweep compile kernel.py'
+    if variable == "KERNELSWEEP_CACHE":
+        script = script.replace("&&", "&& (cat /dev/zero > disk/all 2> /dev/null; true) &&")
+        write(tmp_path / "kernel.py", building())
+    environment = {name: value for name, value in os.environ.items() if name != "KERNELSWEEP_EXECUTOR"}
+    done = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script, sys.executable],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2, done.stdout + done.stderr
+    assert "is full" in done.stderr or "No space left" in done.stderr
+
+
+def test_a_kernel_cannot_pass_its_failure_off_as_a_fault():
+    forward = "raise OSError(28, 'No space left on device; CUDA out of memory; Killed')"
+    assert_outcome(check(DOUBLE, kernel(forward)), "runtime_error")
+
+
+def test_a_kernels_own_lack_of_memory(device):
+    assert_outcome(check(DOUBLE, kernel("return x.new_empty(1 << 45)"), device), "runtime_error", "memory")
+
+
+@pytest.mark.gpu
+def test_a_gpu_that_another_process_has_filled(tmp_path, monkeypatch):
+    gpu = visible_gpus()[0]
+    with contextlib.closing(Lease([gpu.uuid])):  # keeps the other tests off it
+        monkeypatch.setenv("KERNELSWEEP_LOCKS", str(tmp_path))
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpu.selector)
+        with (
+            executor.serving(),
+            subprocess.Popen(
+                [sys.executable, "-c", FILLER], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            ) as filler,
+        ):
+            filler.stdout.readline()
+            with pytest.raises(InfrastructureError, match="another process holds"):
+                check(DOUBLE, kernel("x.new_empty(1 << 30); return x * 2"), "cuda")
+            filler.stdin.write(b"\n")

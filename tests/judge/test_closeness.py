@@ -1,0 +1,92 @@
+"""Properties of the comparison."""
+
+from unittest import mock
+
+import numpy as np
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kernelsweep.judge import closeness
+from kernelsweep.judge.anchor import anchor
+from kernelsweep.judge.closeness import Allowance, count, largest_error, scale_of
+from kernelsweep.judge.compare import describe_mismatch
+
+seeded = settings(derandomize=True, deadline=None)
+
+
+@st.composite
+def tensors(draw):
+    shape = draw(st.lists(st.integers(1, 9), min_size=1, max_size=3))
+    generator = torch.Generator().manual_seed(draw(st.integers(0, 1000)))
+    tensor = torch.randn(shape, generator=generator) * 10.0 ** draw(st.integers(-20, 20))
+    return tensor.permute(draw(st.permutations(range(len(shape)))))
+
+
+def wrong(actual, expected):
+    return Allowance(1e-4, scale_of(expected)).exceeded(actual, expected)
+
+
+@seeded
+@given(tensors())
+def test_at_any_scale_rounding_passes_and_zeros_do_not(expected):
+    assert not wrong(expected.nextafter(expected * 2), expected).any()
+    assert wrong(torch.zeros_like(expected), expected).any()
+    assert wrong(expected * 1.001, expected).any()
+
+
+@seeded
+@given(
+    tensors(), st.integers(0, 10**6), st.sampled_from([3.0, float("nan"), float("inf")]), st.integers(1, 50)
+)
+def test_one_wrong_element_is_found_and_named_whatever_the_chunks(expected, place, error, chunk):
+    index = tuple(map(int, np.unravel_index(place % expected.numel(), expected.shape)))
+    actual = expected.contiguous().clone()
+    actual[index] += error * expected.abs().max()
+    with mock.patch.object(closeness, "CHUNK_ELEMENTS", chunk):
+        mask = wrong(actual, expected)
+        assert count(mask) == 1 and mask[index]
+        assert f"first at {list(index)}" in describe_mismatch(
+            "output", actual, expected, mask, Allowance(1e-4, 1)
+        )
+
+
+@seeded
+@given(tensors(), st.integers(1, 50))
+def test_chunks_agree_with_numpy_on_the_whole(expected, chunk):
+    actual = expected * (1 + 3e-4 * torch.linspace(-1, 1, expected.numel()).view(expected.shape))
+    scale = scale_of(expected)
+    with mock.patch.object(closeness, "CHUNK_ELEMENTS", chunk):
+        mask, largest = Allowance(1e-4, scale).exceeded(actual, expected), largest_error(actual, expected)
+    error, allowed = np.abs(actual.numpy() - expected.numpy()), 1e-4 * (np.abs(expected.numpy()) + scale)
+    assert mask.numpy()[error > 1.001 * allowed].all() and not mask.numpy()[error < 0.999 * allowed].any()
+    assert largest == error.max() and scale <= 1.001 * expected.abs().mean()
+
+
+@seeded
+@given(
+    st.lists(st.sampled_from([0.0, 1.0, float("nan"), float("inf"), -float("inf")]), min_size=2, max_size=8)
+)
+def test_nan_and_infinity_match_only_themselves(values):
+    expected = torch.tensor(values)
+    shifted = values[-1:] + values[:-1]
+    assert wrong(torch.tensor(shifted), expected).tolist() == [
+        str(a) != str(b) for a, b in zip(shifted, values, strict=True)
+    ]
+
+
+@seeded
+@given(st.integers(0, 2**62), st.integers(-1, 1))
+def test_whole_numbers_must_be_equal(value, error):
+    assert bool(wrong(torch.tensor(value + error), torch.tensor(value))) == bool(error)
+
+
+@seeded
+@given(st.floats(-8, 0), st.integers(0, 40))
+def test_the_fp64_allowance_follows_rounding_within_its_cap_and_ignores_flips(exponent, flips):
+    generator = torch.Generator().manual_seed(0)
+    exact, noise = torch.randn(2, 4096, dtype=torch.float64, generator=generator)
+    reference = (exact + 10**exponent * noise).float()
+    reference[:flips] += 0.005
+    relative = anchor(reference, exact, Allowance(1e-4, 1), "fp32").allowance.relative
+    assert min(max(1e-4, 4 * 10**exponent), 1e-2) <= relative <= min(max(1e-4, 30 * 10**exponent), 1e-2)
