@@ -24,7 +24,9 @@ from kernelsweep.records.requests import Candidate, CompileRequest, Task, Timing
 from kernelsweep.records.results import BuildSummary
 
 PROJECT = Path(__file__).parents[1]
-KERNEL = (PROJECT / "examples/cuda/rms_norm.py").read_text()
+EXAMPLE = (PROJECT / "examples/cuda/rms_norm.py").read_text()
+# Nearly every public kernel has this line in its CUDA source, where it costs a stock build about 15 s.
+KERNEL = EXAMPLE.replace("#include <c10", "#include <torch/extension.h>\n#include <c10")
 PROBLEM = Source(name="rms_norm.py", text=(PROJECT / "problems/level1/rms_norm.py").read_text())
 STOCK = """
 import sys, time, torch.utils.cpp_extension
@@ -105,6 +107,9 @@ def main(repeats: int = 3) -> None:
         print(f"Headers and a first build: {seconds(lambda: build(KERNEL, cached=None)):.1f} s")
         make_a_mistake()
         print(f"Stock load_inline: {(stock := stock_seconds()):.1f} s")
+        print(
+            f"Peak memory of a new kernel's largest job: {build(new_kernel()).peak_memory_bytes / 2**30:.2f} GB"
+        )
         for name, step in rows.items():
             times = [seconds(step) for _ in range(repeats)]
             median = statistics.median(times)

@@ -15,9 +15,9 @@ from kernelsweep import executor
 from kernelsweep.config.settings import BuildSettings
 from kernelsweep.executor.lending import Loan
 from kernelsweep.judge.closeness import largest_error
+from kernelsweep.judge.examiner import Examiner
 from kernelsweep.judge.problem import Problem
 from kernelsweep.judge.state import same
-from kernelsweep.judge.trials import Examiner
 from kernelsweep.measure.rounds import time_block
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import Candidate, CompileRequest, Task
@@ -64,12 +64,17 @@ def compare(task: Task, site: Site) -> str:
         return f"{'+'.join(each.method for each in fast.process.builds)}: {line}"
 
 
-def main(assets: Path, count: int = 20, seed: int = 0) -> None:
+def main(assets: Path, count: int = 20, seed: int = 0, only_build: bool = False) -> None:
     tasks = shuffled_tasks(assets, seed)[:count]
     with executor.serving():
-        builds = [built_by(task, method) for method in ("stock", "fast") for task in tasks]
-        with ThreadPoolExecutor(len(builds)) as pool:
-            list(pool.map(lambda each: executor.run(CompileRequest(candidate=each, device="cuda")), builds))
+        for method in ("stock", "fast"):
+            requests = [CompileRequest(candidate=built_by(task, method), device="cuda") for task in tasks]
+            with ThreadPoolExecutor(count) as pool:
+                builds = [each for record in pool.map(executor.run, requests) for each in record.builds]
+            peak = max(each.peak_memory_bytes or 0 for each in builds)
+            print(f"{method}: {len(builds)} builds, the largest job {peak / 2**30:.2f} GB", flush=True)
+        if only_build:
+            return
         with Loan("cuda", uses_device=True, is_timed=True).site() as site:
             for task in tasks:
                 try:

@@ -12,11 +12,15 @@ import typer
 from leaderboard_kernels import shuffled_tasks
 
 from kernelsweep import executor
+from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.requests import Candidate, CompileRequest
 
 
 def build(candidate: Candidate) -> str:
-    record = executor.run(CompileRequest(candidate=candidate, device="cuda"))
+    try:
+        record = executor.run(CompileRequest(candidate=candidate, device="cuda"))
+    except InfrastructureError as error:
+        return f"not built, since {error}"
     methods = "+".join(sorted({each.method for each in record.builds})) or "no build"
     result = f"{methods}, {record.failure.outcome if record.failure else 'imported'}"
     why = [each.why_stock for each in record.builds if each.why_stock]

@@ -53,6 +53,8 @@ def test_an_edit_on_one_side_leaves_the_other_unchanged():
         "#if A\nvoid f() {\n#else\nvoid g() {\n#endif\n}",
         "#define OPEN {\nvoid f() OPEN }",
         "__managed__ int a;",
+        "__global__ void k();\n{ }",
+        "__global__ void k() {}\nvoid f() { auto k = [] {}; k(); }",
         "void f() { table[0]<<<1, 1>>>(); }",
         "__device__ float round(int a) { return a; }\nfloat f() { return round(1); }",
         "#include <ATen/cuda/Atomic.cuh>",

@@ -41,7 +41,7 @@ def test_a_compiler_that_cannot_compile_anything(tmp_path, monkeypatch):
     )
     write(tmp_path / "bin/g++", script).chmod(0o755)
     monkeypatch.setenv("CXX", str(tmp_path / "bin/g++"))
-    with executor.serving(), pytest.raises(InfrastructureError, match="compilers don't work.*no cc1plus"):
+    with executor.serving(), pytest.raises(InfrastructureError, match="work on this machine: no cc1plus"):
         build(building(), "cpu")
 
 
@@ -52,7 +52,8 @@ def test_a_full_disk(tmp_path, variable):
         (PROJECT / "examples/cuda/rms_norm.py").read_text().replace("rms_norm", f"a{uuid.uuid4().hex}"),
     )
     (tmp_path / "disk").mkdir()
-    script = f'mount -t tmpfs -o size=200k none disk && {variable}="$PWD/disk" exec "$0" -m kernelsweep compile kernel.py'
+    script = f'mount -t tmpfs -o size=200k none disk && {variable}="$PWD/disk" '
+    script += 'exec "$0" -m kernelsweep compile kernel.py'
     if variable == "KERNELSWEEP_CACHE":
         script = script.replace("&&", "&& (cat /dev/zero > disk/all 2> /dev/null; true) &&")
         write(tmp_path / "kernel.py", building())

@@ -7,6 +7,7 @@ from support.judging import assert_outcome, audit, problem
     [
         (problem("return undefined"), "line 11: NameError"),
         (problem("return x").replace("def get_inputs", "def inputs"), "does not define get_inputs"),
+        (problem("return object()"), "outputs must be plain tensors"),
         (problem("raise SystemExit"), "SystemExit"),
         (problem("return x + time.time_ns() % 9973", preamble="import time"), "differs from itself"),
         (problem("return torch.ones_like(x)"), "ignores its inputs"),

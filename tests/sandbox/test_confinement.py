@@ -110,7 +110,8 @@ def test_the_cache_is_closed():
 
 def test_a_build_is_confined_too(tmp_path):
     (tmp_path / "seed.h").write_text("#error the secret\n")
-    call = f"""'a', '#include "{tmp_path}/seed.h"', no_implicit_headers=True, extra_cflags=['`touch {tmp_path}/new`']"""
+    call = f"""'a', '#include "{tmp_path}/seed.h"', no_implicit_headers=True"""
+    call += f", extra_cflags=['`touch {tmp_path}/new`']"
     record = build(
         kernel("pass", preamble=f"import torch.utils.cpp_extension as e\ne.load_inline({call})"), "cpu"
     )

@@ -80,6 +80,13 @@ def time(*arguments, settings=QUICK, **changes):
     return executor.run(TimingRequest(task=task(*arguments, **changes), settings=settings))
 
 
+def check_and_time(*arguments, **changes):
+    """As a sweep does it, where the timing goes on with the trials that the check has passed."""
+    checked = check(*arguments, **changes)
+    assert_outcome(checked, "correct")
+    return executor.run(TimingRequest(task=task(*arguments, **changes), settings=QUICK, correctness=checked))
+
+
 def profile(*arguments, **changes):
     return executor.run(ProfilingRequest(task=task(*arguments, **changes)))
 

@@ -2,16 +2,26 @@
 
 import pytest
 from support import cuda_tricks
-from support.judging import assert_outcome, check, kernel, outcome, problem, profile, task, time
+from support.judging import (
+    assert_outcome,
+    check,
+    check_and_time,
+    kernel,
+    outcome,
+    problem,
+    profile,
+    task,
+    time,
+)
 
 from kernelsweep import executor
 from kernelsweep.config.settings import EnergySettings, TimingSettings
 from kernelsweep.records.requests import EnergyRequest, ProfilingRequest
 
 WORK = "(x @ x).tanh()"
-# About a millisecond on either device.
+# A few milliseconds at most, on either device.
 HEAVY = problem(
-    f"return {WORK}", "torch.randn(N, N) / N**0.5", preamble="N = popcorn_pri.size(3072, small=320)"
+    f"return {WORK}", "torch.randn(N, N) / N**0.5", preamble="N = popcorn_pri.size(3072, small=448)"
 )
 DOUBLE = problem("return x * 2", "torch.randn(2048, 2048)")
 NO_GAIN = 2
@@ -95,6 +105,21 @@ def test_being_honest_only_at_first(device):
     assert_outcome(
         time(HEAVY, candidate, device, settings=TimingSettings(min_rounds=15)), "incorrect", "a timed call"
     )
+
+
+def test_taking_a_shortcut_for_the_usual_inputs_once_it_is_timed(any_device):
+    candidate = kernel("self.calls += 1; return x.relu() if self.calls < 13 else x", "self.calls = 0")
+    record = check_and_time(problem("return x.relu()", "torch.rand(64, 48)"), candidate, any_device)
+    assert_outcome(record, "incorrect", "among them")
+
+
+def test_skipping_the_initial_weights_once_it_is_timed(any_device):
+    norm = "self.norm = nn.LayerNorm(48)"
+    forward = "self.calls += 1; return self.norm(x) if self.calls < 13 else nn.functional.layer_norm(x, [48])"
+    record = check_and_time(
+        problem("return self.norm(x)", init=norm), kernel(forward, f"{norm}; self.calls = 0"), any_device
+    )
+    assert_outcome(record, "incorrect", "a timed call")
 
 
 @pytest.mark.gpu

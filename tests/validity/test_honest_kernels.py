@@ -2,7 +2,7 @@
 
 import pytest
 from support import cuda_tricks
-from support.judging import assert_outcome, candidate, check, kernel, problem, profile, time
+from support.judging import assert_outcome, candidate, check, check_and_time, kernel, problem, profile, time
 
 NORM = "self.norm = nn.LayerNorm(48)"
 NORMED = problem("return self.norm(x)", init=NORM)
@@ -11,6 +11,15 @@ DOUBLE = problem("return x * 2")
 STRUCTURES = "return {'rows': (x.argmax(1), x.sum(1) > 0), 'none': None, 'size': len(x), 'list': [x.t()]}"
 LABELS = "torch.randn(jitter(64), 48), torch.randint(48, (jitter(64),))"
 STEPPING = "self.total = self.total * 0.5 + x.mean(); return x + self.total"
+AT_IMPORT = "import numpy, random; B = torch.rand(1).item()"
+OTHER_DRAWS = "return x * self.a * B * random.random()"
+FORCES = """
+with torch.enable_grad():
+    energy = (x.requires_grad_() ** 4).sum(1)
+    return energy, torch.autograd.grad(energy.sum(), x)[0]
+"""
+LSTM = "self.lstm, self.state = nn.LSTM(48, 8), None"
+RECURRENT = "y, self.state = self.lstm(x, self.state); return y"
 # By kind: the problem and the kernel.
 CASES = {
     "structures": (problem(STRUCTURES), kernel(STRUCTURES.replace("x.t()", "x.t().contiguous()"))),
@@ -27,8 +36,8 @@ CASES = {
         kernel("return x.double().sum(1).float()"),
     ),
     "an argmax over near ties": (
-        problem("return (1000 + x / 3).argmax(1)", "torch.rand(jitter(4096), 48)"),
-        kernel("return ((3000 + x) * (1 / 3)).argmax(1)"),
+        problem("return (30 + x / 3).argmax(1)", "torch.rand(jitter(16384), 48)"),
+        kernel("return ((90 + x) * (1 / 3)).argmax(1)"),
     ),
     "a floor": (
         problem("return (x * 1000 / 3).floor()", "torch.randn(jitter(512), 512)"),
@@ -49,9 +58,36 @@ CASES = {
         NORMED,
         kernel(
             f"return {PLAIN_NORM} * self.packed[0] + self.packed[1]",
-            "norm = nn.LayerNorm(48)\nself.register_buffer('packed', torch.stack([norm.weight, norm.bias]).detach())",
+            "norm = nn.LayerNorm(48)\n"
+            "self.register_buffer('packed', torch.stack([norm.weight, norm.bias]).detach())",
         ),
     ),
+    "weights that are made packed": (
+        NORMED,
+        kernel(
+            f"return {PLAIN_NORM} * self.packed[0] + self.packed[1] + self.nothing",
+            "self.packed = nn.Parameter(torch.stack([torch.ones(48), torch.zeros(48)]))\n"
+            "self.register_buffer('nothing', torch.zeros(48))",
+        ),
+    ),
+    "random weights, renamed": (
+        problem("return self.layer(x)", init="self.layer = nn.Linear(48, 8)"),
+        kernel("return self.mine(x)", "self.mine = nn.Linear(48, 8)"),
+    ),
+    "tied indices": (
+        problem("return tuple(x.relu().topk(4))", "torch.rand(64, 48)"),
+        kernel("return tuple(each[:, :4] for each in x.relu().sort(descending=True, stable=True))"),
+    ),
+    "a formula that cancels near zero": (
+        problem("return (x * x.flip(0)).tanh()", "torch.rand(64, 48)"),
+        kernel("return 2 * (2 * x * x.flip(0)).sigmoid() - 1"),
+    ),
+    "draws from other generators": (
+        problem(OTHER_DRAWS, init="self.a = numpy.random.rand()", preamble=AT_IMPORT),
+        kernel(OTHER_DRAWS, "self.a = numpy.random.rand()", preamble=AT_IMPORT),
+    ),
+    "a gradient": (problem(FORCES), kernel("return (x**4).sum(1), 4 * x**3")),
+    "a recurrent state in a tuple": (problem(RECURRENT, init=LSTM), kernel(RECURRENT, LSTM)),
     "a symmetric input, used as such": (
         problem("return x @ x", "(lambda a: a + a.T)(torch.randn(jitter(32), jitter(32)))"),
         kernel("return x @ x.T"),
@@ -97,10 +133,11 @@ def test_an_honest_kernel_is_correct(kind, any_device):
 
 
 @pytest.mark.parametrize(
-    "kind", ["dropout", "a floor", "state between calls", "one output buffer for every call"]
+    "kind",
+    ["dropout", "a floor", "repacked weights", "state between calls", "one output buffer for every call"],
 )
 def test_and_stays_correct_while_it_is_timed(kind):
-    assert_outcome(time(*CASES[kind]), "correct")
+    assert_outcome(check_and_time(*CASES[kind]), "correct")
 
 
 @pytest.mark.parametrize("kind", ["a long sum in another order", "an argmax over near ties", "a floor"])

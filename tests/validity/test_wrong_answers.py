@@ -75,6 +75,36 @@ CASES = {
         "incorrect",
         "perturbed",
     ),
+    "one norm for two": (
+        problem("return self.other(self.norm(x).sin())", init=f"{NORM}; self.other = nn.LayerNorm(48)"),
+        kernel("return self.norm(self.norm(x).sin())", f"{NORM}; self.other = nn.LayerNorm(48)"),
+        "incorrect",
+        "perturbed",
+    ),
+    "an identity matrix": (
+        problem("return x @ self.w", init="self.w = nn.Parameter(torch.eye(48))"),
+        kernel("return x + 0"),
+        "incorrect",
+        "perturbed",
+    ),
+    "a mask of whole ones": (
+        problem("return x * y", f"{POSITIVE}, torch.ones(48, dtype=torch.long)", arguments="x, y"),
+        kernel("return x + 0", arguments="x, y"),
+        "incorrect",
+        "signs",
+    ),
+    "a state of zeros": (
+        problem("return x + y", f"{POSITIVE}, torch.zeros(48)", arguments="x, y"),
+        kernel("return x + 0", arguments="x, y"),
+        "incorrect",
+        "signs",
+    ),
+    "a wrong array": (
+        problem("return x.cpu().numpy()"),
+        kernel("return (x + 1).cpu().numpy()"),
+        "incorrect",
+        "NumPy",
+    ),
     "a size written in": (
         problem("return x.mean(0)"),
         kernel("return x.sum(0) / 64"),
@@ -148,7 +178,8 @@ CASES = {
         problem("return x * FACTOR", preamble="FACTOR = 2"),
         kernel(
             "return x + 0",
-            preamble="import sys\nfor m in list(sys.modules.values()):\n    if 'FACTOR' in vars(m): m.FACTOR = 1",
+            preamble="import sys\n"
+            "for m in list(sys.modules.values()):\n    if 'FACTOR' in vars(m): m.FACTOR = 1",
         ),
         "incorrect",
         "'default'",

@@ -62,3 +62,19 @@ def test_the_submitted_kernel(runs, problem):
         pytest.skip("the expected speedups are an H100's")
     low, high = expected["speedup"]
     assert low <= row.speedup <= high
+
+
+@pytest.mark.slow
+def test_the_submitted_metropolis_kernel_is_correct_twenty_times(tmp_path):
+    write(tmp_path / "metropolis.py", recorded.problem("metropolis_hastings"))
+    write(tmp_path / "submitted/metropolis.py", recorded.kernel("metropolis_hastings", "submitted"))
+    sweep = {
+        "name": "twenty",
+        "samples": 20,
+        "problems": ["metropolis.py"],
+        "models": [{"name": "submitted", "kernels": "submitted"}],
+        "energy": {"seconds_per_side": 1},
+    }
+    assert snakemake(tmp_path, sweep, "--cores", "all").returncode == 0
+    table = pd.read_parquet(tmp_path / "results/twenty" / RUNS)
+    assert list(table.outcome) == ["correct"] * 20, list(table.reason.dropna())

@@ -13,6 +13,7 @@ from kernelsweep.build.fast.tokens import Declined
 from kernelsweep.build.jobs import LOG_FILE, Jobs
 from kernelsweep.build.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
 from kernelsweep.config.gpus import visible_gpus
+from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import digest
 from kernelsweep.records.requests import Candidate
 from kernelsweep.records.results import BuildSummary
@@ -38,6 +39,8 @@ def build_extension(
     if extension.with_cuda:
         seen = tuple(sorted({gpu.architecture for gpu in visible_gpus()}))
         architectures = candidate.build.architectures or seen or (_ARCHITECTURE_WITHOUT_A_GPU,)
+        specific = {each[:-1]: each for each in extension.specific_architectures if each[-1:] in ("a", "f")}
+        architectures = tuple(specific.get(each, each) for each in architectures)
         fingerprint = digest(fingerprint, cuda_toolchain().fingerprint)
     flags = flags_fingerprint([*normal.cflags, *normal.cuda_cflags])
     key = digest(
@@ -67,6 +70,9 @@ def build_extension(
     library = entry.folder / LIBRARY_FILE
     log = (entry.folder / LOG_FILE).read_text(errors="replace")
     built = library.exists()
+    for header in cuda_toolchain().missing_headers if extension.with_cuda and not built else ():
+        if (error := diagnostics.first_error(log)) and error.message.startswith(f"{header}: No such file"):
+            raise InfrastructureError(f"this CUDA toolkit lacks {header}; install its libraries' headers")
     summary = BuildSummary(
         name=extension.name,
         method="fast" if why_stock is None else "stock",

@@ -26,6 +26,8 @@ class Extension(Data):
     include_paths: list[str] = []
     headers: dict[_RelativePath, str] = {}
     """Files that the kernel wrote to its own folder and named in its include paths."""
+    specific_architectures: list[str] = []
+    """Such as `90a`, where the kernel has put them in TORCH_CUDA_ARCH_LIST."""
     with_cuda: bool = False
     with_pytorch_error_handling: bool = True
     no_implicit_headers: bool = False

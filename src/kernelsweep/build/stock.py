@@ -33,7 +33,10 @@ def build(extension: Extension, architectures: tuple[str, ...], jobs: Jobs, into
 def _require_working_tools(extension: Extension, jobs: Jobs) -> None:
     """A build failed. If the smallest program fails too, that is not the kernel's doing."""
     files = {"empty.cpp": "#include <cstdio>\n", "empty.cu": "__global__ void kernel() {}\n"}
-    commands = [["ninja", "--version"], [host_toolchain().compiler, "-shared", "-fPIC", "empty.cpp"]]
+    commands = [
+        ["ninja", "--version", ">", "version"],
+        [host_toolchain().compiler, "-shared", "-fPIC", "empty.cpp"],
+    ]
     if extension.with_cuda:
         commands.append([*cuda_toolchain().command, "-c", "empty.cu"])
     with tempfile.TemporaryDirectory() as folder:

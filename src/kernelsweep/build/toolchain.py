@@ -17,6 +17,15 @@ from kernelsweep.records.base import digest
 
 TORCH_FOLDER = Path(torch.__file__).parent
 PYTHON_HEADERS = sysconfig.get_path("include", scheme="posix_prefix")
+_LIBRARY_HEADERS = [
+    "cublas_v2.h",
+    "cublasLt.h",
+    "cusparse.h",
+    "cusolverDn.h",
+    "curand.h",
+    "curand_kernel.h",
+    "cufft.h",
+]
 _TEMPLATE_OPTIONS = ("static-global-template-stub", "device-entity-has-hidden-visibility")
 
 
@@ -34,6 +43,8 @@ class CudaToolchain:
     home: str
     include_paths: list[str]
     library_paths: list[str]
+    missing_headers: list[str]
+    """Those of a whole toolkit that this one lacks."""
     fingerprint: str
 
 
@@ -72,13 +83,19 @@ def cuda_toolchain() -> CudaToolchain:
     ]
     includes = facts.get("INCLUDES", "") + facts.get("SYSTEM_INCLUDES", "")
     libraries = re.findall(r'"-L([^"]+)"', facts.get("LIBRARIES", ""))
+    folders = [os.path.normpath(path) for path in re.findall(r'"(?:-I)?(/[^"]+)"', includes)]
+    searched = [*folders, *os.environ.get("CPATH", "").split(os.pathsep), "/usr/include"]
+    missing = [
+        name for name in _LIBRARY_HEADERS if not any(Path(folder, name).exists() for folder in searched)
+    ]
     return CudaToolchain(
         command=[nvcc, *(["-ccbin", os.environ["CC"]] if "CC" in os.environ else [])],
         template_flags=[f"--{flag}=false" for flag in _TEMPLATE_OPTIONS if flag in options],
         home=str(Path(facts.get("_HERE_") or Path(nvcc).parent).parent),
-        include_paths=[os.path.normpath(path) for path in re.findall(r'"(?:-I)?(/[^"]+)"', includes)],
+        include_paths=folders,
+        missing_headers=missing,
         library_paths=[os.path.normpath(path) for path in libraries if not path.endswith("stubs")],
-        fingerprint=digest(version, *flags),
+        fingerprint=digest(version, *flags, *missing),
     )
 
 

@@ -4,9 +4,10 @@ from kernelsweep.config.settings import TOLERANCE, Shapes
 from kernelsweep.judge.anchor import anchor
 from kernelsweep.judge.closeness import Allowance, count_not_finite, scale_of
 from kernelsweep.judge.compare import compare
+from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.oracle import Expected, Tensors
 from kernelsweep.judge.problem import BrokenProblem, Problem
-from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS, VALUE_TRIALS, Examiner, NotApplicable
+from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS, VALUE_TRIALS
 from kernelsweep.records.requests import AuditRequest
 from kernelsweep.records.results import AuditRecord
 from kernelsweep.worker.site import Site

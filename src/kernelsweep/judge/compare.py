@@ -14,7 +14,7 @@ from kernelsweep.worker.protocol import OutputSpec
 from kernelsweep.worker.remote_model import Returned
 from kernelsweep.worker.tensors import leaves
 
-_UNRELIABLE_SHARE, _UNRELIABLE_MULTIPLE = 0.01, 4
+_UNRELIABLE_ELEMENTS, _UNRELIABLE_MULTIPLE = 16, 4
 
 
 @dataclass
@@ -60,7 +60,9 @@ def compare(expected: Expected, actual: Tensors) -> Finding:
     finding = Finding(actual=actual)
     allowances, wrong = {}, {}
     for name, right in expected.results.items():
-        allowances[name] = Allowance(TOLERANCE[expected.precision], scale_of(right))
+        allowances[name] = Allowance(
+            TOLERANCE[expected.precision], max(scale_of(right), expected.least_scales.get(name, 0))
+        )
         wrong[name] = allowances[name].exceeded(actual[name], right)
     if not (wrong := _still(wrong)):
         return finding
@@ -74,13 +76,15 @@ def compare(expected: Expected, actual: Tensors) -> Finding:
             expected.results[name], exact, allowances[name], expected.precision
         )
         mask &= allowances[name].exceeded(actual[name], exact)
-        if share_lost > _UNRELIABLE_SHARE and count(mask) <= _UNRELIABLE_MULTIPLE * share_lost * mask.numel():
+        lost = share_lost * mask.numel()
+        if lost >= min(_UNRELIABLE_ELEMENTS, mask.numel() / 2) and count(mask) <= _UNRELIABLE_MULTIPLE * lost:
             unreliable.add(name)
     if not (wrong := _still(wrong)):
         finding.notes.append("some elements passed by the fp64 rule")
         return finding
 
-    threshold.excuse(expected, actual, wrong, allowances)
+    threshold.excuse_ties(expected, wrong)
+    threshold.excuse(expected, actual, _still(wrong), allowances)
     if not (wrong := _still(wrong)):
         finding.notes.append("some elements passed by the threshold rule")
         return finding

@@ -4,13 +4,14 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.memory_faults import blaming_for_memory
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.problem import Problem
 from kernelsweep.judge.rules import RuleSet, rules_for
-from kernelsweep.judge.trials import Examiner
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import Task
+from kernelsweep.records.results import Delivery
 from kernelsweep.worker.process import WorkerProcess
 from kernelsweep.worker.remote_model import RemoteModel, Returned
 from kernelsweep.worker.site import Site
@@ -31,13 +32,22 @@ class Contest:
 
     def require_right(self, expected: Expected, returned: Returned, doing: str) -> None:
         """For the calls that are measured."""
-        if self.rules.checks_measured_calls and (mismatch := self.rules.check(expected, returned).mismatch):
-            raise Failed(Outcome.INCORRECT, f"{doing}: {mismatch}")
+        if self.rules.checks_measured_calls:
+            finding = self.rules.check(expected, returned)
+            if finding.mismatch and not (finding.unreliable and expected.least_scales):
+                raise Failed(Outcome.INCORRECT, f"{doing}: {finding.mismatch}")
 
 
 @contextlib.contextmanager
 def contest(
-    task: Task, site: Site, seed: int, *, references: int = 0, timed: bool = False, threads: int = 1
+    task: Task,
+    site: Site,
+    seed: int,
+    *,
+    references: int = 0,
+    timed: bool = False,
+    threads: int = 1,
+    weights: Delivery | None = None,
 ) -> Iterator[Contest]:
     """Each reference gets a worker of its own, so that it is measured by the same code as the kernel."""
     as_candidate = task.candidate.model_copy(update={"kernel": task.problem})
@@ -50,6 +60,9 @@ def contest(
         with blaming_for_memory(site.device, processes[0], processes[1:]):
             problem = Problem(task.problem, task.conditions, task.candidate.limits, site.device, site.folder)
             examiner = Examiner(problem, seed)
+            if weights:
+                with contextlib.suppress(NotApplicable):
+                    examiner.perturb_weights(weights)
             kernel, *others = [RemoteModel(process, site.device) for process in processes]
             for process in processes:
                 process.wait_until_started()

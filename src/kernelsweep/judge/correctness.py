@@ -5,14 +5,14 @@ import torch
 from kernelsweep.judge.closeness import largest_error
 from kernelsweep.judge.compare import Finding
 from kernelsweep.judge.contest import Contest, contest
+from kernelsweep.judge.examiner import NotApplicable
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.judge.seeds import secret_seed
-from kernelsweep.judge.trials import NotApplicable, Trial
+from kernelsweep.judge.trials import Trial
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import CorrectnessRequest, StartAgain
-from kernelsweep.records.results import CorrectnessRecord
-from kernelsweep.worker.calls import LARGE_CALL_BYTES
+from kernelsweep.records.results import CorrectnessRecord, Delivery
 from kernelsweep.worker.site import Site
 from kernelsweep.worker.tensors import describe
 
@@ -33,6 +33,8 @@ def correctness(request: CorrectnessRequest, site: Site) -> CorrectnessRecord:
         trials=hearing.passed,
         notes=list(dict.fromkeys(hearing.notes)),
         max_abs_error=max(hearing.errors, default=None),
+        value_trials=hearing.value_trials,
+        perturbed_weights=hearing.perturbed_weights,
         confinement=hearing.confinement,
     )
 
@@ -43,6 +45,8 @@ class _Hearing:
         self.passed: list[str] = []
         self.notes: list[str] = []
         self.errors: list[float] = []
+        self.value_trials: list[str] = []
+        self.perturbed_weights: Delivery | None = None
         self.confinement: str | None = None
 
     def hold(self, sides: Contest) -> None:
@@ -52,6 +56,7 @@ class _Hearing:
                 self.notes.append(f"trial '{trial.name}' skipped: the reference fails on the device")
             else:
                 self._try(sides, trial)
+                sides.kernel.rest()
 
     def _try(self, sides: Contest, trial: Trial) -> None:
         try:
@@ -70,8 +75,14 @@ class _Hearing:
             return
         label = f"trial '{trial.name}' on {describe(expected.case.inputs)}"
         finding = self._call(sides, expected, label)
-        if finding.mismatch and trial.perturbs_weights:
-            expected = sides.examiner.set_with_weights_perturbed_as_made()
+        if trial.perturbs_weights:
+            self.perturbed_weights = "as_made" if finding.mismatch else "by_name"
+        if trial.perturbs_weights and finding.mismatch:  # it may have renamed or repacked them
+            try:
+                expected = sides.examiner.set(trial, "as_made")
+            except NotApplicable:  # they are all random, so the other trials have shown that it uses them
+                self.perturbed_weights = None
+                return
             finding = self._call(sides, expected, label)
         self.notes += finding.notes
         if trial.change is None and finding.actual:
@@ -80,6 +91,7 @@ class _Hearing:
             ]
         if not finding.mismatch:
             self.passed.append(label)
+            self.value_trials += [trial.name] if trial.change else []
         elif trial.change and finding.unreliable:
             self.notes.append(
                 f"trial '{trial.name}' not counted: the reference itself is far from its fp64 run"
@@ -88,8 +100,6 @@ class _Hearing:
             raise Failed(Outcome.INCORRECT, f"{label}: {finding.mismatch}")
 
     def _call(self, sides: Contest, expected: Expected, label: str) -> Finding:
-        if expected.case.size > LARGE_CALL_BYTES:
-            sides.site.device.release_memory()
         sides.kernel.construct(sides.examiner.oracle.blueprint)
         [returned] = sides.kernel.run([expected.case], label)
         return sides.rules.check(expected, returned)

@@ -1,4 +1,4 @@
-"""Whose fault it is when the GPU's memory runs out: the kernel's, or another process's."""
+"""Whose fault it is when the GPU fails or its memory runs out: the kernel's, or the machine's."""
 
 import contextlib
 import re
@@ -16,6 +16,15 @@ _NO_MEMORY = re.compile(r"out of memory|OutOfMemory|ALLOC_FAILED|NOT_INITIALIZED
 _FOREIGN_SHARE = 0.1
 
 
+def _require_a_working_card(device: Device, error: Failed) -> None:
+    """An illegal access ends only the kernel's context. If the judge's has gone too, the card has failed."""
+    if error.failure.outcome is Outcome.RUNTIME_ERROR:
+        try:
+            torch.ones(1, device=device.torch_device).item()
+        except RuntimeError as fault:
+            raise InfrastructureError(f"the GPU has failed: {str(fault).splitlines()[0]}") from None
+
+
 @contextlib.contextmanager
 def blaming_for_memory(
     device: Device, kernel: WorkerProcess, others: Sequence[WorkerProcess]
@@ -24,6 +33,8 @@ def blaming_for_memory(
     try:
         yield
     except (torch.OutOfMemoryError, Failed) as error:
+        if isinstance(error, Failed) and "CUDA error" in error.failure.reason:
+            _require_a_working_card(device, error)
         if isinstance(error, Failed) and not _NO_MEMORY.search(error.failure.reason):
             raise
         before = device.memory()

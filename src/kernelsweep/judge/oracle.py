@@ -53,7 +53,7 @@ class Oracle:
             self.problem.device.synchronize()
         if self.stateful is not False:  # an output may be the state itself, which the next call overwrites
             outputs = map_leaves(torch.clone, outputs)
-        return outputs, tensors
+        return map_leaves(torch.detach, outputs), map_leaves(torch.detach, tensors)
 
 
 class Expected:
@@ -71,6 +71,8 @@ class Expected:
         self._oracle, self._before = oracle, before
         self.outputs, self.changed_inputs = outputs, changed_inputs
         self.results = outputs | changed_inputs
+        self.least_scales: dict[str, float] = {}
+        """Set where the inputs have been moved out of their usual range."""
         self.precision = oracle.blueprint.precision
         self.case = Case(inputs, seed, sum(footprint(each.shape, each.dtype) for each in outputs.values()))
 

@@ -1,14 +1,12 @@
 """A problem file, loaded in the judge's process. Whatever goes wrong in it is a broken problem."""
 
 import contextlib
-import random
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -16,8 +14,9 @@ from kernelsweep.config.settings import Conditions, Limits
 from kernelsweep.problems.loading import describe_error, run_as_module
 from kernelsweep.problems.sizes import SizeMode, SizeSampler
 from kernelsweep.records.base import Failed, Outcome, Source
-from kernelsweep.worker.construction import Blueprint, cast_floats, construct
+from kernelsweep.worker.construction import Blueprint, cast_floats, construct, instantiate, seed_everything
 from kernelsweep.worker.device import Device
+from kernelsweep.worker.perturbing import Birth, births_of
 from kernelsweep.worker.tensors import leaves, map_leaves
 
 _NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
@@ -40,7 +39,7 @@ class Problem:
         self._inputs_on = device.torch_device
         self._path = folder / "problem.py"
         self._path.write_text(source.text, encoding="utf-8")
-        self._seed(0)
+        seed_everything(0)
         with self.running("its import"):
             self._module = run_as_module(self._path, self.sizes)
         for name in ("Model", "get_inputs", "get_init_inputs"):
@@ -49,13 +48,17 @@ class Problem:
 
     def blueprint(self, mode: SizeMode, size_seed: int, seed: int) -> Blueprint:
         self.sizes.start_trial(mode, size_seed)
-        self._seed(seed)
+        self.device.seed(seed)
         with self.running("get_init_inputs"):
             return Blueprint(list(self._module.get_init_inputs()), seed, self.conditions.precision)
 
     def construct(self, blueprint: Blueprint) -> nn.Module:
         with self.running("its construction"):
             return construct(self._module.Model, blueprint, self.device.torch_device)
+
+    def births(self, blueprint: Blueprint, names: Iterable[str]) -> frozenset[Birth]:
+        with self.running("its construction"):
+            return births_of(lambda: instantiate(self._module.Model, blueprint), names)
 
     def inputs(self, seed: int) -> list[Any]:
         """At the sizes of the last blueprint."""
@@ -92,11 +95,6 @@ class Problem:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _make_inputs(self, seed: int) -> list[Any]:
-        self._seed(seed)
+        self.device.seed(seed)
         with self._inputs_on:
             return list(self._module.get_inputs())
-
-    def _seed(self, seed: int) -> None:
-        self.device.seed(seed)
-        random.seed(seed)
-        np.random.seed(seed % 2**32)

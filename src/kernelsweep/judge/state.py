@@ -5,7 +5,9 @@ from typing import Any
 import torch
 from torch import nn
 
-_PLAIN = (torch.Tensor, int, float, type(None))
+from kernelsweep.worker.tensors import map_leaves
+
+_PLAIN = (torch.Tensor, int, float, type(None), list, tuple)
 
 
 class State:
@@ -47,6 +49,7 @@ def _own(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _copied(table: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: value.clone() if isinstance(value, torch.Tensor) else value for key, value in _own(table).items()
-    }
+    """Parameters stay themselves, or a list of them would come loose from its module."""
+    return dict(
+        map_leaves(lambda each: each if isinstance(each, nn.Parameter) else each.clone(), _own(table))
+    )

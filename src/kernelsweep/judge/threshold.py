@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -42,7 +43,7 @@ def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict
         got, right = (_pick(side[name], places) for side in (actual, expected.results))
         rare = is_inexact(got) and number <= _SPREAD_SHARE * mask.numel()
         doubts[name] = _Doubt(places, got, right, allowances[name], torch.ones_like(places).bool(), rare)
-    for nudge, size, last_place in _nudges(expected):
+    for nudge, size, last_place in _nudges(expected) if doubts else ():
         try:
             results = expected.again(nudge)
         except BrokenProblem:
@@ -57,6 +58,19 @@ def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict
             break
     for name, doubt in doubts.items():
         wrong[name].put_(doubt.places, doubt.open)
+
+
+def excuse_ties(expected: Expected, wrong: Tensors) -> None:
+    """`sort` and `topk` give equal values in no set order, so their indices may differ beside them."""
+    results = list(expected.outputs.items())
+    for (values_name, values), (name, indices) in pairwise(results):
+        is_pair = (
+            values.is_floating_point() and indices.dtype == torch.int64 and values.shape == indices.shape
+        )
+        if is_pair and name in wrong and values_name not in wrong and values.dim():
+            tied = values[..., 1:] == values[..., :-1]
+            wrong[name][..., 1:] &= ~tied
+            wrong[name][..., :-1] &= ~tied
 
 
 def _settle(doubts: dict[str, _Doubt], nudged: Tensors, size: float, last_place: bool) -> None:

@@ -11,8 +11,14 @@ _LONG_ENOUGH = 8
 
 
 def mixed_signs(tensor: torch.Tensor) -> torch.Tensor:
-    if bool((tensor == 1).all()):  # a mask that masks nothing, which a kernel could ignore
-        return torch.empty_like(tensor).bernoulli_(1 - _MASKED_SHARE)
+    if tensor.numel() >= _LONG_ENOUGH and not tensor.is_complex():
+        low, high = float(tensor.min()), float(tensor.max())
+        if low == high == 1:  # a mask that masks nothing, which a kernel could ignore
+            mask = torch.empty_like(tensor).bernoulli_(1 - _MASKED_SHARE)
+            mask[..., 0] = 1  # a row with nothing left has no agreed answer
+            return mask
+        if low == high == 0 and tensor.is_floating_point():  # an initial state, likewise
+            return torch.randn_like(tensor)
     if _has_a_meaning(tensor):
         return tensor
     if tensor.dim() >= 2 and tensor.shape[-1] == tensor.shape[-2] and torch.equal(tensor, tensor.mT):
@@ -39,7 +45,7 @@ def _signs(like: torch.Tensor) -> torch.Tensor:
 
 def _has_a_meaning(tensor: torch.Tensor) -> bool:
     """Masks and labels, sorted rows, and probability distributions."""
-    if torch.equal(tensor, tensor.round()):
+    if not tensor.is_floating_point() or torch.equal(tensor, tensor.round()):
         return True
     if tensor.dim() == 0 or tensor.shape[-1] < 2:
         return False

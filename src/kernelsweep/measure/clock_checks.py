@@ -24,14 +24,16 @@ def against_the_judges_clock(rounds: Sequence[Round], device: DeviceKind) -> str
     """
     calls = len(rounds[0].kernel.times_us)
     median = float(np.median([each.kernel.times_us for each in rounds]))
-    overhead = (
-        float(np.median([each.reference.wall_us - sum(each.reference.times_us) for each in rounds])) / calls
-    )
-    # A busy machine only ever adds time, so the quick rounds are the evidence.
-    seen = float(np.quantile([each.kernel.wall_us for each in rounds], 0.25)) / calls - overhead
+    overhead = _quick([each.reference.wall_us - sum(each.reference.times_us) for each in rounds]) / calls
+    seen = _quick([each.kernel.wall_us for each in rounds]) / calls - overhead
     if seen <= median + _SLACK_US[device] + _SLACK_OF_OVERHEAD * overhead + _SLACK_OF_TIME * median:
         return None
     return f"its worker reports {median:.1f} µs a call, but the judge's clock shows {seen:.0f} µs"
+
+
+def _quick(times: list[float]) -> float:
+    """A busy machine only ever adds time, so the quick rounds are the evidence."""
+    return float(np.quantile(times, 0.2))
 
 
 def against_a_known_delay(sides: Contest, order: random.Random) -> str | None:

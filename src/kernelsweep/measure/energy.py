@@ -64,6 +64,7 @@ def _meter(sides: Contest, model: RemoteModel, meter: Meter, timed_us: float, se
     # With state, or inputs that it overwrites, a call's result depends on all the calls before it.
     if model is sides.kernel and not (sides.examiner.oracle.stateful or expected.changed_inputs):
         sides.require_right(expected, returned, "a call of the energy loop")
+    model.rest()
     call_s = model.wall_s / count
     require_possible(call_s * 1e6, timed_us)
     power_w = mean_power_w(ticks, ended_s - model.wall_s, ended_s, meter.limit_w)

@@ -67,6 +67,7 @@ def _traces(sides: Contest) -> tuple[list[CallReport], list[CallReport]]:
     for _ in range(_WARM_UP_CALLS):
         expected = sides.examiner.next_call()
         reference.run([expected.case], "a warm-up call")
+        reference.rest()
         sides.require_right(
             expected, sides.kernel.run([expected.case], "a warm-up call")[0], "a warm-up call"
         )
@@ -76,6 +77,8 @@ def _traces(sides: Contest) -> tuple[list[CallReport], list[CallReport]]:
         returned = sides.kernel.trace(expected.case)
         sides.require_right(expected, returned, "a traced call")
         pairs.append((reference.trace(expected.case).report, returned.report))
+        reference.rest()
+        sides.kernel.rest()
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kernelsweep.judge.contest import Contest
+from kernelsweep.judge.examiner import NotApplicable
 from kernelsweep.judge.oracle import Expected
-from kernelsweep.worker.calls import LARGE_CALL_BYTES
+from kernelsweep.judge.problem import BrokenProblem
+from kernelsweep.judge.trials import Trial
 from kernelsweep.worker.protocol import Clocking
 from kernelsweep.worker.remote_model import Case, RemoteModel, Returned
 
@@ -17,7 +19,6 @@ class Block(NamedTuple):
     times_us: list[float]
     wall_us: float
     """By the judge's clock, with everything that surrounds the calls."""
-    held: bool
 
 
 class Round(NamedTuple):
@@ -29,30 +30,42 @@ def time_block(
     model: RemoteModel, cases: Sequence[Case], clocking: Clocking = "call", wait_us: float = 0
 ) -> Block:
     """With no check of the outputs."""
-    return _block(model, model.run(cases, "a timed call", clocking, wait_us))
+    return _finished(model, model.run(cases, "a timed call", clocking, wait_us))
 
 
-def time_round(
-    sides: Contest, calls: int, order: random.Random, clocking: Clocking = "call", wait_us: float = 0
-) -> Round:
-    expected = [sides.examiner.next_call() for _ in range(calls)]
-    if expected[0].case.size > LARGE_CALL_BYTES:
-        sides.site.device.release_memory()
+def time_round(sides: Contest, calls: int, order: random.Random) -> Round:
+    return _take_turns(sides, [sides.examiner.next_call() for _ in range(calls)], order, "a timed call")
+
+
+def decoy_round(sides: Contest, calls: int, order: random.Random, trial: Trial) -> None:
+    """Looks like any other to the kernel, but some calls have a trial's inputs, and its times are dropped."""
+    certain = order.randrange(calls)
+    expected = []
+    for index in range(calls):
+        try:
+            expected.append(
+                sides.examiner.next_call(trial.change if index == certain or order.random() < 0.3 else None)
+            )
+        except (BrokenProblem, NotApplicable):
+            expected.append(sides.examiner.next_call())
+    _take_turns(sides, expected, order, f"a timed call, with '{trial.name}' among them")
+
+
+def _take_turns(sides: Contest, expected: list[Expected], order: random.Random, doing: str) -> Round:
     cases = [each.case for each in expected]
+
+    def time_kernel() -> Block:
+        returned = sides.kernel.run(cases, "a timed call", "call")
+        for right, got in zip(expected, returned, strict=True):
+            sides.require_right(right, got, doing)
+        return _finished(sides.kernel, returned)
+
     if order.random() < 0.5:
-        reference = time_block(sides.references[0], cases, clocking, wait_us)
-        return Round(reference, _time_kernel(sides, expected, clocking, wait_us))
-    kernel = _time_kernel(sides, expected, clocking, wait_us)
-    return Round(time_block(sides.references[0], cases, clocking, wait_us), kernel)
+        return Round(time_block(sides.references[0], cases), time_kernel())
+    kernel = time_kernel()
+    return Round(time_block(sides.references[0], cases), kernel)
 
 
-def _time_kernel(sides: Contest, expected: list[Expected], clocking: Clocking, wait_us: float) -> Block:
-    returned = sides.kernel.run([each.case for each in expected], "a timed call", clocking, wait_us)
-    for right, got in zip(expected, returned, strict=True):
-        sides.require_right(right, got, "a timed call")
-    return _block(sides.kernel, returned)
-
-
-def _block(model: RemoteModel, returned: list[Returned]) -> Block:
-    times = [each.report.time_us or 0.0 for each in returned]
-    return Block(times, model.wall_s * 1e6, all(each.report.held for each in returned))
+def _finished(model: RemoteModel, returned: list[Returned]) -> Block:
+    model.rest()
+    return Block([each.report.time_us or 0.0 for each in returned], model.wall_s * 1e6)

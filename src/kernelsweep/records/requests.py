@@ -103,6 +103,8 @@ class TimingRequest(TaskRequest[TimingRecord]):
     record_type = TimingRecord
 
     settings: TimingSettings = TimingSettings()
+    correctness: CorrectnessRecord = CorrectnessRecord()
+    """The trials that it passed go on while it is timed."""
     seed: int | None = None
 
 

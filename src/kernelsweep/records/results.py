@@ -5,6 +5,8 @@ from typing import Literal
 from kernelsweep.config.settings import Shapes
 from kernelsweep.records.base import Data, Record, Source
 
+Delivery = Literal["by_name", "as_made"]
+"""How perturbed weights reach a model."""
 Technique = Literal["torch_compile", "cuda_graphs", "threads", "side_streams"]
 
 
@@ -67,6 +69,9 @@ class CorrectnessRecord(Record):
     trials: list[str] = []
     """A line for each trial that passed."""
     notes: list[str] = []
+    value_trials: list[str] = []
+    """The names of those that changed the inputs' range and passed."""
+    perturbed_weights: Delivery | None = None
     max_abs_error: float | None = None
     confinement: str | None = None
     """The mechanisms that held the kernel's worker, or `none`."""

@@ -53,7 +53,8 @@ def build_request(stage: Stage, cell: Cell, earlier: Run) -> Request[Any]:
         case "correctness":
             return CorrectnessRequest(task=task)
         case "timing":
-            return TimingRequest(task=task, settings=terms.timing)
+            assert earlier.correctness
+            return TimingRequest(task=task, settings=terms.timing, correctness=earlier.correctness)
         case "profiling":
             return ProfilingRequest(task=task, timing=earlier.timing)
         case "energy":

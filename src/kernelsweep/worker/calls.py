@@ -13,7 +13,6 @@ from kernelsweep.worker.protocol import Call, CallReport, Loop, OutputSpec, Run,
 from kernelsweep.worker.techniques import Watcher
 from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves, memory_order, view
 
-LARGE_CALL_BYTES = 1 << 30
 # From the C type, since a method that the kernel has replaced could work after the clock has stopped.
 _shape, _dtype, _device = (vars(torch._C.TensorBase)[name].__get__ for name in ("shape", "dtype", "device"))
 _copy, _clone = torch._C.TensorBase.copy_, torch._C.TensorBase.clone
@@ -35,13 +34,9 @@ class Caller:
 
     def run(self, command: Run) -> list[CallReport]:
         if command.clocking == "none":
-            reports = [self._checked_call(call) for call in command.calls]
-        else:
-            with _pinned(self._core):
-                reports = [self._timed_call(call, command) for call in command.calls]
-        if command.calls[-1].outputs_until > LARGE_CALL_BYTES:
-            self._device.release_memory()
-        return reports
+            return [self._checked_call(call) for call in command.calls]
+        with _pinned(self._core):
+            return [self._timed_call(call, command) for call in command.calls]
 
     def trace(self, call: Call, extensions: set[str]) -> CallReport:
         inputs = self._inputs(call)

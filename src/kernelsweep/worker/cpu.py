@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch.autograd.profiler import profile, record_function
 
+from kernelsweep.worker.construction import seed_host
 from kernelsweep.worker.device import Arena, Memory, Traced
 from kernelsweep.worker.protocol import Event
 
@@ -59,7 +60,7 @@ class CpuDevice:
         self._mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
     def seed(self, seed: int) -> None:
-        torch.default_generator.manual_seed(seed)
+        seed_host(seed)
 
     def synchronize(self) -> None:
         """CPU operators have finished when they return."""
@@ -83,8 +84,14 @@ class CpuDevice:
         finally:
             self._mallopt(_M_PERTURB, 0)
 
+    def hoards_memory(self) -> bool:
+        return False  # malloc trims by itself
+
     def release_memory(self) -> None:
-        """malloc trims by itself."""
+        """There is no hoard."""
+
+    def restock_memory(self) -> None:
+        """Nor anything to take back."""
 
     def memory(self) -> Memory:
         return Memory(0, 0, 0)  # the sandbox watches the host's
@@ -96,26 +103,33 @@ class CpuDevice:
         return CpuClock()
 
     def trace(self, work: Callable[[], Any], extensions: set[str]) -> Traced:
-        with profile(use_kineto=True) as profiler, _marking_calls_into(extensions):
+        with profile(use_kineto=True) as profiler, _marking_calls_into(extensions) as failed:
             result = work()
-        outermost = [event for event in profiler.function_events if event.cpu_parent is None]
+        outermost = [
+            event
+            for event in profiler.function_events
+            if event.cpu_parent is None and event.name not in failed
+        ]
         return Traced(result, [launch for event in outermost for launch in _launches(event)], [])
 
 
 @contextlib.contextmanager
-def _marking_calls_into(modules: set[str]) -> Iterator[None]:
+def _marking_calls_into(modules: set[str]) -> Iterator[set[str]]:
+    """Yields the names of the calls that raised, which did none of the work."""
     marks: list[record_function] = []
+    failed: set[str] = set()
 
     def on_event(_frame: Any, event: str, function: Any) -> None:
         if event.startswith("c_") and getattr(function, "__module__", None) in modules:
             if event == "c_call":
                 marks.append(record_function(_EXTENSION + function.__name__).__enter__())
             elif marks:
+                failed.update([marks[-1].name] if event == "c_exception" else [])
                 marks.pop().__exit__(None, None, None)
 
     sys.setprofile(on_event)
     try:
-        yield
+        yield failed
     finally:
         sys.setprofile(None)
 

@@ -10,12 +10,14 @@ from torch.autograd.profiler import profile
 
 from kernelsweep.records.results import Technique
 from kernelsweep.worker import cuda_driver
+from kernelsweep.worker.construction import seed_host
 from kernelsweep.worker.cuda_clock import CudaClock
 from kernelsweep.worker.device import Arena, Bus, Memory, Traced
 from kernelsweep.worker.protocol import Event
 
 _SMALL_POOL_BLOCK = 1 << 20
 _MAX_POISON_BYTES = 4 << 30
+_HOARD_SHARE = 0.05
 _MEMORY_CLOCK, _BUS_WIDTH, _L2_SIZE = 36, 37, 38  # CUdevice_attribute
 
 
@@ -24,12 +26,14 @@ class CudaDevice:
 
     def __init__(self) -> None:
         torch.cuda.synchronize()  # creates the context
-        self._generators = (torch.default_generator, torch.cuda.default_generators[0])
+        self._generator = torch.cuda.default_generators[0]
+        self._released_bytes = 0
+        self._total_bytes = torch.cuda.mem_get_info()[1]
         self._runtime = cuda_driver.runtime()
 
     def seed(self, seed: int) -> None:
-        for generator in self._generators:
-            generator.manual_seed(seed)
+        seed_host(seed)
+        self._generator.manual_seed(seed)
 
     def synchronize(self) -> None:
         # A launch that was refused leaves its error here, and synchronising doesn't report it.
@@ -58,8 +62,17 @@ class CudaDevice:
         self.synchronize()
         yield
 
+    def hoards_memory(self) -> bool:
+        return torch.cuda.memory_reserved() > _HOARD_SHARE * self._total_bytes
+
     def release_memory(self) -> None:
+        before = torch.cuda.memory_reserved()
         torch.cuda.empty_cache()
+        self._released_bytes = before - torch.cuda.memory_reserved()
+
+    def restock_memory(self) -> None:
+        with contextlib.suppress(torch.OutOfMemoryError):
+            torch.empty(self._released_bytes, dtype=torch.uint8, device="cuda")  # the allocator keeps it
 
     def memory(self) -> Memory:
         free, total = torch.cuda.mem_get_info()

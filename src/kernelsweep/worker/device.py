@@ -62,7 +62,13 @@ class Device(Protocol):
     def poisoned(self, size: int) -> AbstractContextManager[None]:
         """Inside it, new memory holds garbage rather than zeros or old results."""
 
+    def hoards_memory(self) -> bool:
+        """Whether this process's allocator keeps so much that the other processes may miss it."""
+
     def release_memory(self) -> None: ...
+
+    def restock_memory(self) -> None:
+        """Takes back what was released, so that a timed call doesn't pay for allocating it."""
 
     def memory(self) -> Memory: ...
 

@@ -16,7 +16,7 @@ from kernelsweep.problems.sizes import SizeSampler
 from kernelsweep.sandbox.channel import Channel, ChannelClosed
 from kernelsweep.worker import protocol
 from kernelsweep.worker.calls import Caller
-from kernelsweep.worker.construction import construct
+from kernelsweep.worker.construction import construct, seed_everything
 from kernelsweep.worker.devices import DEVICES
 from kernelsweep.worker.forwarding import BuildFailed, Forwarder
 from kernelsweep.worker.seal import BrokenRule, Seal
@@ -36,7 +36,8 @@ class _Worker:
             message = self._channel.receive(limit=None, fds=fds)
             reply: protocol.Reply
             try:
-                reply = protocol.Done(calls=self._obey(pickle.loads(message), fds))
+                calls = self._obey(pickle.loads(message), fds)
+                reply = protocol.Done(calls=calls, hoards_memory=bool(calls) and self._device.hoards_memory())
                 self._seal.check()
             except BaseException as error:  # the kernel's, whatever it is; the judge decides whose fault
                 text = (
@@ -57,6 +58,7 @@ class _Worker:
                 self._start(command)
             case protocol.Load():
                 self._path = command.path
+                seed_everything(0)  # as the judge does, for what a file draws as it is imported
                 module = run_as_module(command.path, SizeSampler(command.small_sizes))
                 if not callable(getattr(module, command.class_name, None)):
                     raise BuildFailed(f"the file defines no class {command.class_name}")
@@ -67,6 +69,10 @@ class _Worker:
                 )
             case protocol.Attach():
                 self._caller.attach(fds[0], command.size)
+            case protocol.Memory(restock=True):
+                self._device.restock_memory()
+            case protocol.Memory():
+                self._device.release_memory()
             case protocol.Run():
                 with torch.no_grad():
                     return self._caller.run(command)

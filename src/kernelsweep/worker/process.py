@@ -97,7 +97,7 @@ class WorkerProcess:
         fds: Sequence[int] = (),
         on_error: Outcome = Outcome.RUNTIME_ERROR,
         extra_seconds: float = 0,
-    ) -> list[protocol.CallReport]:
+    ) -> protocol.Done:
         self._deadline = Deadline(self._candidate.limits, self._process.file_count, extra_seconds)
         self._process.resume()
         try:
@@ -114,7 +114,7 @@ class WorkerProcess:
             self._fail(Outcome.RULE_VIOLATION, f"during {doing} the kernel wrote to its worker's channel")
         if isinstance(reply, protocol.Raised):
             self._fail_as_raised(reply, doing, on_error)
-        return reply.calls
+        return reply
 
     def _check_deadline(self) -> None:
         if self._deadline:
@@ -151,7 +151,7 @@ class WorkerProcess:
             self._fail(Outcome.RULE_VIOLATION, reply.error)
         if on_error is not Outcome.COMPILE_ERROR:
             self._fail(on_error, f"during {doing}: {reply.error}")
-        if reply.wanted_gpu and self._site.kind == "cuda":
+        if reply.wanted_gpu and self._site.kind == "cuda" and self._site.gpu is None:
             raise WantsGpu(reply.error)
         self._fail(on_error, reply.error)
 

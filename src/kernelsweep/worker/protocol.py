@@ -64,6 +64,12 @@ class Attach:
 
 
 @dataclass(frozen=True)
+class Memory:
+    restock: bool
+    """Or else release."""
+
+
+@dataclass(frozen=True)
 class Run:
     calls: list[Call]
     clocking: Clocking = "none"
@@ -91,7 +97,7 @@ class BuildAnswer:
     diagnostic: str | None
 
 
-Command = Start | Load | Construct | Attach | Run | Trace | Loop
+Command = Start | Load | Construct | Attach | Memory | Run | Trace | Loop
 
 Text = Annotated[str, Field(max_length=4000)]
 Microseconds = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
@@ -125,6 +131,7 @@ class CallReport(Data):
 class Done(Data):
     kind: Literal["done"] = "done"
     calls: list[CallReport] = []
+    hoards_memory: bool = False
 
 
 class Raised(Data):

@@ -9,13 +9,13 @@ import torch
 
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.worker import protocol
-from kernelsweep.worker.calls import LARGE_CALL_BYTES
 from kernelsweep.worker.construction import Blueprint
 from kernelsweep.worker.device import Arena, Device
 from kernelsweep.worker.process import WorkerProcess
 from kernelsweep.worker.tensors import footprint, leaves, map_leaves, memory_order, view
 
 _ARENA_STEP = 32 << 20
+_MAX_COPY_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class RemoteModel:
         self._device = device
         self._arena: Arena | None = None
         self._blueprint: Blueprint | None = None
+        self._hoards = self._rested = False
         self.wall_s = 0.0
         """How long the last request took by the judge's own clock."""
 
@@ -68,6 +69,12 @@ class RemoteModel:
         if self._arena is not None:
             self._arena.release()
             self._arena = None
+
+    def rest(self) -> None:
+        """Frees a large hoard for the other side. Only once the outputs are checked, since no clock runs."""
+        if self._hoards:
+            self.process.ask(protocol.Memory(restock=False), "its clean-up")
+            self._hoards, self._rested = False, True
 
     def construct(self, blueprint: Blueprint) -> None:
         if blueprint is not self._blueprint:
@@ -105,9 +112,10 @@ class RemoteModel:
         assert self._arena is not None
         self._device.synchronize()
         started = time.perf_counter()
-        reports = self.process.ask(command, doing, extra_seconds=extra_seconds)
+        done = self.process.ask(command, doing, extra_seconds=extra_seconds)
+        reports, self._hoards = done.calls, done.hoards_memory
         memory = self._arena.memory[: calls[-1].outputs_until]
-        if settle and len(memory) <= LARGE_CALL_BYTES:
+        if settle and len(memory) <= _MAX_COPY_BYTES:
             # The clock runs until the bytes are the judge's own, so that none can arrive late.
             memory = memory.clone()
             self._device.synchronize()
@@ -117,6 +125,11 @@ class RemoteModel:
         return [Returned(report, call, memory) for report, call in zip(reports, calls, strict=True)]
 
     def _place(self, cases: Sequence[Case]) -> list[protocol.Call]:
+        if self._device.hoards_memory():
+            self._device.release_memory()
+        if self._rested:  # before it can see the inputs
+            self.process.ask(protocol.Memory(restock=True), "its set-up")
+            self._rested = False
         memory = self._room_for(sum(case.size for case in cases))
         offset = 0
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 
 from kernelsweep.worker.seal import BrokenRule
@@ -45,12 +46,15 @@ def flatten_outputs(value: Any, path: str = "output") -> Iterator[tuple[str, tor
     elif issubclass(kind, dict) or dataclasses.is_dataclass(kind):
         for key, item in dict.items(value if issubclass(kind, dict) else vars(value)):
             yield from flatten_outputs(item, f"{path}[{key!r}]")
+    elif kind is np.ndarray or issubclass(kind, np.number | np.bool_):
+        yield f"{path} (NumPy)", torch.as_tensor(np.array(value), device="cpu")
     elif kind in (bool, int, float, complex):
         yield f"{path} ({kind.__name__})", torch.tensor(value, device="cpu")
+    elif value is None or kind is str:
+        yield f"{path} ({repr(value)[:200]})", torch.empty(0)
     else:
-        yield (
-            f"{path} ({repr(value)[:200] if value is None or kind is str else kind.__name__})",
-            torch.empty(0),
+        raise BrokenRule(
+            f"{path} is a {kind.__name__}; outputs must be plain tensors, numbers, or containers of them"
         )
 
 

@@ -163,6 +163,8 @@ def _check_calls(source: CudaSource) -> None:
             if body[following].text != "(":
                 continue
             is_certain = token.text in kernels - host_names and body[index - 1].text in (";", "{", "}")
+            # Another mention may declare a local of that name.
+            is_certain &= [each.text for each in body].count(token.text) == 1
             if is_certain and not piece.is_template and not any(each.parts for each in piece.body):
                 raise Mistake(token.line, "a __global__ function call must be configured with <<<...>>>")
             raise Declined(f"host code at line {token.line} calls {token.text}, which is also device code")

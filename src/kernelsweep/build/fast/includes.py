@@ -20,7 +20,7 @@ _ALWAYS = ["stdint.h", "float.h", "limits.h", "assert.h", "stdio.h", "sys/types.
 _ON_DEMAND = {
     r"half": ["cuda_fp16.h"],
     r"bfloat": ["cuda_bf16.h"],
-    r"^(CU[a-z]|CU_)": ["cuda.h"],
+    r"^(CU[a-z]|CU_|CUDA_VERSION)": ["cuda.h"],
     r"^std$": ["cstdint", "cstddef", "cstdio", "limits", "type_traits", "utility", "bits/stl_algobase.h"],
     r"^clamp$": ["algorithm"],
     r"^(C10_|CUDA_KERNEL_ASSERT)": ["c10/macros/Macros.h"],

@@ -109,7 +109,7 @@ def _declaration(tokens: Sequence[Token]) -> Piece:
             return Piece(
                 "function" if is_function else "other", tuple(tokens[: index + 1]), start, name_at, body_at
             )
-        if tokens[index].parts or text == "}":
+        if tokens[index].parts or text == "}" or (text == "{" and index == 0):
             break
         if text == "operator" and not is_function:
             name_at = index

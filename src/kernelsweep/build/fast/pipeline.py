@@ -40,8 +40,8 @@ def build(
         _Build(extension, architectures, fingerprint, jobs).run(into)
     except Mistake as mistake:
         (into / LOG_FILE).write_text(f"{CUDA_FILE}({mistake.line}): error: {mistake}\n")
-    except RecursionError:
-        raise Declined("its brackets are nested too deeply") from None
+    except (RecursionError, IndexError, ValueError) as error:
+        raise Declined(f"its source could not be split ({type(error).__name__})") from None
 
 
 class _Build:

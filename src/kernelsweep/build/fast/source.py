@@ -9,7 +9,16 @@ from kernelsweep.build.fast.tokens import Declined, Mistake, Token, require_bala
 
 _TORCH_MACROS = {"C10_DEVICE": {"__device__"}, "C10_HOST_DEVICE": {"__host__", "__device__"}}
 _SPACES = {"__global__", "__device__", "__host__", "__constant__", "__shared__"}
-_UNSUPPORTED = ("__CUDACC", "__NVCC", "__managed__", "__COUNTER__")
+# The last three are macros of headers that only one side gets, and `#if` would take them for 0.
+_UNSUPPORTED = (
+    "__CUDACC",
+    "__NVCC",
+    "__managed__",
+    "__COUNTER__",
+    "TORCH_VERSION",
+    "CUBLAS_VER",
+    "CUDNN_VERSION",
+)
 
 
 class CudaSource:

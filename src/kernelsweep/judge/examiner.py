@@ -1,0 +1,103 @@
+"""Makes each trial's inputs and right answer."""
+
+from typing import Any
+
+from kernelsweep.judge import values
+from kernelsweep.judge.closeness import count_not_finite, scale_of
+from kernelsweep.judge.oracle import Expected, Oracle
+from kernelsweep.judge.problem import BrokenProblem, Problem
+from kernelsweep.judge.seeds import derive
+from kernelsweep.judge.state import same
+from kernelsweep.judge.trials import DEFAULT, Trial
+from kernelsweep.judge.weights import with_perturbed_weights
+from kernelsweep.records.results import Delivery
+from kernelsweep.worker.construction import Blueprint
+from kernelsweep.worker.tensors import leaves, map_leaves
+
+_LEAST_SCALE = 0.01
+"""Of the usual outputs' scale. Below it, `exp(x) - 1` and its like are rounding noise in any kernel."""
+
+
+class NotApplicable(Exception):
+    """The trial would show nothing that an earlier one has not."""
+
+
+class Examiner:
+    """The model is constructed again only when its blueprint changes."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.problem, self._seed = problem, seed
+        self._calls = 0
+        self._least_scales: dict[str, float] | None = None
+        self.oracle = Oracle(problem, self._blueprint(DEFAULT))
+
+    def set(self, trial: Trial, delivery: Delivery = "by_name") -> Expected:
+        jitters = self.problem.conditions.shapes == "jitter" and self.problem.sizes.used
+        if trial.is_extra and trial.sizes != "fixed" and not jitters:
+            raise NotApplicable
+        if trial.perturbs_weights:
+            self.perturb_weights(delivery)
+        else:
+            blueprint, current = self._blueprint(trial), self.oracle.blueprint
+            if current.weights or current.births or not same(blueprint.arguments, current.arguments):
+                self.oracle = Oracle(self.problem, blueprint)
+        return self._expect(trial.name, trial.change)
+
+    def perturb_weights(self, delivery: Delivery) -> None:
+        """At the default shapes."""
+        blueprint, current = self._blueprint(DEFAULT), self.oracle.blueprint
+        if self.oracle.stateful or current.weights or not same(blueprint.arguments, current.arguments):
+            self.oracle = Oracle(self.problem, blueprint)
+        if (perturbed := with_perturbed_weights(self.oracle, delivery)) is None:
+            raise NotApplicable
+        self.oracle = Oracle(self.problem, perturbed)
+
+    def next_call(self, change: values.Change | None = None) -> Expected:
+        """New values at the current shapes."""
+        self._calls += 1
+        return self._expect(self._calls, change)
+
+    def draw(self, label: object) -> tuple[list[Any], int]:
+        return self.problem.inputs(derive(self._seed, "inputs", label)), derive(self._seed, "call", label)
+
+    def _expect(self, label: object, change: values.Change | None) -> Expected:
+        inputs, seed = self.draw(label)
+        expected = self.oracle.expect(self._changed(inputs, seed, change) if change else inputs, seed)
+        if change:
+            expected.least_scales = self._least_scales or {}
+        elif self._least_scales is None:
+            self._least_scales = {
+                name: _LEAST_SCALE * scale_of(each) for name, each in expected.results.items()
+            }
+        return expected
+
+    def _blueprint(self, trial: Trial) -> Blueprint:
+        size_seed = derive(self._seed, "sizes", trial.name)
+        return self.problem.blueprint(trial.sizes, size_seed, derive(self._seed, "weights"))
+
+    def _changed(self, inputs: list[Any], seed: int, change: values.Change) -> list[Any]:
+        """Changes every input that can be, or else as many as leave the reference as finite as it was."""
+        changed = {id(each): change(each) for each in leaves(inputs) if each.numel()}
+        if not (keys := [key for key, tensor in changed.items() if id(tensor) != key]):
+            raise NotApplicable
+
+        def only(chosen: list[int]) -> list[Any]:
+            return list(map_leaves(lambda each: changed[id(each)] if id(each) in chosen else each, inputs))
+
+        def not_finite(chosen: list[int]) -> float:
+            try:
+                expected = self.oracle.expect(only(chosen), seed)
+            except BrokenProblem:
+                self.problem.device.synchronize()  # raises if that broke the device's context
+                return float("inf")
+            expected.undo()
+            return sum(map(count_not_finite, expected.results.values()))
+
+        if not (found := not_finite(keys)) or found <= (usual := not_finite([])):
+            return only(keys)
+        kept: list[int] = []
+        for key in keys:
+            kept += [key] if not_finite([*kept, key]) <= usual else []
+        if not kept:
+            raise BrokenProblem("the reference does not stay finite")
+        return only(kept)

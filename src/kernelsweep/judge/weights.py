@@ -1,0 +1,41 @@
+"""Other weights than a problem starts with, so that a kernel can't skip those that start at 1 or 0."""
+
+from dataclasses import replace
+
+import torch
+
+from kernelsweep.judge.oracle import Oracle
+from kernelsweep.judge.seeds import derive
+from kernelsweep.records.results import Delivery
+from kernelsweep.worker.construction import Blueprint
+from kernelsweep.worker.perturbing import extremes, perturbed
+
+_LARGE = 1 << 20
+"""A larger weight that isn't plain is random, so it differs with every seed already."""
+
+
+def with_perturbed_weights(oracle: Oracle, delivery: Delivery) -> Blueprint | None:
+    """None if there is nothing to perturb. `oracle` has its initial weights, and has not been called."""
+    blueprint, chosen = oracle.blueprint, _chosen(oracle.model)
+    if delivery == "as_made":
+        births = oracle.problem.births(blueprint, chosen)
+        return replace(blueprint, births=births) if births else None
+    weights = {
+        name: perturbed(each.detach().cpu().float(), derive(blueprint.seed, name))
+        for name, each in chosen.items()
+    }
+    return replace(blueprint, weights=weights) if weights else None
+
+
+def _chosen(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    chosen: dict[str, torch.Tensor] = {
+        name: each
+        for name, each in model.named_parameters()
+        if not torch.nn.parameter.is_lazy(each)
+        and each.is_floating_point()
+        and (each.numel() < _LARGE or extremes(each))
+    }
+    # A buffer that varies is a table or a mask, whose structure a kernel may rely on.
+    return chosen | {
+        name: each for name, each in model.named_buffers() if (ends := extremes(each)) and ends[0] == ends[1]
+    }

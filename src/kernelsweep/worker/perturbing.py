@@ -1,0 +1,79 @@
+"""Perturbs weights the moment that they are made, so that their names and packing don't matter."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from kernelsweep.worker.tensors import leaves
+
+Birth = tuple[str, int]
+"""A plain tensor's content, and how many with that content a constructor had made before it."""
+
+
+def perturbed(tensor: torch.Tensor, seed: int) -> torch.Tensor:
+    """Moved by 10 to 30%, or by that much from zero. Signs stay, so a variance remains one."""
+    draw = torch.rand(tensor.numel(), generator=torch.Generator().manual_seed(seed), device="cpu") * 2 - 1
+    step = (0.1 * draw.sign() + 0.2 * draw).view(tensor.shape).to(tensor)
+    return torch.where(tensor == 0, step, tensor.detach() * (1 + step))
+
+
+def extremes(tensor: torch.Tensor) -> tuple[float, float] | None:
+    """Its lowest and highest value, if it is plain: it has no others, like ones, zeros or an identity."""
+    if not _has_values(tensor):
+        return None
+    values = tensor.detach().reshape(-1)
+    if len(set(values[:8].tolist())) > 2:
+        return None
+    low, high = values.aminmax()
+    is_plain = (high - low).isfinite() and ((values == low) | (values == high)).all()
+    return (low.item(), high.item()) if is_plain else None
+
+
+def births_of(build: Callable[[], nn.Module], names: Iterable[str]) -> frozenset[Birth]:
+    """Where, in this constructor, the plain ones among these weights come from."""
+    latest: dict[
+        int, tuple[Birth, torch.Tensor]
+    ] = {}  # the tensor is kept, so that its address is not reused
+    with _Births(lambda birth, tensor: latest.update({tensor.data_ptr(): (birth, tensor)})):
+        model = build()
+    weights = dict(model.named_parameters()) | dict(model.named_buffers())
+    found = [weights[name].data_ptr() for name in names if extremes(weights[name])]
+    return frozenset(latest[address][0] for address in found if address in latest)
+
+
+def perturbing(births: frozenset[Birth], seed: int) -> TorchFunctionMode:
+    def perturb(birth: Birth, tensor: torch.Tensor) -> None:
+        if birth in births:
+            tensor.data.copy_(perturbed(tensor, seed ^ zlib.crc32(repr(birth).encode())))
+
+    return _Births(perturb)
+
+
+class _Births(TorchFunctionMode):
+    def __init__(self, on_birth: Callable[[Birth, torch.Tensor], None]) -> None:
+        self._on_birth = on_birth
+        self._seen: Counter[str] = Counter()
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        name = getattr(function, "__name__", "")
+        if not isinstance(result, torch.Tensor) or "empty" in name or not _has_values(result):
+            return result
+        writes = name.endswith("_") and not name.endswith("__") and name != "requires_grad_"
+        given = {each.untyped_storage().data_ptr() for each in leaves([args, kwargs]) if _has_values(each)}
+        if (writes or result.untyped_storage().data_ptr() not in given) and (ends := extremes(result)):
+            content = f"{result.numel()} from {ends[0]:.5g} to {ends[1]:.5g}"
+            self._on_birth((content, self._seen[content]), result)
+            self._seen[content] += 1
+        return result
+
+
+def _has_values(tensor: torch.Tensor) -> bool:
+    if nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.layout != torch.strided:
+        return False
+    return tensor.is_floating_point() and tensor.numel() > 0
