@@ -107,9 +107,7 @@ def main(repeats: int = 3) -> None:
         print(f"Headers and a first build: {seconds(lambda: build(KERNEL, cached=None)):.1f} s")
         make_a_mistake()
         print(f"Stock load_inline: {(stock := stock_seconds()):.1f} s")
-        print(
-            f"Peak memory of a new kernel's largest job: {build(new_kernel()).peak_memory_bytes / 2**30:.2f} GB"
-        )
+        print(f"Largest job of a new kernel: {build(new_kernel()).peak_memory_bytes / 2**30:.2f} GB")
         for name, step in rows.items():
             times = [seconds(step) for _ in range(repeats)]
             median = statistics.median(times)

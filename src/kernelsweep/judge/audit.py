@@ -70,14 +70,24 @@ def _check_depends_on_inputs(examiner: Examiner, first: Expected) -> None:
     first.undo()
     other = examiner.oracle.expect(examiner.draw("other")[0], first.case.seed)
     other.undo()
-    if _mismatch(first, other.results):
+    if _differs(first, other.results):
         return
     # A mean of millions of values hardly moves with the seed, but it does with their range.
     for trial in VALUE_TRIALS:
         assert trial.change
-        if _mismatch(first, first.again(trial.change)):
+        if _differs(first, first.again(trial.change)):
             return
     raise BrokenProblem("the reference ignores its inputs: one answer passes for all of them")
+
+
+def _differs(first: Expected, other: Tensors) -> bool:
+    """By the plain tolerance."""
+    return any(
+        name not in other
+        or other[name].shape != result.shape
+        or Allowance(TOLERANCE[first.precision], scale_of(result)).exceeded(other[name], result).any()
+        for name, result in first.results.items()
+    )
 
 
 def _mismatch(first: Expected, other: Tensors) -> str | None:
