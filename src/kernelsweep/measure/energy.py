@@ -14,6 +14,7 @@ from kernelsweep.worker.site import Site
 
 _MAX_CASES, _MAX_CYCLE_BYTES = 16, 512 << 20
 _PILOT_S = 0.05
+_ATTEMPTS, _LONG_ENOUGH = 3, 0.88
 _FASTEST_SHARE, _EVENT_COST_US = 0.35, 3
 """A loop keeps some data in L2 and has no events between calls, so it may beat a timed call by this much."""
 
@@ -56,11 +57,15 @@ def _meter(sides: Contest, model: RemoteModel, meter: Meter, timed_us: float, se
         model.loop(cases, count, 0, seconds)
         pace_s = model.wall_s / count
         count = math.ceil(_PILOT_S / pace_s)
-    count = math.ceil(seconds / pace_s)
-    sample = secrets.randbelow(math.ceil(count / len(cases))) * len(cases)
-    with meter.watching() as ticks:
-        returned = model.loop(cases, count, sample, seconds)
-        ended_s = time.perf_counter()
+    for _ in range(_ATTEMPTS):
+        count = math.ceil(seconds / pace_s)
+        sample = secrets.randbelow(math.ceil(count / len(cases))) * len(cases)
+        with meter.watching() as ticks:
+            returned = model.loop(cases, count, sample, seconds)
+            ended_s = time.perf_counter()
+        if model.wall_s >= _LONG_ENOUGH * seconds:
+            break
+        pace_s = model.wall_s / count  # a busy host slowed the pilot
     # With state, or inputs that it overwrites, a call's result depends on all the calls before it.
     if model is sides.kernel and not (sides.examiner.oracle.stateful or expected.changed_inputs):
         sides.require_right(expected, returned, "a call of the energy loop")
