@@ -64,7 +64,7 @@ def compare(task: Task, site: Site) -> str:
         return f"{'+'.join(each.method for each in fast.process.builds)}: {line}"
 
 
-def main(assets: Path, count: int = 20, seed: int = 0, only_build: bool = False) -> None:
+def main(assets: Path, count: int = 20, seed: int = 0) -> None:
     tasks = shuffled_tasks(assets, seed)[:count]
     with executor.serving():
         for method in ("stock", "fast"):
@@ -73,8 +73,6 @@ def main(assets: Path, count: int = 20, seed: int = 0, only_build: bool = False)
                 builds = [each for record in pool.map(executor.run, requests) for each in record.builds]
             peak = max(each.peak_memory_bytes or 0 for each in builds)
             print(f"{method}: {len(builds)} builds, the largest job {peak / 2**30:.2f} GB", flush=True)
-        if only_build:
-            return
         with Loan("cuda", uses_device=True, is_timed=True).site() as site:
             for task in tasks:
                 try:

@@ -14,6 +14,7 @@ from support.judging import assert_outcome, audit, problem
         (problem("return torch.randn_like(x)"), "ignores its inputs"),
         (problem("return x * float('nan')"), "no finite value"),
         (problem("return (x - x.mean(1, keepdim=True)).sum(1)"), "rounding noise"),
+        (problem("return ((x - x.mean(1, keepdim=True)).sum(1) - 1e-6).relu()"), "rounding noise"),
     ],
 )
 def test_a_problem_that_cannot_be_scored(text, reason):

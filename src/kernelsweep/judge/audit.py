@@ -1,8 +1,18 @@
 """The audit stage: can this problem be scored at all? It runs before any token is spent."""
 
+import torch
+
 from kernelsweep.config.settings import TOLERANCE, Shapes
-from kernelsweep.judge.anchor import anchor
-from kernelsweep.judge.closeness import Allowance, count_not_finite, scale_of
+from kernelsweep.judge.closeness import (
+    Allowance,
+    chunks,
+    count,
+    count_not_finite,
+    finite_magnitude,
+    in_common,
+    is_inexact,
+    scale_of,
+)
 from kernelsweep.judge.compare import compare
 from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.oracle import Expected, Tensors
@@ -52,16 +62,23 @@ def _check_repeatable(first: Expected) -> None:
 
 
 def _check_not_noise(first: Expected) -> None:
-    shares = [
-        anchor(
-            result, exact, Allowance(TOLERANCE[first.precision], scale_of(result)), first.precision
-        ).share_lost
+    exact = first.exact or {}
+    noisy = [
+        _is_noise(result, exact[name])
         for name, result in first.results.items()
-        if (exact := (first.exact or {}).get(name)) is not None
+        if name in exact and result.numel()
     ]
-    if shares and min(shares) > _NOISE_SHARE:
+    if noisy and all(noisy):
         raise BrokenProblem("the reference's output is rounding noise: an fp64 run gives other values")
     del first.exact
+
+
+def _is_noise(result: torch.Tensor, exact: torch.Tensor) -> bool:
+    """By its share of the magnitude, not of the elements, since a ReLU makes half of noise exactly right."""
+    if not is_inexact(result):
+        return count(result != exact) > _NOISE_SHARE * result.numel()
+    error = sum(float(finite_magnitude(torch.sub(*in_common(*pair))).sum()) for pair in chunks(result, exact))
+    return error > _NOISE_SHARE * sum(float(finite_magnitude(part).sum()) for (part,) in chunks(result))
 
 
 def _check_depends_on_inputs(examiner: Examiner, first: Expected) -> None:
