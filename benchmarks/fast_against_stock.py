@@ -8,6 +8,7 @@ import statistics
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import torch
 import typer
 from leaderboard_kernels import shuffled_tasks
 
@@ -25,7 +26,8 @@ from kernelsweep.worker.process import WorkerProcess
 from kernelsweep.worker.remote_model import RemoteModel
 from kernelsweep.worker.site import Site
 
-ROUNDS, HOLD_US = 7, 1000
+HOLD_US = 1000
+"""The GPU waits this long before a `device` call, so that the host's part is not timed."""
 
 
 def built_by(task: Task, method: str) -> Candidate:
@@ -46,16 +48,21 @@ def compare(task: Task, site: Site) -> str:
             model.process.load("ModelNew", on_error=Outcome.COMPILE_ERROR)
             model.construct(examiner.oracle.blueprint)
 
-        def output(model: RemoteModel):
-            return model.run([expected.case], "a call")[0].outputs(expected.outputs)["output"].clone()
+        def output(model: RemoteModel) -> torch.Tensor:
+            [returned] = model.run([expected.case], "a call")
+            model.rest()
+            return returned.outputs(expected.outputs)["output"]
 
-        first, second, again = output(fast), output(stock), output(stock)
-        line = "same bits" if same(first, second) else f"differ by {largest_error(first, second):.2g}"
-        line += "" if same(second, again) else f" (stock from itself by {largest_error(second, again):.2g})"
-        cases = [expected.case] * (5 if expected.case.size < 1 << 27 else 1)
+        first, second = output(fast), output(stock)
+        line = "same bits"
+        if not same(first, second):
+            line = f"differ by {largest_error(first, second):.2g}"
+            line += f" (stock from itself by {largest_error(second.clone(), output(stock)):.2g})"
+        is_small = expected.case.size < 1 << 27 and time_block(stock, [expected.case]).times_us[0] < 2000
+        cases, repeats = ([expected.case] * 5, 7) if is_small else ([expected.case], 3)
         for clocking, wait_us in (("device", HOLD_US), ("call", 0)):
             rounds = [
-                [time_block(model, cases, clocking, wait_us) for model in models] for _ in range(ROUNDS)
+                [time_block(model, cases, clocking, wait_us) for model in models] for _ in range(repeats)
             ]
             ours, theirs = (
                 statistics.median(t for each in rounds for t in each[side].times_us) for side in (0, 1)

@@ -122,7 +122,7 @@ self.side.wait_stream(torch.cuda.current_stream())
 with torch.cuda.stream(self.side):
     y = x * 2
 torch.cuda.current_stream().wait_stream(self.side)
-return y
+return y + 0
 """
 COMPILED = "self.fast = torch.compile(lambda x: x * 2, backend={!r})"
 

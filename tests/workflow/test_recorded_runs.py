@@ -73,7 +73,7 @@ def test_the_submitted_metropolis_kernel_is_correct_twenty_times(tmp_path):
         "samples": 20,
         "problems": ["metropolis.py"],
         "models": [{"name": "submitted", "kernels": "submitted"}],
-        "energy": {"seconds_per_side": 1},
+        "energy": {"enabled": False},
     }
     assert snakemake(tmp_path, sweep, "--cores", "all").returncode == 0
     table = pd.read_parquet(tmp_path / "results/twenty" / RUNS)

@@ -104,9 +104,10 @@ class CudaDevice:
             for event in found
         ]
         calls = " ".join(each.name() for each in everything if each.device_type() != DeviceType.CUDA)
+        replays = "GraphLaunch" in calls  # a graph runs on streams of the driver's choosing
+        streams = {each.device_resource_id() for each in found}
         used: dict[Technique, bool] = {
-            "cuda_graphs": "GraphLaunch" in calls,
-            "side_streams": "StreamWaitEvent" in calls
-            or len({each.device_resource_id() for each in found}) > 1,
+            "cuda_graphs": replays,
+            "side_streams": "StreamWaitEvent" in calls or (len(streams) > 1 and not replays),
         }
         return Traced(result, events, [name for name in used if used[name]])

@@ -24,7 +24,7 @@ _WITH_A_VALUE = (
 )
 _DEVICE = re.compile(
     rf"--?(({_WITH_A_VALUE})=.+|use_fast_math|expt-relaxed-constexpr|(expt-)?extended-lambda|lineinfo"
-    r"|generate-line-info|extra-device-vectorization|restrict|Wno-deprecated-gpu-targets)"
+    r"|generate-line-info|extra-device-vectorization|restrict|Wno-deprecated-gpu-targets|l\w+)"
 )
 _LINK = re.compile(r"-[lL][\w./+-]+|-fopenmp|-pthread|-O\d")
 _SHELL = re.compile(r"[$`;&|<>()*?~#\\\n]")
