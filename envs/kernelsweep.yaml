@@ -8,6 +8,7 @@ dependencies:
   - jinja2 >=3.1
   - ninja >=1.11
   - nvidia-ml-py >=12.535
+  - numpy >=1.26
   - openai >=2
   - pandas >=2.2
   - psutil >=5.9
