@@ -79,7 +79,8 @@ def main(assets: Path, count: int = 20, seed: int = 0) -> None:
             with ThreadPoolExecutor(count) as pool:
                 builds = [each for record in pool.map(executor.run, requests) for each in record.builds]
             peak = max(each.peak_memory_bytes or 0 for each in builds)
-            print(f"{method}: {len(builds)} builds, the largest job {peak / 2**30:.2f} GB", flush=True)
+            memory = f"the largest job {peak / 2**30:.2f} GB" if peak else "all from the cache"
+            print(f"{method}: {len(builds)} builds, {memory}", flush=True)
         with Loan("cuda", uses_device=True, is_timed=True).site() as site:
             for task in tasks:
                 try:
