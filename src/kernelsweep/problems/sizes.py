@@ -33,10 +33,10 @@ class SizeSampler:
         if n not in self._drawn:
             low = max(minimum, int(n * min_ratio))
             high = max(low, int(n * max_ratio))
-            if self._mode == "larger" and max_ratio >= 1.15:  # a narrower range is the problem's own limit
-                low, high = max(high, n + 1), max(high, n + 1, int(n * LARGER_RATIO))
             sizes = range(max(low // align, -(-minimum // align), 1), max(high // align, 1) + 1)
             sizes = sizes or range(sizes.start, sizes.start + 1)
+            if self._mode == "larger" and max_ratio >= 1.15:  # a narrower range is the problem's own limit
+                sizes = range(sizes.stop, max(n + 1, int(n * LARGER_RATIO)) // align + 1) or sizes[-1:]
             if self._mode == "odd":
                 sizes = sizes[1 - sizes.start % 2 :: 2] or sizes
             self._drawn[n] = random.Random(f"{self._seed}/{n}").choice(sizes) * align
