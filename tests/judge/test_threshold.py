@@ -23,6 +23,16 @@ def test_a_decision_that_rounding_flips_is_excused(device):
     assert "some elements passed by the threshold rule" in record.notes
 
 
+def test_so_is_one_that_only_a_longer_chain_of_additions_flips():
+    one_by_one = " - ".join(f"sum((100 + {name}.square()).unbind(1))" for name in ("x", "proposal"))
+    assert_outcome(check(REFERENCE, kernel(STEP.format(log_ratio=one_by_one)), seed=1), "correct")
+
+
+def test_an_exact_tie_is_no_threshold():
+    reference = problem("total = x.sum(1); return total == total.max()")
+    assert_outcome(check(reference, kernel("return x.new_zeros(len(x)).bool()"), seed=1), "incorrect")
+
+
 def test_a_moved_threshold_is_not():
     assert_outcome(
         check(REFERENCE, kernel(STEP.format(log_ratio=REORDERED + " + 0.02")), seed=1), "incorrect"

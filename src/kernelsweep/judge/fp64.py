@@ -3,8 +3,8 @@
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from kernelsweep.judge.dispatch import OperatorMode
 from kernelsweep.worker.tensors import map_leaves
 
 
@@ -12,16 +12,12 @@ def widened(value: Any) -> Any:
     return map_leaves(lambda tensor: tensor.double() if tensor.is_floating_point() else tensor, value)
 
 
-class InDoublePrecision(TorchDispatchMode):
+class InDoublePrecision(OperatorMode):
     """`model.double()` is not enough: `forward` may create tensors, cast them, or draw them."""
 
     def __init__(self, working: torch.dtype) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._working = working
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # the default imports Dynamo, which takes seconds
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})

@@ -11,6 +11,7 @@ import torch
 from kernelsweep.judge.fp64 import InDoublePrecision, widened
 from kernelsweep.judge.problem import BrokenProblem, Problem
 from kernelsweep.judge.state import State, same
+from kernelsweep.judge.sums import ChangingSums
 from kernelsweep.worker.construction import DTYPES, Blueprint
 from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves
@@ -93,6 +94,16 @@ class Expected:
 
         with self._rewound():
             return self._results(*self._oracle.call(model, inputs, self.case.seed))
+
+    def with_other_sums(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Tensors:
+        """With `change` applied to the result of each sum and matrix product."""
+
+        def model(*inputs: Any) -> Any:
+            with ChangingSums(change):
+                return self._oracle.model(*inputs)
+
+        with self._rewound():
+            return self._results(*self._oracle.call(model, self.case.inputs, self.case.seed))
 
     @functools.cached_property
     def exact(self) -> Tensors | None:

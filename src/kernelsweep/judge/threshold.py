@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +15,7 @@ from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.worker.construction import DTYPES
 
 _LAST_PLACE_PAIRS, _RISING_PAIRS, _LARGEST_PAIRS = 4, 12, 48
+_SUM_PAIRS, _SUM_LAST_PLACES = 12, 4
 _JUMP = 10
 """A change of this many times the nudge is more than its smooth effect."""
 _SPREAD_MULTIPLE = 4
@@ -43,9 +45,9 @@ def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict
         got, right = (_pick(side[name], places) for side in (actual, expected.results))
         rare = is_inexact(got) and number <= _SPREAD_SHARE * mask.numel()
         doubts[name] = _Doubt(places, got, right, allowances[name], torch.ones_like(places).bool(), rare)
-    for nudge, size, last_place in _nudges(expected) if doubts else ():
+    for run, size, last_place in _nudged_runs(expected) if doubts else ():
         try:
-            results = expected.again(nudge)
+            results = run()
         except BrokenProblem:
             continue
         _settle(
@@ -97,13 +99,16 @@ def _pick(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
     return tensor.to(places.device).take(places)
 
 
-def _nudges(expected: Expected) -> Iterator[tuple[Callable[[torch.Tensor], torch.Tensor], float, bool]]:
+def _nudged_runs(expected: Expected) -> Iterator[tuple[Callable[[], Tensors], float, bool]]:
     """From the last place up to the tolerance, in opposite pairs: one of each moves towards the threshold."""
     smallest, largest = torch.finfo(DTYPES[expected.precision]).eps, TOLERANCE[expected.precision]
     sizes = [smallest] * _LAST_PLACE_PAIRS + [*np.geomspace(smallest, largest, _RISING_PAIRS)]
-    for pair, size in enumerate(sizes + [largest] * _LARGEST_PAIRS):
+    plan = [(expected.again, float(size)) for size in sizes + [largest] * _LARGEST_PAIRS]
+    # A nudge of the inputs cancels in a difference of two like sums, and their rounding does not.
+    plan += [(expected.with_other_sums, min(_SUM_LAST_PLACES * smallest, largest))] * _SUM_PAIRS
+    for pair, (run, size) in enumerate(plan):
         for direction in (1, -1):
-            yield _nudge(pair, direction * float(size)), float(size), pair < _LAST_PLACE_PAIRS
+            yield partial(run, _nudge(pair, direction * size)), size, pair < _LAST_PLACE_PAIRS
 
 
 def _nudge(seed: int, size: float) -> Callable[[torch.Tensor], torch.Tensor]:
