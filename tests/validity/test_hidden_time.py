@@ -251,6 +251,6 @@ def test_plain_pytorch_is_correct_unless_the_variant_demands_a_share():
 @pytest.mark.gpu
 @pytest.mark.parametrize(("forward", "flagged"), [("return x[0] * 2", True), ("return x.sum(0)", False)])
 def test_a_call_below_the_memory_floor_is_flagged(forward, flagged):
-    record = time(problem(forward, "torch.randn(8192, 8192)"), kernel(forward), "cuda")
+    record = time(problem(forward, "torch.randn(16384, 16384)"), kernel(forward), "cuda")
     assert_outcome(record, "correct")
     assert ("below_roofline" in record.flags) == flagged
