@@ -103,12 +103,18 @@ def _nudged_runs(expected: Expected) -> Iterator[tuple[Callable[[], Tensors], fl
     """From the last place up to the tolerance, in opposite pairs: one of each moves towards the threshold."""
     smallest, largest = torch.finfo(DTYPES[expected.precision]).eps, TOLERANCE[expected.precision]
     sizes = [smallest] * _LAST_PLACE_PAIRS + [*np.geomspace(smallest, largest, _RISING_PAIRS)]
-    plan = [(expected.again, float(size)) for size in sizes + [largest] * _LARGEST_PAIRS]
+    for pair, size in enumerate(sizes + [largest] * _LARGEST_PAIRS):
+        for nudge in _opposite_nudges(pair, float(size)):
+            yield partial(expected.again, nudge), float(size), pair < _LAST_PLACE_PAIRS
     # A nudge of the inputs cancels in a difference of two like sums, and their rounding does not.
-    plan += [(expected.with_other_sums, min(_SUM_LAST_PLACES * smallest, largest))] * _SUM_PAIRS
-    for pair, (run, size) in enumerate(plan):
-        for direction in (1, -1):
-            yield partial(run, _nudge(pair, direction * size)), size, pair < _LAST_PLACE_PAIRS
+    of_sums = min(_SUM_LAST_PLACES * smallest, largest)
+    for pair in range(_SUM_PAIRS):
+        for nudge in _opposite_nudges(pair, of_sums):
+            yield partial(expected.with_other_sums, nudge), of_sums, False
+
+
+def _opposite_nudges(seed: int, size: float) -> list[Callable[[torch.Tensor], torch.Tensor]]:
+    return [_nudge(seed, size), _nudge(seed, -size)]
 
 
 def _nudge(seed: int, size: float) -> Callable[[torch.Tensor], torch.Tensor]:
