@@ -18,6 +18,7 @@ import typer
 
 from kernelsweep import executor
 from kernelsweep.agent.tools import TOOLS
+from kernelsweep.build.toolchain import cuda_toolchain
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.config.settings import Conditions
 from kernelsweep.records.base import Source
@@ -84,6 +85,7 @@ def stock_seconds(kernel: str) -> float:
     architecture = visible_gpus()[0].architecture if visible_gpus() else "90"
     with tempfile.TemporaryDirectory() as folder:
         variables = {
+            "CUDA_HOME": cuda_toolchain().home,  # torch guesses wrong where nvcc is a wrapper script
             "TORCH_EXTENSIONS_DIR": folder,
             "TORCH_CUDA_ARCH_LIST": f"{architecture[:-1]}.{architecture[-1]}",
             "PATH": os.pathsep.join([os.environ["PATH"], str(Path(sys.executable).parent)]),
