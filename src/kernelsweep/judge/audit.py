@@ -8,10 +8,10 @@ from kernelsweep.judge.closeness import (
     chunks,
     count,
     count_not_finite,
-    finite_magnitude,
     in_common,
     is_inexact,
     scale_of,
+    total_magnitude,
 )
 from kernelsweep.judge.compare import compare
 from kernelsweep.judge.examiner import Examiner, NotApplicable
@@ -77,8 +77,8 @@ def _is_noise(result: torch.Tensor, exact: torch.Tensor) -> bool:
     """By its share of the magnitude, not of the elements, since a ReLU makes half of noise exactly right."""
     if not is_inexact(result):
         return count(result != exact) > _NOISE_SHARE * result.numel()
-    error = sum(float(finite_magnitude(torch.sub(*in_common(*pair))).sum()) for pair in chunks(result, exact))
-    return error > _NOISE_SHARE * sum(float(finite_magnitude(part).sum()) for (part,) in chunks(result))
+    error = sum(total_magnitude(torch.sub(*in_common(*pair))) for pair in chunks(result, exact))
+    return error > _NOISE_SHARE * total_magnitude(result)
 
 
 def _check_depends_on_inputs(examiner: Examiner, first: Expected) -> None:
@@ -99,16 +99,18 @@ def _check_depends_on_inputs(examiner: Examiner, first: Expected) -> None:
 
 def _differs(first: Expected, other: Tensors) -> bool:
     """By the plain tolerance."""
-    return any(
-        name not in other
-        or other[name].shape != result.shape
-        or Allowance(TOLERANCE[first.precision], scale_of(result)).exceeded(other[name], result).any()
+    return _has_other_shapes(first, other) or any(
+        Allowance(TOLERANCE[first.precision], scale_of(result)).exceeded(other[name], result).any()
         for name, result in first.results.items()
     )
 
 
+def _has_other_shapes(first: Expected, other: Tensors) -> bool:
+    return any(name not in other or other[name].shape != each.shape for name, each in first.results.items())
+
+
 def _mismatch(first: Expected, other: Tensors) -> str | None:
-    if any(name not in other or other[name].shape != result.shape for name, result in first.results.items()):
+    if _has_other_shapes(first, other):
         return "its outputs have other shapes"
     return compare(first, other).mismatch
 

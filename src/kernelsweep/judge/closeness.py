@@ -46,6 +46,10 @@ def finite_magnitude(tensor: torch.Tensor) -> torch.Tensor:
     return (tensor if tensor.element_size() >= 4 else tensor.float()).abs().nan_to_num_(0, 0)
 
 
+def total_magnitude(tensor: torch.Tensor) -> float:
+    return sum(float(finite_magnitude(part).sum()) for (part,) in chunks(tensor))
+
+
 def sample_of(tensor: torch.Tensor) -> NDArray[np.floating]:
     """The magnitudes of some elements, on the host."""
     picks = torch.from_numpy(np.random.default_rng(0).integers(tensor.numel(), size=_SAMPLE_SIZE))
@@ -56,7 +60,7 @@ def scale_of(expected: torch.Tensor) -> float:
     """The size of a typical element: the mean magnitude, unless a few large ones have inflated that."""
     if not is_inexact(expected) or expected.numel() == 0:
         return 0.0
-    mean = sum(float(finite_magnitude(part).sum()) for (part,) in chunks(expected)) / expected.numel()
+    mean = total_magnitude(expected) / expected.numel()
     if mean <= 1:
         return mean
     sample = sample_of(expected)

@@ -92,8 +92,7 @@ class Expected:
             def model(*arguments: Any) -> Any:
                 return torch.func.functional_call(self._oracle.model, weights, arguments)
 
-        with self._rewound():
-            return self._results(*self._oracle.call(model, inputs, self.case.seed))
+        return self._rerun(model, inputs)
 
     def with_other_sums(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Tensors:
         """With `change` applied to the result of each sum and matrix product."""
@@ -102,8 +101,7 @@ class Expected:
             with ChangingSums(change):
                 return self._oracle.model(*inputs)
 
-        with self._rewound():
-            return self._results(*self._oracle.call(model, self.case.inputs, self.case.seed))
+        return self._rerun(model, self.case.inputs)
 
     @functools.cached_property
     def exact(self) -> Tensors | None:
@@ -115,14 +113,15 @@ class Expected:
                 return model(*inputs)
 
         try:
-            with self._rewound():
-                return self._results(*self._oracle.call(in_fp64, widened(self.case.inputs), self.case.seed))
+            return self._rerun(in_fp64, widened(self.case.inputs))
         except (BrokenProblem, torch.OutOfMemoryError):
             return None
 
-    def _results(self, outputs: Tensors, inputs: list[torch.Tensor]) -> Tensors:
-        """Only those that can be laid over the first call's."""
-        found = outputs | {input_name(index): tensor for index, tensor in enumerate(inputs)}
+    def _rerun(self, model: Callable[..., Any], inputs: list[Any]) -> Tensors:
+        """From the first call's state and seed. Only the results that can be laid over that call's."""
+        with self._rewound():
+            outputs, after = self._oracle.call(model, inputs, self.case.seed)
+        found = outputs | {input_name(index): tensor for index, tensor in enumerate(after)}
         return {
             name: found[name]
             for name, first in self.results.items()
