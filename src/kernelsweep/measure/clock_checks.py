@@ -23,7 +23,7 @@ def against_the_judges_clock(rounds: Sequence[Round], device: DeviceKind) -> str
     It counts each call at the median, so it also finds one call that does the work of the others.
     """
     calls = len(rounds[0].kernel.times_us)
-    median = float(np.median([each.kernel.times_us for each in rounds]))
+    median = float(np.median([each.kernel.warm_us for each in rounds]))
     overhead = _quick([each.reference.wall_us - sum(each.reference.times_us) for each in rounds]) / calls
     seen = _quick([each.kernel.wall_us for each in rounds]) / calls - overhead
     if seen <= median + _SLACK_US[device] + _SLACK_OF_OVERHEAD * overhead + _SLACK_OF_TIME * median:

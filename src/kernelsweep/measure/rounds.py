@@ -12,6 +12,8 @@ from kernelsweep.judge.trials import Trial
 from kernelsweep.worker.protocol import Clocking
 from kernelsweep.worker.remote_model import Case, RemoteModel, Returned
 
+_LEAD_IN_SHARE = 0.6
+
 
 class Block(NamedTuple):
     """One side's part of a round."""
@@ -19,6 +21,11 @@ class Block(NamedTuple):
     times_us: list[float]
     wall_us: float
     """By the judge's clock, with everything that surrounds the calls."""
+
+    @property
+    def warm_us(self) -> list[float]:
+        """A stopped worker wakes on a cold core, and launches slowly for some ten calls."""
+        return self.times_us[int(_LEAD_IN_SHARE * len(self.times_us)) :]
 
 
 class Round(NamedTuple):

@@ -19,7 +19,7 @@ from kernelsweep.worker.site import Site
 from kernelsweep.worker.tensors import describe
 
 _WARM_UP_CALLS = 3
-_MAX_CALLS, _MAX_BLOCK_US, _MAX_BLOCK_BYTES = 10, 20_000, 512 << 20
+_MAX_CALLS, _MAX_BLOCK_US, _MAX_BLOCK_BYTES = 24, 30_000, 512 << 20
 _TIGHT = 0.02
 _LATER_DECOY_SHARE = 0.1
 _HEARINGS = 3
@@ -71,7 +71,7 @@ def _block_size(case: Case, call_us: float) -> int:
 
 
 def _reference_alone(sides: Contest, case: Case, calls: int, blocks: int) -> Rounds:
-    return [time_block(sides.references[0], [case] * calls).times_us for _ in range(blocks)]
+    return [time_block(sides.references[0], [case] * calls).warm_us for _ in range(blocks)]
 
 
 def _believable_rounds(
@@ -104,7 +104,7 @@ def _take_turns(sides: Contest, request: TimingRequest, calls: int, order: rando
 
 
 def _times(rounds: list[Round]) -> tuple[Rounds, Rounds]:
-    return [each.reference.times_us for each in rounds], [each.kernel.times_us for each in rounds]
+    return [each.reference.warm_us for each in rounds], [each.kernel.warm_us for each in rounds]
 
 
 def _median(rounds: Rounds) -> float:
