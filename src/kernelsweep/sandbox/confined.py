@@ -7,7 +7,7 @@ import shutil
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -18,9 +18,10 @@ from kernelsweep.errors import InfrastructureError
 from kernelsweep.sandbox.channel import ChannelClosed
 from kernelsweep.sandbox.child import Child, server_folder
 from kernelsweep.sandbox.inside import Orders
-from kernelsweep.sandbox.paths import readable_paths
+from kernelsweep.sandbox.paths import device_paths, readable_paths
 
 _MAX_FILES = 100_000
+_MAX_REPORT_CHARACTERS = 8 << 20
 
 
 class LimitExceeded(Exception):
@@ -40,9 +41,13 @@ class Confined(Child):
         environment: Mapping[str, str] = {},
         gpu: bool = False,
         background: Iterable[int] = (),
+        tool: Sequence[str] = (),
         watch: Callable[[], None] = lambda: None,
     ) -> None:
-        """`watch` is called now and then during a wait, after the limits have been checked."""
+        """`watch` is called now and then during a wait, after the limits have been checked.
+
+        `tool` is an NVIDIA tool's command line, which starts the process and writes to `tool_report`.
+        """
         self._limits, self._watch = limits, watch
         self.file_count = 0
         self.peak_memory_bytes = 0
@@ -51,23 +56,30 @@ class Confined(Child):
         self.home.mkdir()
         self.inbox.mkdir()
         self.log.touch()
+        self._report = self._folder / "tool" / "report"
+        self._last_report = ""
+        if tool:
+            self._report.parent.mkdir()
+            granted = [*granted, str(Path(tool[0]).resolve().parents[1])]
         readable = readable_paths([*limits.readable_paths, *granted], [*hidden, str(server_folder())])
         orders = Orders(
             entry=entry,
             home=self.home,
             log=self.log,
             readable=[*readable, str(self.inbox)],
+            devices=device_paths(gpu),
             environment={**({} if gpu else {"CUDA_VISIBLE_DEVICES": ""}), **environment},
             gpu=gpu,
             background=list(background),
             max_file_bytes=2 * int(limits.disk_gb * 2**30),
+            tool=[*tool, "--log-file", str(self._report)] if tool else [],
         )
         super().__init__("kernelsweep.sandbox.inside:main", self.check_limits)
         try:
             self.channel.send(orders.model_dump_json().encode())
             self.mechanism = self.channel.receive(time.monotonic() + 60).decode()
         except (ChannelClosed, TimeoutError) as error:
-            output = self.output()
+            output = f"{self.output()}\n{self.tool_report()[-1500:]}".strip()
             self.close()
             raise InfrastructureError(f"a confined process did not start: {output}") from error
 
@@ -79,6 +91,7 @@ class Confined(Child):
 
     def close(self) -> None:
         super().close()
+        self._last_report = self.tool_report()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def finish(self, deadline: float) -> int:
@@ -93,6 +106,12 @@ class Confined(Child):
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - last_bytes))
             return log.read(last_bytes).decode(errors="replace").strip()
+
+    def tool_report(self) -> str:
+        if not self._report.exists():
+            return self._last_report
+        with self._report.open(errors="replace") as report:
+            return report.read(_MAX_REPORT_CHARACTERS)
 
     def check_limits(self) -> None:
         # Polled, since RLIMIT_AS breaks CUDA, and RLIMIT_NPROC counts by user and spares root.

@@ -1,5 +1,6 @@
 """What a forked child does to itself before it runs anything untrusted."""
 
+import ctypes
 import os
 import pkgutil
 import resource
@@ -7,16 +8,23 @@ import socket
 import struct
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from kernelsweep.records.base import Data
 from kernelsweep.sandbox import landlock, libc, seccomp
 from kernelsweep.sandbox.channel import Channel
-from kernelsweep.sandbox.paths import device_paths
 
 _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION = 0x20080522
 _CAP_DAC_OVERRIDE = 1 << 1
+_ORDERS_FILE = "orders.json"
+_TOOL_ENVIRONMENT = {
+    "LC_ALL": "C",
+    "NV_COMPUTE_PROFILER_LOCAL_CONNECTION_OVERRIDE": "uds",
+    "NV_COMPUTE_SANITIZER_LOCAL_CONNECTION_OVERRIDE": "uds",
+}
 
 
 class Orders(Data):
@@ -24,11 +32,14 @@ class Orders(Data):
     home: Path
     log: Path
     readable: list[str]
+    devices: list[str]
     environment: dict[str, str]
     gpu: bool
     max_file_bytes: int
     background: list[int]
     """If any, it runs on these cores alone, at a low priority."""
+    tool: list[str] = []
+    """A command line that ends with the path of its report."""
 
 
 def main(connection: socket.socket) -> None:
@@ -46,8 +57,22 @@ def main(connection: socket.socket) -> None:
     for variable in ("HOME", "TMPDIR", "XDG_CACHE_HOME"):
         os.environ[variable] = str(orders.home)
     os.environ.update(orders.environment)
-    channel.send(_confine(orders).encode())
-    pkgutil.resolve_name(orders.entry)(channel)
+    _limit(orders)
+    if orders.tool:
+        _become_tool(orders, connection)
+    _serve(orders, channel, _confine_paths(orders))
+
+
+def under_tool() -> None:
+    """The tool's child. It drops what only the tool needs: the report, /proc and local sockets."""
+    orders = Orders.model_validate_json(Path(_ORDERS_FILE).read_bytes())
+    os.unlink(_ORDERS_FILE)
+    channel = Channel(socket.socket(fileno=os.dup(0)))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    paths = _confine_paths(orders, scoped=False)  # before CUDA starts its threads
+    if orders.gpu:
+        ctypes.CDLL("libcuda.so.1").cuInit(0)  # connects to the tool
+    _serve(orders, channel, paths)
 
 
 def what_is_missing() -> str | None:
@@ -59,21 +84,37 @@ def what_is_missing() -> str | None:
     return None
 
 
-def _confine(orders: Orders) -> str:
-    """Applies every mechanism that this machine has, and names them."""
+def _limit(orders: Orders) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     inherited = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
     if inherited == resource.RLIM_INFINITY or inherited > orders.max_file_bytes:
         resource.setrlimit(resource.RLIMIT_FSIZE, (orders.max_file_bytes, orders.max_file_bytes))
     libc.call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    mechanisms = []
+
+
+def _confine_paths(orders: Orders, also: Sequence[str] = (), scoped: bool = True) -> list[str]:
+    """Names the mechanism, if this machine has one."""
     if abi := landlock.version():
-        landlock.restrict(orders.readable, [str(orders.home), *device_paths(orders.gpu)])
-        mechanisms.append(f"landlock-{abi}")
+        landlock.restrict(orders.readable, [str(orders.home), *orders.devices, *also], scoped)
     _drop_capabilities()
-    if seccomp.restrict(signals=abi < landlock.SCOPES_SIGNALS_FROM):
+    return [f"landlock-{abi}"] if abi else []
+
+
+def _serve(orders: Orders, channel: Channel, mechanisms: list[str]) -> None:
+    if seccomp.restrict(signals=landlock.version() < landlock.SCOPES_SIGNALS_FROM):
         mechanisms.append("seccomp")
-    return "+".join(mechanisms) or "none"
+    channel.send(("+".join(mechanisms) or "none").encode())
+    pkgutil.resolve_name(orders.entry)(channel)
+
+
+def _become_tool(orders: Orders, connection: socket.socket) -> NoReturn:
+    Path(_ORDERS_FILE).write_text(orders.model_dump_json())
+    # The driver writes to its own process's folder in /proc, and the child's id is not known yet.
+    _confine_paths(orders, also=[os.path.dirname(orders.tool[-1]), "/proc"])
+    seccomp.restrict(signals=False, may_connect=True)
+    os.dup2(connection.fileno(), 0)
+    child = [sys.executable, "-B", "-P", "-c", f"from {__name__} import under_tool; under_tool()"]
+    os.execve(orders.tool[0], [*orders.tool, *child], os.environ | _TOOL_ENVIRONMENT)
 
 
 def _drop_capabilities() -> None:

@@ -22,10 +22,11 @@ def version() -> int:
         return 0
 
 
-def restrict(readable: Iterable[str], writable: Iterable[str]) -> None:
+def restrict(readable: Iterable[str], writable: Iterable[str], scoped: bool = True) -> None:
+    """`scoped` also cuts it off from the abstract sockets and the signals of processes outside."""
     abi = version()
     everything = _FIRST_RIGHTS | (_REFER if abi >= 2 else 0) | (_TRUNCATE if abi >= 3 else 0)
-    scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if abi >= SCOPES_SIGNALS_FROM else 0
+    scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if scoped and abi >= SCOPES_SIGNALS_FROM else 0
     attributes = struct.pack("=QQQ", everything, 0, scopes)
     ruleset = libc.call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
     try:

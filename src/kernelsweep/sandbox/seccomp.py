@@ -14,7 +14,7 @@ _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 """The column in the tables below, and the kernel's AUDIT_ARCH value."""
 _Numbers = dict[str, tuple[int, int | None]]
 
-_SOCKET, _CONNECT = (41, 198), (42, 203)
+_SOCKET, _CONNECT, _SECCOMP = (41, 198), (42, 203), (317, 277)
 _REFUSED: _Numbers = {
     "ptrace": (101, 117),
     "process_vm_readv": (310, 270),
@@ -69,31 +69,35 @@ _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _NUMBER_OFFSET, _MACHINE_OFFSET, _FIRST_ARGUMENT_OFFSET = 0, 4, 16
 _ALLOW, _ERRNO = 0x7FFF0000, 0x00050000
 _X32_CALLS = 0x40000000
-_PR_SET_SECCOMP, _FILTER_MODE = 22, 2
+_SET_FILTER = _ALL_THREADS = 1
 
 
 def is_available() -> bool:
     return platform.machine() in _MACHINES and "Seccomp:" in Path("/proc/self/status").read_text()
 
 
-def restrict(signals: bool) -> bool:
-    """Installs the filter, and says whether this machine could. With `signals` it can signal only itself."""
+def restrict(signals: bool, may_connect: bool = False) -> bool:
+    """Installs the filter on every thread, and says whether this machine could.
+
+    With `signals` it can signal only itself. With `may_connect` it can still reach local sockets.
+    """
     if not is_available():
         return False
-    code = ctypes.create_string_buffer(_program(*_MACHINES[platform.machine()], signals))
+    column, machine = _MACHINES[platform.machine()]
+    code = ctypes.create_string_buffer(_program(column, machine, signals, may_connect))
     try:
         header = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
-        libc.call("prctl", _PR_SET_SECCOMP, _FILTER_MODE, header, 0, 0)
+        return libc.call("syscall", _SECCOMP[column], _SET_FILTER, _ALL_THREADS, header) == 0
     except OSError:
         return False
-    return True
 
 
-def _program(column: int, machine: int, signals: bool) -> bytes:
+def _program(column: int, machine: int, signals: bool, may_connect: bool) -> bytes:
     code = _step(_LOAD, _MACHINE_OFFSET) + _step(_IF_EQUAL, machine, 1, 0) + _answer(errno.ENOSYS)
     code += _step(_LOAD, _NUMBER_OFFSET) + _step(_IF_AT_LEAST, _X32_CALLS, 0, 1) + _answer(errno.ENOSYS)
     code += _rule(_SOCKET[column], errno.EACCES, unless_first_argument=socket.AF_UNIX)
-    code += _rule(_CONNECT[column], errno.ENOENT)  # as if nothing listened, which CUDA and libc expect
+    if not may_connect:
+        code += _rule(_CONNECT[column], errno.ENOENT)  # as if nothing listened, which CUDA and libc expect
     for numbers in _REFUSED.values():
         code += _rule(numbers[column], errno.EPERM)
     for numbers in _IGNORED.values():
