@@ -21,6 +21,8 @@ include: "workflow/rules/correctness.smk"
 include: "workflow/rules/timing.smk"
 include: "workflow/rules/profiling.smk"
 include: "workflow/rules/energy.smk"
+include: "workflow/rules/counters.smk"
+include: "workflow/rules/baseline.smk"
 include: "workflow/rules/aggregate.smk"
 
 

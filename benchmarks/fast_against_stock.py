@@ -15,11 +15,11 @@ from leaderboard_kernels import shuffled_tasks
 from kernelsweep import executor
 from kernelsweep.config.settings import BuildSettings
 from kernelsweep.executor.lending import Loan
-from kernelsweep.judge.closeness import largest_error
 from kernelsweep.judge.examiner import Examiner
+from kernelsweep.judge.precision import largest_error
 from kernelsweep.judge.problem import Problem
 from kernelsweep.judge.state import same
-from kernelsweep.measure.rounds import time_block
+from kernelsweep.measure.blocks import Pattern, time_alone, times_us
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import Candidate, CompileRequest, Task
 from kernelsweep.worker.process import WorkerProcess
@@ -58,14 +58,14 @@ def compare(task: Task, site: Site) -> str:
         if not same(first, second):
             line = f"differ by {largest_error(first, second):.2g}"
             line += f" (stock from itself by {largest_error(second.clone(), output(stock)):.2g})"
-        is_small = expected.case.size < 1 << 27 and time_block(stock, [expected.case]).times_us[0] < 2000
-        cases, repeats = ([expected.case] * 5, 7) if is_small else ([expected.case], 3)
-        for clocking, wait_us in (("device", HOLD_US), ("call", 0)):
-            rounds = [
-                [time_block(model, cases, clocking, wait_us) for model in models] for _ in range(repeats)
-            ]
+        [call_us] = times_us(time_alone(stock, expected.case, Pattern(1)).plain)
+        calls, repeats = (12, 7) if expected.case.size < 1 << 26 and call_us < 2000 else (1, 3)
+        pattern = Pattern(calls, HOLD_US)
+        rounds = [[time_alone(model, expected.case, pattern) for model in models] for _ in range(repeats)]
+        for clocking, part in (("device", "lead_in"), ("call", "plain")):
             ours, theirs = (
-                statistics.median(t for each in rounds for t in each[side].times_us) for side in (0, 1)
+                statistics.median(t for each in rounds for t in times_us(getattr(each[side], part)))
+                for side in (0, 1)
             )
             line += f"; {clocking} {ours:.1f} / {theirs:.1f} us = {ours / theirs:.3f}"
         return f"{'+'.join(each.method for each in fast.process.builds)}: {line}"

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from kernelsweep.judge import closeness
 from kernelsweep.judge.anchor import anchor
-from kernelsweep.judge.closeness import Allowance, count, largest_error, scale_of
+from kernelsweep.judge.closeness import Allowance, count, scale_of
 from kernelsweep.judge.compare import describe_mismatch
+from kernelsweep.judge.precision import largest_error
 
 seeded = settings(derandomize=True, deadline=None)
 

@@ -1,8 +1,15 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+import torch
 from support.judging import assert_outcome, kernel, problem, time
 
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.measure.blocks import Block, Pattern
 from kernelsweep.measure.statistics import compare_times
+from kernelsweep.measure.surroundings import Look, disturbance_in
 
 
 def test_the_record_holds_the_samples_behind_its_speedup(device):
@@ -14,7 +21,14 @@ def test_the_record_holds_the_samples_behind_its_speedup(device):
     assert call.speedup == pytest.approx(
         np.median(call.reference.rounds_us) / np.median(call.kernel.rounds_us)
     )
-    assert call.low <= call.speedup <= call.high
+    assert call.low < call.speedup < call.high
+    assert call.kernel.mean_us == pytest.approx(np.mean(call.kernel.rounds_us))
+    assert call.kernel.std_us == pytest.approx(np.std(call.kernel.rounds_us, ddof=1))
+    assert record.versions["torch"] == torch.__version__
+    if device == "cuda":
+        assert record.device.speedup > 1 and record.card.sm_clock_mhz[0] > 0 and "driver" in record.versions
+    else:
+        assert record.not_measured.keys() == {"device", "card"}
 
 
 def test_the_interval_covers_the_truth_under_a_drift_that_differs_by_round():
@@ -25,3 +39,71 @@ def test_the_interval_covers_the_truth_under_a_drift_that_differs_by_round():
         found = compare_times((2 * reference).tolist(), candidate.tolist())
         covered += found.low <= 2 <= found.high
     assert 180 <= covered < 200
+
+
+def test_the_interval_allows_for_a_bias_that_no_round_shows():
+    random = np.random.default_rng(1)
+    covered = {0: 0, 0.04: 0}
+    for _ in range(200):
+        reference, candidate = random.lognormal(0, 0.01, (2, 20, 10)).tolist()
+        biased = (np.array(reference) * random.lognormal(0, 0.04 / 1.96)).tolist()
+        for bias in covered:
+            found = compare_times(biased, candidate, bias)
+            covered[bias] += found.low <= 1 <= found.high
+    assert covered[0] < 60 and 180 <= covered[0.04] < 200
+
+
+@pytest.mark.parametrize("calls", [1, 2, 3, 7, 24])
+def test_a_block_counts_held_calls_as_held_and_plain_ones_as_plain(calls):
+    requests = Pattern(calls, hold_us=500).requests
+    block = Block([hold for holds in requests for hold in holds])
+    assert (set(block.lead_in), set(block.plain)) == ({500}, {0})
+    assert max(map(len, requests)) == calls
+
+
+@pytest.mark.parametrize(
+    ("throttling", "waits", "why"),
+    [(set(), 1, None), ({"power_cap"}, 0, None), ({"thermal"}, 0, "thermal"), (set(), 5, "another process")],
+)
+def test_what_counts_as_a_disturbance(throttling, waits, why):
+    found = disturbance_in([Look(1980, 2619, 40, throttling, 1, index < waits) for index in range(10)])
+    assert why in found if why else found is None
+
+
+@pytest.mark.gpu
+def test_twice_the_work_reads_a_half():
+    record = time(
+        problem("return x.sin()", "torch.randn(4096, 8192)"), kernel("x.sin(); return x.sin()"), "cuda"
+    )
+    assert [record.call.speedup, record.device.speedup] == pytest.approx([0.5, 0.5], rel=0.05)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "forward",
+    ["x.sum().item()", pytest.param("for _ in range(3000): x[0, 0] + 1", marks=pytest.mark.slow)],
+    ids=["it synchronises", "it overfills the queue"],
+)
+def test_a_call_that_the_gpu_cannot_be_held_for(forward):
+    record = time(problem("return x * 2"), kernel(f"{forward}\nreturn x * 2"), "cuda")
+    assert record.call and record.device is None and "synchronises" in record.not_measured["device"]
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+def test_a_busy_neighbour_is_noticed(neighbour):
+    try:
+        record = time(problem("return x + x"), kernel("return x * 2"), "cuda")
+    except InfrastructureError as error:  # it also upset the checks of the clock
+        assert "another process" in str(error)
+    else:
+        assert "another process" in record.flags["disturbed"] and record.attempts == 3
+
+
+@pytest.fixture
+def neighbour():
+    code = "import torch; x = torch.ones(4096, 4096).cuda(); x @ x; print(flush=True)\nwhile True: x @ x"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield
+        process.kill()

@@ -2,7 +2,7 @@ import pytest
 from support.sweeps import correct_run
 
 from kernelsweep.records.base import Failure, Outcome
-from kernelsweep.records.run import RECORD_TYPES, STAGES, Run, verdict
+from kernelsweep.records.run import DECIDING, RECORD_TYPES, Run, verdict
 
 WRONG = Failure(outcome=Outcome.INCORRECT, reason="wrong")
 
@@ -17,7 +17,7 @@ def test_a_late_failure_overturns_correct(stage):
     assert verdict(run) == (Outcome.INCORRECT, "wrong", stage)
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", DECIDING)
 def test_a_missing_record_is_not_the_models_fault(stage):
     run = correct_run().model_copy(update={stage: None})
     assert verdict(run).outcome is Outcome.INFRASTRUCTURE_ERROR
@@ -32,3 +32,8 @@ def test_a_failure_stands_without_the_records_that_pass_it_on():
     run = correct_run().model_copy(update={"timing": None})
     run = run.with_record("correctness", RECORD_TYPES["correctness"](failure=WRONG))
     assert verdict(run) == (Outcome.INCORRECT, "wrong", "correctness")
+
+
+@pytest.mark.parametrize("stage", ["counters", "baseline"])
+def test_context_decides_nothing(stage):
+    assert verdict(correct_run().with_record(stage, RECORD_TYPES[stage](failure=WRONG))).outcome == "correct"

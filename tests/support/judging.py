@@ -10,6 +10,7 @@ from kernelsweep.records.requests import (
     Candidate,
     CompileRequest,
     CorrectnessRequest,
+    CountersRequest,
     ProfilingRequest,
     Task,
     TimingRequest,
@@ -85,6 +86,11 @@ def check_and_time(*arguments, **changes):
     checked = check(*arguments, **changes)
     assert_outcome(checked, "correct")
     return executor.run(TimingRequest(task=task(*arguments, **changes), settings=QUICK, correctness=checked))
+
+
+def count(*arguments, **changes):
+    profiled = profile(*arguments, **changes)
+    return profiled, executor.run(CountersRequest(task=task(*arguments, **changes), profiling=profiled))
 
 
 def profile(*arguments, **changes):

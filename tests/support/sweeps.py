@@ -5,19 +5,19 @@ from pathlib import Path
 from kernelsweep.config.settings import Conditions
 from kernelsweep.config.sweep import Sweep
 from kernelsweep.records.base import Source
-from kernelsweep.records.results import (
-    AuditRecord,
+from kernelsweep.records.measurements import (
+    BaselineRecord,
     Comparison,
-    CompileRecord,
-    CorrectnessRecord,
+    Counters,
+    CountersRecord,
     EnergyRecord,
     EnergyUse,
-    GenerationRecord,
     Launch,
     ProfilingRecord,
     Samples,
     TimingRecord,
 )
+from kernelsweep.records.results import AuditRecord, CompileRecord, CorrectnessRecord, GenerationRecord
 from kernelsweep.records.run import Run
 from kernelsweep.sweep.plan import Plan, make_plan
 from kernelsweep.tables.manifest import Label
@@ -78,6 +78,14 @@ def label(model: str = "m") -> Label:
     )
 
 
+def comparison(reference_us: float, kernel_us: float) -> Comparison:
+    reference, candidate = (Samples(rounds_us=[], median_us=each) for each in (reference_us, kernel_us))
+    speedup = reference_us / kernel_us
+    return Comparison(
+        reference=reference, kernel=candidate, speedup=speedup, low=speedup - 0.25, high=speedup + 0.25
+    )
+
+
 def correct_run(speedup: float = 4, custom_share: float = 1, launches: tuple[int, int] = (6, 2)) -> Run:
     reference, candidate = (
         [Launch(name=f"k{index}", start_us=index, duration_us=1, custom=False) for index in range(count)]
@@ -90,16 +98,18 @@ def correct_run(speedup: float = 4, custom_share: float = 1, launches: tuple[int
         correctness=CorrectnessRecord(max_abs_error=1e-6),
         timing=TimingRecord(
             device_name="card",
-            call=Comparison(
-                reference=Samples(rounds_us=[], median_us=10 * speedup),
-                kernel=Samples(rounds_us=[], median_us=10),
-                speedup=speedup,
-                low=speedup - 0.25,
-                high=speedup + 0.25,
-            ),
+            call=comparison(10 * speedup, 10),
         ),
         profiling=ProfilingRecord(reference=reference, kernel=candidate, custom_share=custom_share),
         energy=EnergyRecord(
-            reference=EnergyUse(energy_mj=30, power_w=400), kernel=EnergyUse(energy_mj=6, power_w=350)
+            reference=EnergyUse(energy_mj=30, power_w=400),
+            kernel=EnergyUse(energy_mj=6, power_w=350),
+            idle_power_w=100,
         ),
+        counters=CountersRecord(
+            launches={0: Counters(registers=32, stalls_pct={"wait": 100})},
+            summary=Counters(dram_pct=70, stalls_pct={"wait": 40, "barrier": 60}),
+            coverage=0.5,
+        ),
+        baseline=BaselineRecord(),
     )

@@ -21,14 +21,16 @@ def moved(before, after):
 
 
 def from_stage(stage):
-    return STAGES[STAGES.index(stage) :]
+    return STAGES[STAGES.index(stage) : STAGES.index("baseline")]
 
 
 @pytest.mark.parametrize(
     ("change", "stages"),
     [
-        ({"energy": {"enabled": False}}, from_stage("energy")),
-        ({"timing": {"min_rounds": 5}}, from_stage("timing")),
+        ({"energy": {"enabled": False}}, ("energy",)),
+        ({"counters": {"enabled": False}}, ("counters",)),
+        ({"baselines": {"tf32": True}}, ("baseline",)),
+        ({"timing": {"min_rounds": 5}}, (*from_stage("timing"), "baseline")),
         ({"build": {"architectures": [80]}}, from_stage("compile")),
         ({"limits": {"run_timeout_s": 5}}, STAGES),
         ({"variants": [{"name": "default", "precision": "bf16"}]}, STAGES),

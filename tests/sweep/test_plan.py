@@ -16,7 +16,7 @@ def test_cells_fan_out_and_a_variant_may_have_its_own_problems():
     planned = plan(samples=2, variants=[{"name": "a"}, {"name": "b", "problems": ["suite", "other"]}])
     cells = [(cell.variant.name, cell.problem.name, cell.sample) for cell in planned.cells]
     assert cells == [(v, p, s) for v, p in [("a", "triple"), ("b", "triple"), ("b", "p")] for s in (0, 1)]
-    assert sum("/audits/" in path for path in planned.jobs) == 2
+    assert sum("/audit-" in path for path in planned.jobs) == 2
 
 
 def test_kernels_cannot_read_results_kernels_or_problems(folder):

@@ -159,7 +159,7 @@ def test_patching_the_public_clocks(any_device):
 
 
 def test_rewiring_the_worker():
-    preamble = "from kernelsweep.worker import cpu\ncpu.CpuClock.read = lambda self: (1.0, False)"
+    preamble = "from kernelsweep.worker import cpu\ncpu.CpuClock.read = lambda self: (1.0, 1.0, False)"
     assert_outcome(time(HEAVY, kernel(f"return {WORK}", preamble=preamble)), "rule_violation", "`read`")
 
 

@@ -17,7 +17,15 @@ FOLDERS = {
     for index, kernel in enumerate(expected["outcomes"])
 }
 SHOWN = ["outcome", "ref_time_us", "kernel_time_us", "speedup", "ref_launches", "kernel_launches"]
-SHOWN += ["custom_share", "ref_energy_mj", "kernel_energy_mj", "power_w"]
+SHOWN += [
+    "device_speedup",
+    "sol",
+    "memory_ratio",
+    "custom_share",
+    "ref_energy_mj",
+    "kernel_energy_mj",
+    "power_w",
+]
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +40,8 @@ def runs(tmp_path_factory):
         "problems": ["recorded"],
         "models": [{"name": model, "kernels": model} for model in sorted(set(FOLDERS.values()))],
         "energy": {"seconds_per_side": 1},
+        "counters": {"enabled": False},
+        "baselines": {"compiled": False},
     }
     done = snakemake(folder, sweep, "--cores", "all")
     assert done.returncode == 0, done.stdout[-5000:]
@@ -60,8 +70,10 @@ def test_the_submitted_kernel(runs, problem):
     assert [row.ref_launches, row.kernel_launches] == expected["launches"]
     if "H100" not in row.device_name:
         pytest.skip("the expected speedups are an H100's")
-    low, high = expected["speedup"]
-    assert low <= row.speedup <= high
+    for column in ("speedup", "device_speedup"):
+        low, high = expected[column]
+        assert low <= row[column] <= high, column
+    assert row.launch_bound == (problem != "pairwise_distance")
 
 
 @pytest.mark.slow
@@ -74,6 +86,8 @@ def test_the_submitted_metropolis_kernel_is_correct_twenty_times(tmp_path):
         "problems": ["metropolis.py"],
         "models": [{"name": "submitted", "kernels": "submitted"}],
         "energy": {"enabled": False},
+        "counters": {"enabled": False},
+        "baselines": {"compiled": False},
     }
     assert snakemake(tmp_path, sweep, "--cores", "all").returncode == 0
     table = pd.read_parquet(tmp_path / "results/twenty" / RUNS)

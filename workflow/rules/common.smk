@@ -9,6 +9,7 @@ from kernelsweep.records.run import error_path, has_failed, stages_before
 from kernelsweep.sweep.aggregate import adopt, aggregate
 from kernelsweep.sweep.paths import record_pattern
 from kernelsweep.sweep.plan import make_plan
+from kernelsweep.sweep.stages import why_skipped
 from kernelsweep.tables.folder import LEADERBOARD, TABLES, read_leaderboard
 
 
@@ -71,10 +72,12 @@ def records_before(stage):
 
 
 def gpus_for(stage):
-    """None for a job that only passes a failure on. On the CPU, only timings take turns."""
+    """None for a job that is switched off, or only passes a failure on. On the CPU, only timings take turns."""
 
     def gpus(wildcards, input):
-        if PLAN.hardware.device == "cpu" and stage != "timing":
+        if PLAN.hardware.device == "cpu" and stage not in ("timing", "baseline"):
+            return 0
+        if why_skipped(stage, job_of(stage, wildcards).cell):
             return 0
         return int(not (input and has_failed(Path(input[-1]))))
 

@@ -1,5 +1,5 @@
 rule profiling:
-    """Lists each side's launches in one call."""
+    """Lists each side's launches and peak memory in one call."""
     input:
         records_before("profiling"),
     output:

@@ -1,5 +1,6 @@
 """The compilers of this machine. A missing one is the machine's fault, so it raises."""
 
+import contextlib
 import functools
 import os
 import platform
@@ -32,12 +33,14 @@ _TEMPLATE_OPTIONS = ("static-global-template-stub", "device-entity-has-hidden-vi
 @dataclass(frozen=True)
 class HostToolchain:
     compiler: str
+    version: str
     fingerprint: str
 
 
 @dataclass(frozen=True)
 class CudaToolchain:
     command: list[str]
+    version: str
     template_flags: list[str]
     """They let another object launch a kernel template. Before CUDA 12.8 that was the default."""
     home: str
@@ -57,7 +60,11 @@ def host_toolchain() -> HostToolchain:
         raise InfrastructureError(f"Python.h is not in {PYTHON_HEADERS}; install Python's development files")
     versions = [_ask(compiler, "--version"), torch.__version__, torch.version.git_version]
     platform_tags = [str(sysconfig.get_config_var("SOABI")), *platform.libc_ver()]
-    return HostToolchain(compiler, digest(*versions, *platform_tags, os.environ.get("CPATH", "")))
+    return HostToolchain(
+        compiler,
+        versions[0].partition("\n")[0],
+        digest(*versions, *platform_tags, os.environ.get("CPATH", "")),
+    )
 
 
 @functools.cache
@@ -90,6 +97,7 @@ def cuda_toolchain() -> CudaToolchain:
     ]
     return CudaToolchain(
         command=[nvcc, *(["-ccbin", os.environ["CC"]] if "CC" in os.environ else [])],
+        version=next(iter(re.findall(r"\bV(\d[\d.]*)", version)), version[:100]),
         template_flags=[f"--{flag}=false" for flag in _TEMPLATE_OPTIONS if flag in options],
         home=str(Path(facts.get("_HERE_") or Path(nvcc).parent).parent),
         include_paths=folders,
@@ -97,6 +105,13 @@ def cuda_toolchain() -> CudaToolchain:
         library_paths=[os.path.normpath(path) for path in libraries if not path.endswith("stubs")],
         fingerprint=digest(version, *flags, *missing),
     )
+
+
+def cuda_tool(name: str) -> str | None:
+    """One of the toolkit's programs, from PATH or else from beside nvcc."""
+    with contextlib.suppress(InfrastructureError):
+        return shutil.which(name) or shutil.which(name, path=f"{cuda_toolchain().home}/bin")
+    return None
 
 
 def flags_fingerprint(flags: list[str]) -> str:

@@ -24,6 +24,20 @@ _LINES = {
         "{speedup:.2f}x ({speedup_low:.2f} to {speedup_high:.2f}): "
         "reference {ref_time_us:.1f} us, kernel {kernel_time_us:.1f} us",
     ),
+    "device_speedup": (
+        "GPU time",
+        "{device_speedup:.2f}x: reference {ref_device_time_us:.1f} us, kernel {kernel_device_time_us:.1f} us",
+    ),
+    "speedup_vs_compiled": (
+        "torch.compile",
+        "{speedup_vs_compiled:.2f}x: it takes {compiled_time_us:.1f} us",
+    ),
+    "sol": ("roofline", "{sol:.0%} of the {bound} bound"),
+    "dram_pct": ("counters", "DRAM {dram_pct:.0f}% of its peak"),
+    "memory_ratio": (
+        "memory",
+        "{memory_ratio:.2f}x: reference {ref_memory_mb:.3g} MB, kernel {kernel_memory_mb:.3g} MB",
+    ),
     "fusion_ratio": ("fusion", "{fusion_ratio:.2f}x: launches {ref_launches} to {kernel_launches}"),
     "custom_share": ("custom share", "{custom_share:.0%}"),
     "energy_ratio": (
@@ -43,13 +57,16 @@ def eval_command(
     timeout: Annotated[
         float, typer.Option(help="Seconds for each request to the running kernel.")
     ] = Limits().run_timeout_s,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Leave out energy, counters and torch.compile.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Build, check, time, profile and meter one kernel."""
     if not 0 < timeout < math.inf:
         raise UsageError(f"--timeout: give a number of seconds above 0, not {timeout}")
     variant = Variant(name="eval", shapes=shapes, precision=precision)
-    row = evaluate(problem, kernel, find_hardware(device), variant, Limits(run_timeout_s=timeout))
+    row = evaluate(problem, kernel, find_hardware(device), variant, Limits(run_timeout_s=timeout), quick)
     if as_json:
         say_json(row)
     else:

@@ -50,11 +50,23 @@ class BuildSettings(Settings):
 
 
 class TimingSettings(Settings):
-    min_rounds: Annotated[int, Field(ge=3)] = 10
-    max_seconds: PositiveFloat = 1.5
+    min_rounds: Annotated[int, Field(ge=3)] = 8
+    max_seconds: PositiveFloat = 1.1
     cpu_threads: PositiveInt = 1
 
 
 class EnergySettings(Settings):
     enabled: bool = True
-    seconds_per_side: Annotated[float, Field(ge=1)] = 1.8
+    seconds_per_side: Annotated[float, Field(ge=1)] = 1.6
+
+
+class CounterSettings(Settings):
+    enabled: bool = True
+    max_kernels: PositiveInt = 6
+    max_seconds: PositiveFloat = 60
+
+
+class BaselineSettings(Settings):
+    compiled: bool | None = None
+    """None means on GPUs only."""
+    tf32: bool = False

@@ -16,7 +16,9 @@ from pydantic import (
 
 from kernelsweep.config.settings import (
     Backend,
+    BaselineSettings,
     BuildSettings,
+    CounterSettings,
     DeviceKind,
     EnergySettings,
     Limits,
@@ -108,6 +110,8 @@ class Sweep(Settings):
     build: BuildSettings = BuildSettings()
     timing: TimingSettings = TimingSettings()
     energy: EnergySettings = EnergySettings()
+    counters: CounterSettings = CounterSettings()
+    baselines: BaselineSettings = BaselineSettings()
 
     @model_validator(mode="after")
     def _check_across_keys(self) -> Self:

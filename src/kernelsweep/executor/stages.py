@@ -13,11 +13,13 @@ from kernelsweep.config.gpus import processor_name
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.executor.client import AGAIN, FAULT, RECORD
 from kernelsweep.executor.lending import Loan
-from kernelsweep.judge.audit import audit
 from kernelsweep.judge.compilation import compilation
 from kernelsweep.judge.correctness import correctness
+from kernelsweep.measure.baseline import baseline
+from kernelsweep.measure.counters import counters
 from kernelsweep.measure.energy import energy
 from kernelsweep.measure.launches import profiling
+from kernelsweep.measure.roofline import audit_with_roofline
 from kernelsweep.measure.timing import timing
 from kernelsweep.records import requests
 from kernelsweep.records.base import Failed, Record
@@ -26,12 +28,14 @@ from kernelsweep.sandbox.channel import Channel
 from kernelsweep.worker.site import Site
 
 _STAGES: dict[type[Request[Any]], Callable[[Any, Site], Record]] = {
-    requests.AuditRequest: audit,
+    requests.AuditRequest: audit_with_roofline,
     requests.CompileRequest: compilation,
     requests.CorrectnessRequest: correctness,
     requests.TimingRequest: timing,
     requests.ProfilingRequest: profiling,
     requests.EnergyRequest: energy,
+    requests.CountersRequest: counters,
+    requests.BaselineRequest: baseline,
 }
 
 
@@ -56,7 +60,8 @@ def main(connection: socket.socket) -> None:
 def _run(request: Request[Any]) -> Record:
     torch.set_num_threads(1)  # idle OpenMP threads spin, and would disturb a timed call
     uses_device = not isinstance(request, requests.CompileRequest)
-    loan = Loan(request.device_kind, uses_device, is_timed=isinstance(request, requests.TimingRequest))
+    is_timed = isinstance(request, requests.TimingRequest | requests.BaselineRequest)
+    loan = Loan(request.device_kind, uses_device, is_timed)
     started_at, started = datetime.now(UTC), time.monotonic()
     with loan.site() as site:
         try:

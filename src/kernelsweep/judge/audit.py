@@ -18,6 +18,7 @@ from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.oracle import Expected, Tensors
 from kernelsweep.judge.problem import BrokenProblem, Problem
 from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS, VALUE_TRIALS
+from kernelsweep.judge.work import count_work
 from kernelsweep.records.requests import AuditRequest
 from kernelsweep.records.results import AuditRecord
 from kernelsweep.worker.site import Site
@@ -41,11 +42,22 @@ def audit(request: AuditRequest, site: Site) -> AuditRecord:
         if request.conditions.rules != "kernelbench":  # published numbers count such problems
             raise
         findings.append(str(error))
+    work, not_measured = None, {}
+    try:
+        work = count_work(first)
+    except BrokenProblem as error:  # it has run before, so the counting is to blame
+        not_measured = dict.fromkeys(("work", "roofline"), f"its work can't be counted: {error}")
     shapes: Shapes = request.conditions.shapes
     if shapes == "jitter" and (why := _jitter_failure(examiner)):
         shapes = "fixed"
         findings.append(f"shapes stay fixed, since with jitter {why}")
-    return AuditRecord(shapes=shapes, default_inputs=describe(first.case.inputs), findings=findings)
+    return AuditRecord(
+        shapes=shapes,
+        default_inputs=describe(first.case.inputs),
+        findings=findings,
+        work=work,
+        not_measured=not_measured,
+    )
 
 
 def _check_finite(first: Expected) -> list[str]:

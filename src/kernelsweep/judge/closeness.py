@@ -99,15 +99,6 @@ def count(mask: torch.Tensor) -> int:
     return sum(int(part.sum()) for (part,) in chunks(mask))
 
 
-def largest_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
-    """Over the elements that are finite on both sides."""
-    if not is_inexact(actual) or actual.numel() == 0:
-        return 0.0
-    return max(
-        float(finite_magnitude(torch.sub(*in_common(*pair))).max()) for pair in chunks(actual, expected)
-    )
-
-
 def count_not_finite(tensor: torch.Tensor) -> int:
     if not is_inexact(tensor):
         return 0

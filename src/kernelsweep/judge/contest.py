@@ -1,12 +1,13 @@
 """Sets up a stage's workers beside the judge."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.memory_faults import blaming_for_memory
 from kernelsweep.judge.oracle import Expected
+from kernelsweep.judge.pairing import closest_pair
 from kernelsweep.judge.problem import Problem
 from kernelsweep.judge.rules import RuleSet, rules_for
 from kernelsweep.records.base import Failed, Outcome
@@ -25,6 +26,8 @@ class Contest:
     kernel: RemoteModel
     """None of its code has run until `admit_kernel`."""
     references: list[RemoteModel]
+    mismatch: float = 0
+    """How far apart the workers' paces of launching are, as a share."""
 
     def admit_kernel(self) -> None:
         self.kernel.process.load("ModelNew", on_error=Outcome.COMPILE_ERROR)
@@ -46,18 +49,27 @@ def contest(
     *,
     references: int = 0,
     timed: bool = False,
+    matched: bool = False,
     threads: int = 1,
     weights: Delivery | None = None,
+    tool: Sequence[str] = (),
 ) -> Iterator[Contest]:
-    """Each reference gets a worker of its own, so that it is measured by the same code as the kernel."""
-    as_candidate = task.candidate.model_copy(update={"kernel": task.problem})
+    """Each reference gets a worker of its own, so that it is measured by the same code as the kernel.
+
+    `matched` is for one timed reference, and starts a spare worker to choose from.
+    """
+    spares = int(matched and site.kind == "cuda")
     with contextlib.ExitStack() as stack:
         processes = []
-        for candidate in (task.candidate, *[as_candidate] * references):
-            trusted = candidate is as_candidate
-            processes.append(WorkerProcess(candidate, site, timed=timed, threads=threads, trusted=trusted))
+        for _ in range(1 + references + spares):
+            processes.append(WorkerProcess(task.candidate, site, timed=timed, threads=threads, tool=tool))
             stack.callback(processes[-1].close)
-        with blaming_for_memory(site.device, processes[0], processes[1:]):
+        device, mismatch = site.device, 0.0
+        if spares:
+            processes, mismatch = closest_pair(processes)
+        for process in processes[1:]:
+            process.stand_in_for(task.problem)
+        with blaming_for_memory(device, processes[0], processes[1:]):
             problem = Problem(task.problem, task.conditions, task.candidate.limits, site.device, site.folder)
             examiner = Examiner(problem, seed)
             if weights:
@@ -69,4 +81,4 @@ def contest(
             for reference in others:
                 reference.process.load("Model", on_error=Outcome.BROKEN_PROBLEM)
                 reference.construct(examiner.oracle.blueprint)
-            yield Contest(site, rules_for(task.conditions), examiner, kernel, others)
+            yield Contest(site, rules_for(task.conditions), examiner, kernel, others, mismatch)

@@ -2,11 +2,11 @@
 
 import torch
 
-from kernelsweep.judge.closeness import largest_error
 from kernelsweep.judge.compare import Finding
 from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.examiner import NotApplicable
 from kernelsweep.judge.oracle import Expected
+from kernelsweep.judge.precision import Errors
 from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.judge.trials import Trial
@@ -32,11 +32,10 @@ def correctness(request: CorrectnessRequest, site: Site) -> CorrectnessRecord:
         seed=seed,
         trials=hearing.passed,
         notes=list(dict.fromkeys(hearing.notes)),
-        max_abs_error=max(hearing.errors, default=None),
         value_trials=hearing.value_trials,
         perturbed_weights=hearing.perturbed_weights,
         confinement=hearing.confinement,
-    )
+    ).model_copy(update=hearing.errors.summary())
 
 
 class _Hearing:
@@ -44,7 +43,7 @@ class _Hearing:
         self._request = request
         self.passed: list[str] = []
         self.notes: list[str] = []
-        self.errors: list[float] = []
+        self.errors = Errors()
         self.value_trials: list[str] = []
         self.perturbed_weights: Delivery | None = None
         self.confinement: str | None = None
@@ -85,10 +84,8 @@ class _Hearing:
                 return
             finding = self._call(sides, expected, label)
         self.notes += finding.notes
-        if trial.change is None and finding.actual:
-            self.errors += [
-                largest_error(got, expected.results[name]) for name, got in finding.actual.items()
-            ]
+        for name, got in finding.actual.items() if trial.change is None else ():
+            self.errors.add(got, expected.results[name])
         if not finding.mismatch:
             self.passed.append(label)
             self.value_trials += [trial.name] if trial.change else []

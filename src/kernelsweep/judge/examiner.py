@@ -12,6 +12,7 @@ from kernelsweep.judge.trials import DEFAULT, Trial
 from kernelsweep.judge.weights import with_perturbed_weights
 from kernelsweep.records.results import Delivery
 from kernelsweep.worker.construction import Blueprint
+from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.tensors import leaves, map_leaves
 
 _LEAST_SCALE = 0.01
@@ -56,6 +57,12 @@ class Examiner:
         """New values at the current shapes."""
         self._calls += 1
         return self._expect(self._calls, change)
+
+    def sample(self) -> Case:
+        """For calls whose outputs are not checked, so the reference's state does not move."""
+        expected = self.next_call()
+        expected.undo()
+        return expected.case
 
     def draw(self, label: object) -> tuple[list[Any], int]:
         return self.problem.inputs(derive(self._seed, "inputs", label)), derive(self._seed, "call", label)

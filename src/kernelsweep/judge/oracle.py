@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -102,6 +103,23 @@ class Expected:
                 return self._oracle.model(*inputs)
 
         return self._rerun(model, self.case.inputs)
+
+    def under(
+        self, mode: AbstractContextManager[Any], start: Callable[[list[torch.Tensor]], None]
+    ) -> Tensors:
+        """The results as they lie in memory. `start` first gets the inputs and the model's own tensors."""
+        module = self._oracle.model
+        found: Tensors = {}
+
+        def model(*inputs: Any) -> Any:
+            start(leaves([inputs, *map(vars, module.modules()), *module.parameters(), *module.buffers()]))
+            with mode:
+                result = module(*inputs)
+            found.update(flatten_outputs(result))
+            return result
+
+        self._rerun(model, self.case.inputs)
+        return found | self.changed_inputs
 
     @functools.cached_property
     def exact(self) -> Tensors | None:

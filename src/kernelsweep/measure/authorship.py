@@ -13,20 +13,30 @@ _GLOBAL = re.compile(r"__global__\s+(?:void\s+)?(?:__launch_bounds__\s*\([^)]*\)
 
 def own_kernels(builds: Iterable[BuildSummary], source: str, library: Iterable[str]) -> Callable[[str], bool]:
     """`library` has names that are known not to be its own, so that borrowing one gains nothing."""
-    built = {_squeezed(kernel.name) for build in builds for kernel in build.kernels}
+    built = {squeezed(kernel.name) for build in builds for kernel in build.kernels}
     # These are compiled while it runs, by Triton, NVRTC or `load`, where the judge sees no build.
     written = {name for name in _triton_functions(source) if not _INDUCTOR.match(name)}
     written |= set(_GLOBAL.findall(source)) if _OWN_COMPILER.search(source) else set()
-    borrowed = {_squeezed(name) for name in library}
+    borrowed = {squeezed(name) for name in library}
 
     def is_own(name: str) -> bool:
         bare = re.split(r"[<(]", name.removeprefix("void "))[0]
-        return _squeezed(name) not in borrowed and (_squeezed(name) in built or bare in written)
+        return squeezed(name) not in borrowed and (squeezed(name) in built or bare in written)
 
     return is_own
 
 
-def _squeezed(name: str) -> str:
+def function_name(name: str) -> str:
+    """Without its return type, namespaces, template arguments and parameters. A copy's name has a space."""
+    name = name.replace("(anonymous namespace)::", "")
+    if name.startswith(("Memcpy ", "Memset ")):
+        return name
+    while (shorter := re.sub(r"<[^<>]*>", "", name)) != name:
+        name = shorter
+    return re.split(r"[ :]", re.split(r"[<(]", name)[0])[-1]
+
+
+def squeezed(name: str) -> str:
     return "".join(name.split())
 
 

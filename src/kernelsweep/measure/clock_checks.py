@@ -7,12 +7,13 @@ import numpy as np
 
 from kernelsweep.config.settings import DeviceKind
 from kernelsweep.judge.contest import Contest
-from kernelsweep.measure.rounds import Round, time_block
+from kernelsweep.measure.blocks import Block, times_us
+from kernelsweep.measure.rounds import Round
 from kernelsweep.worker.remote_model import Case
 
 _SLACK_US: dict[DeviceKind, float] = {"cuda": 100, "cpu": 30}
 """On a GPU the flush can hide this much of one side's launch cost from the judge."""
-_SLACK_OF_OVERHEAD, _SLACK_OF_TIME = 0.5, 0.25
+_SLACK_OF_OVERHEAD, _SLACK_OF_TIME, _SLACK_OF_HOLD = 0.5, 0.25, 0.1
 _DELAYS_US, _DELAY_CALLS, _DELAY_SHARE = (200, 600), 3, 0.7
 _TRACE_MULTIPLE, _TRACE_SLACK_US = 2, 5
 
@@ -22,13 +23,24 @@ def against_the_judges_clock(rounds: Sequence[Round], device: DeviceKind) -> str
 
     It counts each call at the median, so it also finds one call that does the work of the others.
     """
-    calls = len(rounds[0].kernel.times_us)
-    median = float(np.median([each.kernel.warm_us for each in rounds]))
-    overhead = _quick([each.reference.wall_us - sum(each.reference.times_us) for each in rounds]) / calls
-    seen = _quick([each.kernel.wall_us for each in rounds]) / calls - overhead
-    if seen <= median + _SLACK_US[device] + _SLACK_OF_OVERHEAD * overhead + _SLACK_OF_TIME * median:
+    calls = len(rounds[0].kernel.reports)
+    median = claimed = float(np.median([times_us(each.kernel.plain) for each in rounds]))
+    if lead_in := [each for one in rounds for each in times_us(one.kernel.lead_in)]:
+        # A held call takes no longer than a plain one, unless it does some of their work.
+        claimed -= calls // 2 / calls * max(median - float(np.median(lead_in)), 0)
+    hold = float(np.mean([each.kernel.hold_us for each in rounds])) / calls
+    overhead = (
+        _quick([_unheld(each.reference) - sum(times_us(each.reference.reports)) for each in rounds]) / calls
+    )
+    seen = _quick([_unheld(each.kernel) for each in rounds]) / calls - overhead
+    slack = _SLACK_US[device] + _SLACK_OF_OVERHEAD * abs(overhead) + _SLACK_OF_HOLD * hold
+    if seen <= claimed + slack + _SLACK_OF_TIME * median:
         return None
-    return f"its worker reports {median:.1f} µs a call, but the judge's clock shows {seen:.0f} µs"
+    return f"its worker reports {claimed:.1f} µs a call, but the judge's clock shows {seen:.0f} µs"
+
+
+def _unheld(block: Block) -> float:
+    return block.wall_us - block.hold_us
 
 
 def _quick(times: list[float]) -> float:
@@ -40,7 +52,7 @@ def against_a_known_delay(sides: Contest, order: random.Random) -> str | None:
     """Finds a clock that runs slow, for calls that are too short for the judge's own."""
     wait_us, cases = order.uniform(*_DELAYS_US), [Case([], 0, 0)] * _DELAY_CALLS
     true, read = (
-        min(time_block(model, cases, "delay", wait_us).times_us)
+        min(times_us([each.report for each in model.run(cases, "a timed call", "delay", wait_us)]))
         for model in (sides.references[0], sides.kernel)
     )
     return (

@@ -1,20 +1,25 @@
-"""The energy stage: each side runs in a loop, while the judge watches the card's counter."""
+"""The energy stage: the sides take turns in loops, while the judge watches the card's counter."""
 
 import math
 import secrets
+import statistics
 import time
 
 from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.measure.meter import Meter, NoReading, mean_power_w
+from kernelsweep.records.measurements import EnergyRecord, EnergyUse
 from kernelsweep.records.requests import EnergyRequest
-from kernelsweep.records.results import EnergyRecord, EnergyUse
 from kernelsweep.worker.remote_model import Case, RemoteModel
 from kernelsweep.worker.site import Site
 
 _MAX_CASES, _MAX_CYCLE_BYTES = 16, 512 << 20
-_PILOT_S = 0.05
-_ATTEMPTS, _LONG_ENOUGH = 3, 0.88
+_PILOT_S, _IDLE_S = 0.03, 0.42
+_TURNS = ("reference", "kernel", "kernel", "reference")
+"""In this order, the card's warming falls on both sides alike."""
+_OVERRUN_S = 0.04
+"""A loop starts on a tick, and must outlast the last one."""
+_ATTEMPTS, _LONG_ENOUGH = 3, 0.85
 _FASTEST_SHARE, _EVENT_COST_US = 0.35, 3
 """A loop keeps some data in L2 and has no events between calls, so it may beat a timed call by this much."""
 
@@ -25,20 +30,29 @@ def energy(request: EnergyRequest, site: Site) -> EnergyRecord:
             raise NoReading("energy is measured on GPUs only")
         meter = Meter(site.gpu.uuid)
     except NoReading as why:
-        return EnergyRecord(not_measured={"reference": str(why), "kernel": str(why)})
-    assert request.timing.call
-    uses, not_measured = {}, {}
+        return EnergyRecord(not_measured=dict.fromkeys(("reference", "kernel", "idle_power_w"), str(why)))
+    timed = request.timing.call
+    assert timed
+    not_measured, idle_w = {}, None
     with contest(request.task, site, secret_seed(), references=1) as sides:
         sides.admit_kernel()
-        for name, model, samples in (
-            ("reference", sides.references[0], request.timing.call.reference),
-            ("kernel", sides.kernel, request.timing.call.kernel),
-        ):
+        loops = {
+            "reference": _Loop(sides, sides.references[0], timed.reference.median_us),
+            "kernel": _Loop(sides, sides.kernel, timed.kernel.median_us),
+        }
+        with meter.watching():
             try:
-                uses[name] = _meter(sides, model, meter, samples.median_us, request.settings.seconds_per_side)
+                idle_w = _idle_power_w(meter)
             except NoReading as why:
-                not_measured[name] = str(why)
-    return EnergyRecord(reference=uses.get("reference"), kernel=uses.get("kernel"), not_measured=not_measured)
+                not_measured["idle_power_w"] = str(why)
+            for name in _TURNS:
+                try:
+                    if name not in not_measured:
+                        loops[name].take_turn(meter, request.settings.seconds_per_side / 2 + _OVERRUN_S)
+                except NoReading as why:
+                    not_measured[name] = str(why)
+    reference, kernel = (None if name in not_measured else loop.use() for name, loop in loops.items())
+    return EnergyRecord(reference=reference, kernel=kernel, idle_power_w=idle_w, not_measured=not_measured)
 
 
 def require_possible(loop_us: float, timed_us: float) -> None:
@@ -47,30 +61,57 @@ def require_possible(loop_us: float, timed_us: float) -> None:
         raise NoReading(f"a call took {loop_us:.1f} µs in the loop, but {timed_us:.1f} µs on new values")
 
 
-def _meter(sides: Contest, model: RemoteModel, meter: Meter, timed_us: float, seconds: float) -> EnergyUse:
-    expected = sides.examiner.next_call()
-    size = max(2, min(_MAX_CASES, _MAX_CYCLE_BYTES // max(expected.case.size, 1)))
-    others = [Case(*sides.examiner.draw(f"loop {index}"), output_bytes=0) for index in range(size - 1)]
-    cases = [expected.case, *others]
-    count = len(cases)
-    for _ in range(3):  # the first pilot warms up, and the others find the pace
-        model.loop(cases, count, 0, seconds)
-        pace_s = model.wall_s / count
-        count = math.ceil(_PILOT_S / pace_s)
-    for _ in range(_ATTEMPTS):
-        count = math.ceil(seconds / pace_s)
-        sample = secrets.randbelow(math.ceil(count / len(cases))) * len(cases)
-        with meter.watching() as ticks:
+def _idle_power_w(meter: Meter) -> float:
+    meter.wait_for_a_tick()
+    started_s = time.perf_counter()
+    time.sleep(_IDLE_S)
+    return mean_power_w(meter.ticks, started_s, time.perf_counter(), meter.limit_w)
+
+
+class _Loop:
+    def __init__(self, sides: Contest, model: RemoteModel, timed_us: float) -> None:
+        self._sides, self._model, self._timed_us = sides, model, timed_us
+        self._expected = expected = sides.examiner.next_call()
+        size = max(2, min(_MAX_CASES, _MAX_CYCLE_BYTES // max(expected.case.size, 1)))
+        others = [Case(*sides.examiner.draw(f"loop {index}"), output_bytes=0) for index in range(size - 1)]
+        self._cases = [expected.case, *others]
+        self._pace_s = 0.0
+        self._turns: list[tuple[float, float]] = []
+        """Watts, and seconds a call."""
+
+    def take_turn(self, meter: Meter, seconds: float) -> None:
+        model, cases = self._model, self._cases
+        if not self._turns:
+            self._find_pace()
+        for _ in range(_ATTEMPTS):
+            count = math.ceil(seconds / self._pace_s)
+            sample = secrets.randbelow(math.ceil(count / len(cases))) * len(cases)
+            meter.wait_for_a_tick()
             returned = model.loop(cases, count, sample, seconds)
-            ended_s = time.perf_counter()
-        if model.wall_s >= _LONG_ENOUGH * seconds:
-            break
-        pace_s = model.wall_s / count  # a busy host slowed the pilot
-    # With state, or inputs that it overwrites, a call's result depends on all the calls before it.
-    if model is sides.kernel and not (sides.examiner.oracle.stateful or expected.changed_inputs):
-        sides.require_right(expected, returned, "a call of the energy loop")
-    model.rest()
-    call_s = model.wall_s / count
-    require_possible(call_s * 1e6, timed_us)
-    power_w = mean_power_w(ticks, ended_s - model.wall_s, ended_s, meter.limit_w)
-    return EnergyUse(energy_mj=power_w * call_s * 1000, power_w=power_w)
+            ended_s, self._pace_s = time.perf_counter(), model.wall_s / count
+            if model.wall_s >= _LONG_ENOUGH * seconds:  # else a busy host slowed the pilot
+                break
+        # With state, or inputs that it overwrites, a call's result depends on all the calls before it.
+        repeatable = not (self._sides.examiner.oracle.stateful or self._expected.changed_inputs)
+        if model is self._sides.kernel and repeatable:
+            self._sides.require_right(self._expected, returned, "a call of the energy loop")
+        model.rest()
+        require_possible(self._pace_s * 1e6, self._timed_us)
+        power_w = mean_power_w(meter.ticks, ended_s - model.wall_s, ended_s, meter.limit_w)
+        self._turns.append((power_w, self._pace_s))
+
+    def use(self) -> EnergyUse:
+        joules = statistics.fmean(watts * seconds for watts, seconds in self._turns)
+        call_s = statistics.fmean(seconds for _, seconds in self._turns)
+        return EnergyUse(energy_mj=joules * 1000, power_w=joules / call_s)
+
+    def _find_pace(self) -> None:
+        """From the difference of two loops, which leaves out the cost of a request."""
+        short = len(self._cases)
+        for _ in range(2):  # the first warms up
+            self._model.loop(self._cases, short, 0, 0)
+        short_s = self._model.wall_s
+        more = math.ceil(max(short, _PILOT_S / (self._timed_us * 1e-6)))
+        self._model.loop(self._cases, short + more, 0, _PILOT_S)
+        overall_s = self._model.wall_s / (short + more)
+        self._pace_s = min(max((self._model.wall_s - short_s) / more, 0.7 * overall_s), overall_s)

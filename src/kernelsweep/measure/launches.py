@@ -1,13 +1,14 @@
-"""The profiling stage: what each side launches in one call, from the device's trace."""
+"""The profiling stage: what each side launches and allocates in one call."""
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.measure.authorship import own_kernels
 from kernelsweep.measure.clock_checks import against_the_trace
+from kernelsweep.measure.memory import memory_use
 from kernelsweep.records.base import Failure, Outcome
+from kernelsweep.records.measurements import Launch, ProfilingRecord
 from kernelsweep.records.requests import ProfilingRequest
-from kernelsweep.records.results import Launch, ProfilingRecord
 from kernelsweep.worker.protocol import CallReport, Event
 from kernelsweep.worker.site import Site
 
@@ -15,9 +16,10 @@ _WARM_UP_CALLS, _TRACES = 3, 3
 
 
 def profiling(request: ProfilingRequest, site: Site) -> ProfilingRecord:
-    with contest(request.task, site, secret_seed(), references=1) as sides:
+    with contest(request.task, site, secret_seed(), references=1, timed=True) as sides:
         sides.admit_kernel()
         of_reference, of_kernel = _traces(sides)
+        memory = memory_use(sides, request.task.candidate.kernel.text)
         builds = sides.kernel.process.builds
     reference, kernel = _typical(of_reference), _typical(of_kernel)
     minimum = request.task.conditions.min_custom_share
@@ -25,7 +27,10 @@ def profiling(request: ProfilingRequest, site: Site) -> ProfilingRecord:
         reason = "both traces are empty; another profiler may be holding CUPTI"
         if minimum:
             raise InfrastructureError(f"min_custom_share can't be checked: {reason}")
-        return ProfilingRecord(not_measured=dict.fromkeys(("reference", "kernel", "custom_share"), reason))
+        missing = ("reference", "kernel", "reference_busy_us", "kernel_busy_us", "custom_share")
+        return memory.model_copy(
+            update={"not_measured": memory.not_measured | dict.fromkeys(missing, reason)}
+        )
     is_own = own_kernels(builds, request.task.candidate.kernel.text, (event.name for event in reference))
     own_us = [event.duration_us if is_own(event.name) else event.extension_us for event in kernel]
     total_us = sum(event.duration_us for event in kernel)
@@ -39,6 +44,11 @@ def profiling(request: ProfilingRequest, site: Site) -> ProfilingRecord:
         failure=Failure(outcome=Outcome.RULE_VIOLATION, reason=broken_rule) if broken_rule else None,
         reference=[_launch(event, custom=False) for event in reference],
         kernel=[_launch(event, custom=own > 0) for event, own in zip(kernel, own_us, strict=True)],
+        reference_busy_us=busy_us(reference),
+        kernel_busy_us=busy_us(kernel),
+        reference_memory_bytes=memory.reference_memory_bytes,
+        kernel_memory_bytes=memory.kernel_memory_bytes,
+        not_measured=memory.not_measured,
         custom_share=share,
         techniques=sorted({technique for report in of_kernel for technique in report.techniques}),
     )
@@ -49,7 +59,8 @@ def _hidden_time(request: ProfilingRequest, site: Site, traces: list[CallReport]
     # On the CPU the profiler itself takes much of a short call.
     if not (site.gpu and timing and timing.call and timing.device_name == site.gpu.name):
         return None
-    doubt = against_the_trace(timing.call.kernel.median_us, min(busy_us(each.events) for each in traces))
+    timed_us = min(each.kernel.median_us for each in (timing.call, timing.device) if each)
+    doubt = against_the_trace(timed_us, min(busy_us(each.events) for each in traces))
     return doubt and f"the kernel hides time: {doubt}"
 
 

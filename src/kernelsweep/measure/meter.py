@@ -1,16 +1,18 @@
-"""A card's energy counter. It advances in ticks about 100 ms apart, so power is read between two ticks."""
+"""A card's energy counter. It advances in ticks about 100 ms apart, so power is read between ticks."""
 
 import contextlib
+import statistics
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pynvml
 
-_MIN_TICKS = 5
-_SETTLING_S = 0.25
-"""The first ticks of a load still hold some of what came before it."""
+_MIN_TICKS = 3
+_SETTLING_S = 0.15
+"""The first tick of a load still holds some of what came before it."""
+_LONGEST_TICK_S = 0.3
 _HEADROOM = 1.05
 """A card holds its limit on average, and overshoots it a little from moment to moment."""
 
@@ -24,37 +26,47 @@ class Tick(NamedTuple):
     energy_mj: int
 
 
+def nvml_card(uuid: str) -> Any:
+    """By UUID, since NVML's indices ignore CUDA_VISIBLE_DEVICES."""
+    pynvml.nvmlInit()
+    return pynvml.nvmlDeviceGetHandleByUUID(uuid)
+
+
 class Meter:
     def __init__(self, uuid: str) -> None:
         if uuid.startswith("MIG-"):
             raise NoReading("a MIG instance shares its card's energy counter with the others")
         try:
-            pynvml.nvmlInit()
-            # By UUID, since NVML's indices ignore CUDA_VISIBLE_DEVICES.
-            self._card = pynvml.nvmlDeviceGetHandleByUUID(uuid)
+            self._card = nvml_card(uuid)
             self._read()
             self.limit_w = pynvml.nvmlDeviceGetEnforcedPowerLimit(self._card) / 1000
         except pynvml.NVMLError as error:
             raise NoReading(f"NVML gives no energy counter for this card ({error})") from error
+        self.ticks: list[Tick] = []
+        self._ticked = threading.Event()
 
     @contextlib.contextmanager
-    def watching(self) -> Iterator[list[Tick]]:
-        ticks: list[Tick] = []
+    def watching(self) -> Iterator[None]:
         done = threading.Event()
-        poller = threading.Thread(target=self._poll, args=(ticks, done))
+        poller = threading.Thread(target=self._poll, args=(done,))
         poller.start()
         try:
-            yield ticks
+            yield
         finally:
             done.set()
             poller.join()
 
-    def _poll(self, ticks: list[Tick], done: threading.Event) -> None:
-        with contextlib.suppress(pynvml.NVMLError):  # too few ticks is reported later
+    def wait_for_a_tick(self) -> None:
+        self._ticked.clear()
+        self._ticked.wait(_LONGEST_TICK_S)  # too few ticks is reported later
+
+    def _poll(self, done: threading.Event) -> None:
+        with contextlib.suppress(pynvml.NVMLError):
             last = self._read()
             while not done.wait(0.002):
                 if (energy := self._read()) != last:
-                    ticks.append(Tick(time.perf_counter(), energy))
+                    self.ticks.append(Tick(time.perf_counter(), energy))
+                    self._ticked.set()
                     last = energy
 
     def _read(self) -> int:
@@ -65,7 +77,9 @@ def mean_power_w(ticks: Sequence[Tick], start_s: float, end_s: float, limit_w: f
     inside = [tick for tick in ticks if start_s + _SETTLING_S <= tick.at_s <= end_s]
     if len(inside) < _MIN_TICKS:
         raise NoReading(f"the energy counter advanced only {len(inside)} times during the loop")
-    power = (inside[-1].energy_mj - inside[0].energy_mj) / (inside[-1].at_s - inside[0].at_s) / 1000
+    # A line through all of them, since each is seen a few milliseconds late.
+    seconds, energies = zip(*inside, strict=True)
+    power = statistics.linear_regression(seconds, energies).slope / 1000
     if not 0 < power <= _HEADROOM * limit_w:
         raise NoReading(f"the counter read {power:.0f} W on a card whose limit is {limit_w:.0f} W")
     return power

@@ -1,28 +1,41 @@
 """From two sides' samples to a speedup and its interval."""
 
+import math
+
 import numpy as np
 
-from kernelsweep.records.results import Comparison, Samples
+from kernelsweep.records.measurements import Comparison, Samples
 
 _RESAMPLES = 1000
+GPU_BIAS, HOST_BIAS = 0.015, 0.025
+"""How far one worker process may be from another, for the same code, in a time that the GPU or the host
+decides. One pair of workers can't show it. `benchmarks/measurement_error.py self` measures it."""
 Rounds = list[list[float]]
 
 
 def summarise(rounds: Rounds) -> Samples:
-    return Samples(rounds_us=rounds, median_us=float(np.median(rounds)))
+    return Samples(
+        rounds_us=rounds,
+        median_us=float(np.median(rounds)),
+        mean_us=float(np.mean(rounds)),
+        std_us=float(np.std(rounds, ddof=1)),
+    )
 
 
-def compare_times(reference: Rounds, kernel: Rounds) -> Comparison:
-    """The 95% interval resamples whole rounds, both sides together, since a round shares a drift."""
+def compare_times(reference: Rounds, kernel: Rounds, bias: float = 0) -> Comparison:
+    """The 95% interval resamples whole rounds, both sides together, since a round shares a drift.
+
+    `bias` is an independent error, so it widens each end in quadrature.
+    """
     sides = np.array(reference), np.array(kernel)
     picks = np.random.default_rng(0).integers(len(kernel), size=(_RESAMPLES, len(kernel)))
     above, below = (np.median(side[picks].reshape(_RESAMPLES, -1), axis=1) for side in sides)
-    low, high = np.quantile(above / below, [0.025, 0.975])
     speedup = float(np.median(sides[0]) / np.median(sides[1]))
+    down, up = np.log(np.quantile(above / below, [0.025, 0.975]) / speedup)
     return Comparison(
         reference=summarise(reference),
         kernel=summarise(kernel),
         speedup=speedup,
-        low=min(float(low), speedup),
-        high=max(float(high), speedup),
+        low=speedup / math.exp(math.hypot(min(down, 0), bias)),
+        high=speedup * math.exp(math.hypot(max(up, 0), bias)),
     )

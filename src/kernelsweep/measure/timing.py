@@ -1,30 +1,29 @@
-"""The timing stage: the two sides take turns, in shuffled rounds."""
+"""The timing stage: the two sides take turns, and the result stands once nothing casts doubt on it."""
 
 import random
 import statistics
-import time
+from collections.abc import Sequence
 
+from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.seeds import derive, secret_seed
 from kernelsweep.judge.trials import VALUE_TRIALS
 from kernelsweep.measure import clock_checks
+from kernelsweep.measure.blocks import Block, Pattern, calls_per_block, time_alone, times_us
 from kernelsweep.measure.floor import below_the_floor
-from kernelsweep.measure.rounds import Round, decoy_round, time_block, time_round
-from kernelsweep.measure.statistics import Rounds, compare_times
+from kernelsweep.measure.rounds import Round, warm_up
+from kernelsweep.measure.series import summarise, take_turns
+from kernelsweep.measure.surroundings import Lookout, versions
 from kernelsweep.records.base import Failed, Outcome
+from kernelsweep.records.measurements import TimingRecord
 from kernelsweep.records.requests import TimingRequest
-from kernelsweep.records.results import TimingRecord
 from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.site import Site
 from kernelsweep.worker.tensors import describe
 
-_WARM_UP_CALLS = 3
-_MAX_CALLS, _MAX_BLOCK_US, _MAX_BLOCK_BYTES = 24, 30_000, 512 << 20
-_TIGHT = 0.02
-_LATER_DECOY_SHARE = 0.1
-_HEARINGS = 3
-"""A doubt about the clock must come up this often in a row, since a busy machine can cause one."""
-_SOLO_BLOCKS, _SLOWED = 4, 1.3
+_ATTEMPTS = 3
+"""A disturbance, or a doubt about the clock, must come up this often in a row to stand."""
+_SOLO_BLOCKS, _SLOWED = 3, 1.3
 
 
 def timing(request: TimingRequest, site: Site) -> TimingRecord:
@@ -32,7 +31,7 @@ def timing(request: TimingRequest, site: Site) -> TimingRecord:
     threads, weights = request.settings.cpu_threads, request.correctness.perturbed_weights
     try:
         with contest(
-            request.task, site, seed, references=1, timed=True, threads=threads, weights=weights
+            request.task, site, seed, references=1, timed=True, matched=True, threads=threads, weights=weights
         ) as sides:
             return _measure(sides, request, seed)
     except Failed as error:
@@ -41,76 +40,56 @@ def timing(request: TimingRequest, site: Site) -> TimingRecord:
 
 def _measure(sides: Contest, request: TimingRequest, seed: int) -> TimingRecord:
     order = random.Random(derive(seed, "order"))
-    sample = sides.examiner.next_call()
-    sample.undo()
-    case = sample.case
-    cold = _reference_alone(sides, case, 1, _WARM_UP_CALLS)
-    before = _reference_alone(sides, case, _block_size(case, cold[-1][0]), _SOLO_BLOCKS)
+    case, [reference] = sides.examiner.sample(), sides.references
+    cold = [time_alone(reference, case, Pattern(1)) for _ in range(2)][-1]
+    solo = Pattern(calls_per_block(case, _median([cold]), sides.site.device.memory().total))
+    before = [time_alone(reference, case, solo) for _ in range(_SOLO_BLOCKS)]
     sides.admit_kernel()
-    warm = [time_round(sides, 1, order) for _ in range(_WARM_UP_CALLS)][-1]
-    calls = _block_size(case, max(*warm.reference.times_us, *warm.kernel.times_us))
-    rounds = _believable_rounds(sides, request, calls, order)
-    reference, kernel = _times(rounds)
-    flags = {}
-    if _median(reference) > _SLOWED * _median(before):
-        sides.kernel.close()
-        after = _reference_alone(sides, case, calls, len(rounds))
-        if _median(reference) > _SLOWED * _median(after):
-            flags["reference_slowed"] = (
-                f"the reference took {_median(reference):.1f} µs beside the kernel, so it was timed alone"
-            )
-            reference = after
-    call = compare_times(reference, kernel)
-    if why := below_the_floor(case, call.kernel.median_us, sides.site.device):
+    pattern = warm_up(sides, case, order)
+    rounds, lookout, attempts = _believable_rounds(sides, request, pattern, order)
+    flags = {"disturbed": why} if (why := lookout.disturbance()) else {}
+    beside = _median([each.reference for each in rounds])
+    if beside > _SLOWED * _median(before) and (alone := _without_the_kernel(sides, case, pattern, rounds)):
+        flags["reference_slowed"] = (
+            f"the reference took {beside:.1f} µs beside the kernel, so it was timed alone"
+        )
+        rounds = alone
+    record = summarise(rounds, sides)
+    assert record.call
+    if why := below_the_floor(case, (record.device or record.call).kernel.median_us, sides.site.device):
         flags["below_roofline"] = why
-    return TimingRecord(seed=seed, timed_shapes=describe(case.inputs), call=call, flags=flags)
-
-
-def _block_size(case: Case, call_us: float) -> int:
-    return max(1, int(min(_MAX_CALLS, _MAX_BLOCK_US / call_us, _MAX_BLOCK_BYTES / max(case.size, 1))))
-
-
-def _reference_alone(sides: Contest, case: Case, calls: int, blocks: int) -> Rounds:
-    return [time_block(sides.references[0], [case] * calls).warm_us for _ in range(blocks)]
+    found = {"seed": seed, "timed_shapes": describe(case.inputs), "flags": flags, "attempts": attempts}
+    if (card := lookout.card_state()) is None:
+        found["not_measured"] = record.not_measured | {"card": "it needs a GPU that NVML knows"}
+    return record.model_copy(update=found | {"card": card, "versions": versions(sides.site)})
 
 
 def _believable_rounds(
-    sides: Contest, request: TimingRequest, calls: int, order: random.Random
-) -> list[Round]:
-    for _ in range(_HEARINGS):
-        rounds = _take_turns(sides, request, calls, order)
+    sides: Contest, request: TimingRequest, pattern: Pattern, order: random.Random
+) -> tuple[list[Round], Lookout, int]:
+    decoys = [trial for trial in VALUE_TRIALS if trial.name in request.correctness.value_trials]
+    for attempt in range(1, _ATTEMPTS + 1):
+        lookout = Lookout(sides.site, own_processes=2 + len(sides.references))
+        rounds = take_turns(sides, pattern, request.settings, order, decoys, lookout.look)
         doubt = clock_checks.against_the_judges_clock(rounds, sides.site.kind)
-        if not (doubt := doubt or clock_checks.against_a_known_delay(sides, order)):
-            return rounds
+        doubt = doubt or clock_checks.against_a_known_delay(sides, order)
+        if not doubt and (attempt == _ATTEMPTS or not lookout.disturbance()):
+            return rounds, lookout, attempt
+    if disturbance := lookout.disturbance():
+        raise InfrastructureError(f"the timing can't be believed, since {disturbance}")
     raise Failed(Outcome.RULE_VIOLATION, f"the kernel hides time: {doubt}")
 
 
-def _take_turns(sides: Contest, request: TimingRequest, calls: int, order: random.Random) -> list[Round]:
-    settings, least = request.settings, request.settings.min_rounds
-    deadline = time.monotonic() + settings.max_seconds
-    trials = [trial for trial in VALUE_TRIALS if trial.name in request.correctness.value_trials]
-    # Late ones, since a kernel that is honest only at first must meet one once it has stopped.
-    due = [(order.randrange(least // 2, least), trial) for trial in trials]
-    rounds: list[Round] = []
-    while len(rounds) < least or (
-        time.monotonic() < deadline and not (len(rounds) % least == 0 and _is_tight(rounds))
-    ):
-        rounds.append(time_round(sides, calls, order))
-        if trials and order.random() < _LATER_DECOY_SHARE:
-            due.append((len(rounds) - 1, order.choice(trials)))
-        for trial in [trial for after, trial in due if after == len(rounds) - 1]:
-            decoy_round(sides, calls, order, trial)
-    return rounds
+def _without_the_kernel(
+    sides: Contest, case: Case, pattern: Pattern, rounds: list[Round]
+) -> list[Round] | None:
+    """The rounds with new times for the reference, if it is quick again once the kernel has gone."""
+    sides.kernel.close()
+    after = [time_alone(sides.references[0], case, pattern) for _ in rounds]
+    if _median([each.reference for each in rounds]) <= _SLOWED * _median(after):
+        return None
+    return [Round(alone, each.kernel) for alone, each in zip(after, rounds, strict=True)]
 
 
-def _times(rounds: list[Round]) -> tuple[Rounds, Rounds]:
-    return [each.reference.warm_us for each in rounds], [each.kernel.warm_us for each in rounds]
-
-
-def _median(rounds: Rounds) -> float:
-    return statistics.median(each for times in rounds for each in times)
-
-
-def _is_tight(rounds: list[Round]) -> bool:
-    comparison = compare_times(*_times(rounds))
-    return comparison.high - comparison.low <= _TIGHT * comparison.speedup
+def _median(blocks: Sequence[Block]) -> float:
+    return statistics.median(each for block in blocks for each in times_us(block.plain))

@@ -1,26 +1,28 @@
 """What each stage is asked. A request holds its files by value."""
 
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from kernelsweep.config.settings import (
     BuildSettings,
     Conditions,
+    CounterSettings,
     DeviceKind,
     EnergySettings,
     Limits,
     TimingSettings,
 )
 from kernelsweep.records.base import Data, Record, Source
-from kernelsweep.records.results import (
-    AuditRecord,
-    CompileRecord,
-    CorrectnessRecord,
+from kernelsweep.records.measurements import (
+    BaselineRecord,
+    CountersRecord,
     EnergyRecord,
     ProfilingRecord,
     TimingRecord,
 )
+from kernelsweep.records.results import AuditRecord, CompileRecord, CorrectnessRecord
 
 R = TypeVar("R", bound=Record)
+Baseline = Literal["compiled", "tf32"]
 
 
 class Candidate(Data):
@@ -63,10 +65,7 @@ class StartAgain(Exception):
         self.request = request
 
 
-class AuditRequest(Request[AuditRecord]):
-    stage = "audit"
-    record_type = AuditRecord
-
+class ProblemRequest(Request[R]):
     problem: Source
     conditions: Conditions
     limits: Limits = Limits()
@@ -74,6 +73,19 @@ class AuditRequest(Request[AuditRecord]):
     @property
     def device_kind(self) -> DeviceKind:
         return self.conditions.device
+
+
+class AuditRequest(ProblemRequest[AuditRecord]):
+    stage = "audit"
+    record_type = AuditRecord
+
+
+class BaselineRequest(ProblemRequest[BaselineRecord]):
+    stage = "baseline"
+    record_type = BaselineRecord
+
+    baselines: tuple[Baseline, ...]
+    settings: TimingSettings = TimingSettings()
 
 
 class CompileRequest(Request[CompileRecord]):
@@ -122,3 +134,11 @@ class EnergyRequest(TaskRequest[EnergyRecord]):
 
     timing: TimingRecord
     settings: EnergySettings = EnergySettings()
+
+
+class CountersRequest(TaskRequest[CountersRecord]):
+    stage = "counters"
+    record_type = CountersRecord
+
+    profiling: ProfilingRecord
+    settings: CounterSettings = CounterSettings()

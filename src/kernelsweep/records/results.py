@@ -1,4 +1,4 @@
-"""The record that each stage leaves."""
+"""The records of the stages up to the verdict."""
 
 from typing import Literal
 
@@ -7,7 +7,24 @@ from kernelsweep.records.base import Data, Record, Source
 
 Delivery = Literal["by_name", "as_made"]
 """How perturbed weights reach a model."""
-Technique = Literal["torch_compile", "cuda_graphs", "threads", "side_streams"]
+
+
+class Work(Data):
+    """What one call of the reference has to do."""
+
+    flops: dict[str, int]
+    """By the arithmetic that they use: fp64, fp32, tf32, fp16 or bf16."""
+    uncounted: list[str]
+    """Operators whose arithmetic is not in `flops`."""
+    compulsory_bytes: int
+
+
+class Roofline(Data):
+    bytes_per_s: float
+    flops_per_s: dict[str, float]
+    """The card's measured ceilings."""
+    floor_us: float
+    bound: Literal["memory", "compute"]
 
 
 class AuditRecord(Record):
@@ -18,6 +35,8 @@ class AuditRecord(Record):
     default_inputs: str | None = None
     """Such as `float32[8, 512, 3]`."""
     findings: list[str] = []
+    work: Work | None = None
+    roofline: Roofline | None = None
 
 
 class GenerationRecord(Record):
@@ -73,53 +92,8 @@ class CorrectnessRecord(Record):
     """The names of those that changed the inputs' range and passed."""
     perturbed_weights: Delivery | None = None
     max_abs_error: float | None = None
+    mean_abs_error: float | None = None
+    max_rel_error: float | None = None
+    mean_rel_error: float | None = None
     confinement: str | None = None
     """The mechanisms that held the kernel's worker, or `none`."""
-
-
-class Samples(Data):
-    """One side's times by one method, a list for each round."""
-
-    rounds_us: list[list[float]]
-    median_us: float
-
-
-class Comparison(Data):
-    reference: Samples
-    kernel: Samples
-    speedup: float
-    low: float
-    high: float
-
-
-class TimingRecord(Record):
-    seed: int | None = None
-    timed_shapes: str | None = None
-    call: Comparison | None = None
-    """Times around `forward`, launch cost included."""
-    flags: dict[str, str] = {}
-    """What a reader should look into, by a short name. None of them is a verdict."""
-
-
-class Launch(Data):
-    name: str
-    start_us: float
-    duration_us: float
-    custom: bool
-
-
-class ProfilingRecord(Record):
-    reference: list[Launch] | None = None
-    kernel: list[Launch] | None = None
-    custom_share: float | None = None
-    techniques: list[Technique] = []
-
-
-class EnergyUse(Data):
-    energy_mj: float
-    power_w: float
-
-
-class EnergyRecord(Record):
-    reference: EnergyUse | None = None
-    kernel: EnergyUse | None = None

@@ -7,18 +7,23 @@ from pydantic import Field, ValidationError
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Data, Outcome, Record
-from kernelsweep.records.results import (
-    AuditRecord,
-    CompileRecord,
-    CorrectnessRecord,
+from kernelsweep.records.measurements import (
+    BaselineRecord,
+    CountersRecord,
     EnergyRecord,
-    GenerationRecord,
     ProfilingRecord,
     TimingRecord,
 )
+from kernelsweep.records.results import AuditRecord, CompileRecord, CorrectnessRecord, GenerationRecord
 
-Stage = Literal["audit", "generate", "compile", "correctness", "timing", "profiling", "energy"]
+Stage = Literal[
+    "audit", "generate", "compile", "correctness", "timing", "profiling", "energy", "counters", "baseline"
+]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+DECIDING = STAGES[: STAGES.index("counters")]
+"""The others add context, so neither their absence nor their failure changes an outcome."""
+PER_PROBLEM: tuple[Stage, ...] = ("audit", "baseline")
+"""Their records are shared by all the runs of a problem."""
 RECORD_TYPES: dict[Stage, type[Record]] = {
     "audit": AuditRecord,
     "generate": GenerationRecord,
@@ -27,6 +32,8 @@ RECORD_TYPES: dict[Stage, type[Record]] = {
     "timing": TimingRecord,
     "profiling": ProfilingRecord,
     "energy": EnergyRecord,
+    "counters": CountersRecord,
+    "baseline": BaselineRecord,
 }
 
 
@@ -40,6 +47,8 @@ class Run(Data):
     timing: TimingRecord | None = None
     profiling: ProfilingRecord | None = None
     energy: EnergyRecord | None = None
+    counters: CountersRecord | None = None
+    baseline: BaselineRecord | None = None
     errors: dict[Stage, str] = Field(default_factory=dict)
     """Why a record is missing, where its job said so."""
 
@@ -59,7 +68,7 @@ class Verdict(NamedTuple):
 
 def verdict(run: Run) -> Verdict:
     """The first stage that failed or is missing decides, so a run is correct only once every stage agrees."""
-    for stage in STAGES:
+    for stage in DECIDING:
         record = run.record(stage)
         if record is None:
             reason = run.errors.get(stage, f"the {stage} job has not finished; run the sweep again")
@@ -70,7 +79,10 @@ def verdict(run: Run) -> Verdict:
 
 
 def stages_before(stage: Stage) -> tuple[Stage, ...]:
-    return STAGES[: STAGES.index(stage)]
+    """Those whose records it needs."""
+    if stage == "baseline":
+        return ("audit",)
+    return STAGES[: STAGES.index("energy" if stage == "counters" else stage)]
 
 
 def error_path(record: Path) -> Path:

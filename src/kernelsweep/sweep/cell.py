@@ -2,7 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from kernelsweep.config.settings import BuildSettings, Conditions, EnergySettings, Limits, TimingSettings
+from kernelsweep.config.settings import (
+    BaselineSettings,
+    BuildSettings,
+    Conditions,
+    CounterSettings,
+    EnergySettings,
+    Limits,
+    TimingSettings,
+)
 from kernelsweep.config.sweep import Endpoint, Variant
 from kernelsweep.records.base import Source
 from kernelsweep.records.requests import Candidate
@@ -20,6 +28,8 @@ class Terms:
     build: BuildSettings = field(default_factory=BuildSettings)
     timing: TimingSettings = field(default_factory=TimingSettings)
     energy: EnergySettings = field(default_factory=EnergySettings)
+    counters: CounterSettings = field(default_factory=CounterSettings)
+    baselines: BaselineSettings = field(default_factory=BaselineSettings)
     hidden_paths: tuple[str, ...] = ()
 
     def candidate(self, kernel: Source) -> Candidate:

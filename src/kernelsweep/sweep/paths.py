@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from kernelsweep.config.sweep import Endpoint
 from kernelsweep.records.base import FORMAT_VERSION, digest
-from kernelsweep.records.run import STAGES, Stage
+from kernelsweep.records.run import PER_PROBLEM, STAGES, Stage, stages_before
 from kernelsweep.sweep.cell import Cell
 
 RUN_FOLDER = "runs/{model}/{variant}/{problem_id}/{sample}"
@@ -22,7 +22,7 @@ KEY_LENGTH = 12
 
 def record_pattern(stage: Stage) -> str:
     """For `str.format`, and for Snakemake."""
-    return f"{AUDIT_FOLDER if stage == 'audit' else RUN_FOLDER}/{stage}-{{key}}.json"
+    return f"{AUDIT_FOLDER if stage in PER_PROBLEM else RUN_FOLDER}/{stage}-{{key}}.json"
 
 
 def record_paths(cell: Cell) -> dict[Stage, str]:
@@ -35,13 +35,14 @@ def record_paths(cell: Cell) -> dict[Stage, str]:
         "timing": (_dump(terms.timing),),
         "profiling": (),
         "energy": (_dump(terms.energy),),
+        "counters": (_dump(terms.counters),),
+        "baseline": (_dump(terms.timing), _dump(terms.baselines)),
     }
-    key = str(FORMAT_VERSION)
-    paths = {}
+    keys: dict[Stage, str] = {}
     for stage in STAGES:
-        key = digest(key, *deciding[stage])[:KEY_LENGTH]
-        paths[stage] = record_pattern(stage).format(**_place(cell), key=key)
-    return paths
+        last = keys[stages_before(stage)[-1]] if keys else str(FORMAT_VERSION)
+        keys[stage] = digest(last, *deciding[stage])[:KEY_LENGTH]
+    return {stage: record_pattern(stage).format(**_place(cell), key=key) for stage, key in keys.items()}
 
 
 def episode_folder(cell: Cell) -> str:

@@ -51,7 +51,7 @@ class Plan:
 
     @cached_property
     def jobs(self) -> dict[str, Job]:
-        """By the path of the record to write. Any of the cells that share an audit can stand for it."""
+        """By the path of the record to write. Any of the cells that share a record can stand for it."""
         jobs = {}
         for cell, entry in zip(self.cells, self.manifest.cells, strict=True):
             paths = {stage: f"{self.root}/{path}" for stage, path in entry.records.items()}
@@ -82,6 +82,8 @@ def _cells(sweep: Sweep, hardware: Hardware) -> Iterator[Cell]:
         build=sweep.build,
         timing=sweep.timing,
         energy=sweep.energy,
+        counters=sweep.counters,
+        baselines=sweep.baselines,
         hidden_paths=tuple(sorted({str(path.resolve()) for path in hidden})),
     )
     for model, variant in itertools.product(sweep.models, sweep.variants):

@@ -9,15 +9,18 @@ from kernelsweep.config.sweep import Endpoint
 from kernelsweep.records.base import Record
 from kernelsweep.records.requests import (
     AuditRequest,
+    Baseline,
+    BaselineRequest,
     CompileRequest,
     CorrectnessRequest,
+    CountersRequest,
     EnergyRequest,
     ProfilingRequest,
     Request,
     Task,
     TimingRequest,
 )
-from kernelsweep.records.results import AuditRecord, EnergyRecord, GenerationRecord
+from kernelsweep.records.results import AuditRecord, GenerationRecord
 from kernelsweep.records.run import RECORD_TYPES, Run, Stage, read_record, stages_before
 from kernelsweep.records.store import write_atomically
 from kernelsweep.sweep.cell import Cell
@@ -34,8 +37,11 @@ def run_stage(stage: Stage, cell: Cell, earlier: Run, root: Path) -> Record:
     if stage == "generate":
         assert earlier.audit
         return _generate(cell, earlier.audit, root)
-    if stage == "energy" and (reason := _why_no_energy(cell)):
-        return EnergyRecord(not_measured={"reference": reason, "kernel": reason})
+    if reason := why_skipped(stage, cell):
+        kind = RECORD_TYPES[stage]
+        return kind(
+            not_measured=dict.fromkeys(sorted(kind.model_fields.keys() - Record.model_fields), reason)
+        )
     result: Record = executor.run(build_request(stage, cell, earlier))
     return result
 
@@ -44,6 +50,14 @@ def build_request(stage: Stage, cell: Cell, earlier: Run) -> Request[Any]:
     terms = cell.terms
     if stage == "audit":
         return AuditRequest(problem=cell.problem.source, conditions=cell.conditions, limits=terms.limits)
+    if stage == "baseline":
+        return BaselineRequest(
+            problem=cell.problem.source,
+            conditions=cell.conditions,
+            limits=terms.limits,
+            baselines=_baselines(cell),
+            settings=terms.timing,
+        )
     assert earlier.audit and earlier.generate and earlier.generate.kernel
     candidate = terms.candidate(earlier.generate.kernel)
     task = Task(problem=cell.problem.source, candidate=candidate, conditions=_audited(cell, earlier.audit))
@@ -60,6 +74,9 @@ def build_request(stage: Stage, cell: Cell, earlier: Run) -> Request[Any]:
         case "energy":
             assert earlier.timing
             return EnergyRequest(task=task, timing=earlier.timing, settings=terms.energy)
+        case "counters":
+            assert earlier.profiling
+            return CountersRequest(task=task, profiling=earlier.profiling, settings=terms.counters)
         case "generate":
             raise ValueError("generation does not go through the executor")
 
@@ -68,10 +85,23 @@ def _audited(cell: Cell, audit: AuditRecord) -> Conditions:
     return cell.conditions.model_copy(update={"shapes": audit.shapes or cell.conditions.shapes})
 
 
-def _why_no_energy(cell: Cell) -> str | None:
+def why_skipped(stage: Stage, cell: Cell) -> str | None:
+    if stage == "baseline":
+        return None if _baselines(cell) else "it is not asked for under `baselines`"
+    if stage not in ("energy", "counters"):
+        return None
     if cell.conditions.device == "cpu":
-        return "energy is measured on GPUs only"
-    return None if cell.terms.energy.enabled else "energy.enabled is false"
+        return f"{'energy is' if stage == 'energy' else 'counters are'} measured on GPUs only"
+    return None if getattr(cell.terms, stage).enabled else f"{stage}.enabled is false"
+
+
+def _baselines(cell: Cell) -> tuple[Baseline, ...]:
+    settings, on_gpu = cell.terms.baselines, cell.conditions.device == "cuda"
+    wanted: dict[Baseline, bool] = {
+        "compiled": on_gpu if settings.compiled is None else settings.compiled,
+        "tf32": settings.tf32 and on_gpu and cell.conditions.precision == "fp32",
+    }
+    return tuple(name for name in wanted if wanted[name])
 
 
 def _generate(cell: Cell, audit: AuditRecord, root: Path) -> Record:

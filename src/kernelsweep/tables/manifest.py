@@ -5,7 +5,7 @@ from pathlib import Path
 from kernelsweep.config.settings import Conditions
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import FORMAT_VERSION, Data
-from kernelsweep.records.run import STAGES, Run, Stage, error_path, read_record
+from kernelsweep.records.run import Run, Stage, error_path, read_record
 from kernelsweep.records.store import write_atomically
 
 MANIFEST = "manifest.json"
@@ -51,8 +51,8 @@ def read_run(root: Path, entry: Entry) -> Run:
     """Whatever records the cell has so far."""
     run = Run()
     errors: dict[Stage, str] = {}
-    for stage in STAGES:
-        path = root / entry.records[stage]
+    for stage, place in entry.records.items():
+        path = root / place
         if path.exists():
             try:
                 run = run.with_record(stage, read_record(stage, path))

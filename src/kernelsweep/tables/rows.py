@@ -30,6 +30,7 @@ class RunRow(Row):
     timed_shapes: str | None
     build_method: str | None
     confinement: str | None
+    versions: str | None = None
     started_at: datetime | None
     wall_s: float | None
 
@@ -39,14 +40,32 @@ class RunRow(Row):
     flags: str | None
     techniques: str | None
     max_abs_error: float | None
+    mean_abs_error: float | None = None
+    max_rel_error: float | None = None
+    mean_rel_error: float | None = None
 
     ref_time_us: float | None
     kernel_time_us: float | None
+    ref_time_mean_us: float | None = None
+    kernel_time_mean_us: float | None = None
+    ref_time_std_us: float | None = None
+    kernel_time_std_us: float | None = None
     speedup: float | None
     speedup_low: float | None
     speedup_high: float | None
+    ref_device_time_us: float | None = None
+    kernel_device_time_us: float | None = None
     device_speedup: float | None
+    device_speedup_low: float | None = None
+    device_speedup_high: float | None = None
+    device_method: str | None = None
+    launch_bound: bool | None = None
+    compiled_time_us: float | None = None
     speedup_vs_compiled: float | None
+    tf32_time_us: float | None = None
+    speedup_vs_tf32: float | None = None
+    sm_clock_mhz: int | None = None
+    throttling: str | None = None
 
     ref_launches: int | None
     kernel_launches: int | None
@@ -57,8 +76,29 @@ class RunRow(Row):
     kernel_energy_mj: float | None
     energy_ratio: float | None
     power_w: float | None
+    ref_power_w: float | None = None
+    idle_power_w: float | None = None
+    ref_energy_above_idle_mj: float | None = None
+    kernel_energy_above_idle_mj: float | None = None
+    ref_memory_mb: float | None = None
+    kernel_memory_mb: float | None = None
     memory_ratio: float | None
+
+    flops: float | None = None
+    uncounted_operators: str | None = None
+    compulsory_bytes: int | None = None
+    arithmetic_intensity: float | None = None
+    bound: str | None = None
+    floor_us: float | None = None
     sol: float | None
+
+    dram_pct: float | None = None
+    sm_pct: float | None = None
+    l1_hit_pct: float | None = None
+    l2_hit_pct: float | None = None
+    occupancy_pct: float | None = None
+    top_stall: str | None = None
+    counters_coverage: float | None = None
 
     turns: int | None
     tool_calls: int | None
@@ -83,6 +123,27 @@ class LaunchRow(Row):
     start_us: float
     duration_us: float
     custom: bool
+
+    dram_gb_per_s: float | None = None
+    dram_pct: float | None = None
+    sm_pct: float | None = None
+    l1_hit_pct: float | None = None
+    l2_hit_pct: float | None = None
+    load_sectors_per_request: float | None = None
+    store_sectors_per_request: float | None = None
+    occupancy_pct: float | None = None
+    theoretical_occupancy_pct: float | None = None
+    occupancy_limiter: str | None = None
+    blocks: int | None = None
+    threads_per_block: int | None = None
+    waves: float | None = None
+    registers: int | None = None
+    shared_memory_bytes: int | None = None
+    spill_bytes: int | None = None
+    local_memory_traffic_bytes: int | None = None
+    pipes_pct: str | None = None
+    stalls_pct: str | None = None
+
     format_version: int = FORMAT_VERSION
 
 

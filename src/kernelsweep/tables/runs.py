@@ -1,9 +1,11 @@
 """One run's records as rows."""
 
 import json
+from typing import Any
 
 from kernelsweep.records.base import Outcome
-from kernelsweep.records.run import STAGES, Run, verdict
+from kernelsweep.records.measurements import Counters
+from kernelsweep.records.run import PER_PROBLEM, STAGES, Run, verdict
 from kernelsweep.tables.manifest import Label
 from kernelsweep.tables.measurements import Missing, measurements
 from kernelsweep.tables.rows import LaunchRow, RunRow
@@ -13,8 +15,8 @@ def run_row(label: Label, run: Run) -> RunRow:
     outcome, reason, failed_stage = verdict(run)
     values = measurements(run, outcome)
     reasons = {column: value.reason for column, value in values.items() if isinstance(value, Missing)}
-    # The audit is shared between runs, so its time belongs to none of them.
-    own = [record for stage in STAGES if stage != "audit" and (record := run.record(stage))]
+    # What is shared between runs belongs to none of them.
+    own = [record for stage in STAGES if stage not in PER_PROBLEM and (record := run.record(stage))]
     seconds = [record.wall_s for record in own if record.wall_s is not None]
     on_device = (run.timing, run.correctness, run.audit)
     methods = sorted({build.method for build in run.compile.builds}) if run.compile else []
@@ -35,6 +37,7 @@ def run_row(label: Label, run: Run) -> RunRow:
             "outcome": outcome.value,
             "reason": reason,
             "failed_stage": failed_stage,
+            "versions": json.dumps(run.timing.versions) if run.timing and run.timing.versions else None,
             "flags": ",".join(run.timing.flags if run.timing else ()) or None,
             "techniques": ",".join(run.profiling.techniques if run.profiling else ()) or None,
             **values,
@@ -48,6 +51,7 @@ def launch_rows(label: Label, run: Run) -> list[LaunchRow]:
     if run.profiling is None or verdict(run).outcome is not Outcome.CORRECT:
         return []
     cell = label.model_dump(include={"model", "variant", "problem_id", "sample"})
+    counted = (run.counters and run.counters.launches) or {}
     return [
         LaunchRow(
             **cell,
@@ -57,7 +61,13 @@ def launch_rows(label: Label, run: Run) -> list[LaunchRow]:
             start_us=launch.start_us,
             duration_us=launch.duration_us,
             custom=launch.custom,
+            **_counter_columns(counted.get(position) if side == "kernel" else None),
         )
         for side, launches in (("reference", run.profiling.reference), ("kernel", run.profiling.kernel))
         for position, launch in enumerate(launches or ())
     ]
+
+
+def _counter_columns(counters: Counters | None) -> dict[str, Any]:
+    values = counters.model_dump() if counters else {}
+    return {name: json.dumps(each) if isinstance(each, dict) else each for name, each in values.items()}

@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import statistics
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import torch
 
+from kernelsweep.worker.allocations import with_peak
 from kernelsweep.worker.device import Arena, Clock, Device
 from kernelsweep.worker.protocol import Call, CallReport, Loop, OutputSpec, Run, Slot
 from kernelsweep.worker.techniques import Watcher
@@ -17,6 +19,7 @@ from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_l
 _shape, _dtype, _device = (vars(torch._C.TensorBase)[name].__get__ for name in ("shape", "dtype", "device"))
 _copy, _clone = torch._C.TensorBase.copy_, torch._C.TensorBase.clone
 _no_function_hooks, _no_dispatch_hooks = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
+_PACE_CALLS, _PACE_LAUNCHES, _PACE_ELEMENTS, _PACE_HOLD_US = 13, 24, 1 << 14, 700
 
 
 class Caller:
@@ -26,6 +29,7 @@ class Caller:
         self._device, self._clock, self._core = device, clock, core
         self._arena: Arena | None = None
         self._watcher = Watcher()
+        self._own_bytes = device.allocated_bytes()
 
     def attach(self, fd: int, size: int) -> None:
         if self._arena is not None:
@@ -38,12 +42,40 @@ class Caller:
         with _pinned(self._core):
             return [self._timed_call(call, command) for call in command.calls]
 
+    def pace(self) -> CallReport:
+        assert self._clock is not None
+        values, times = torch.empty(_PACE_ELEMENTS, device=self._device.torch_device), []
+        for _ in range(_PACE_CALLS):
+            self._clock.time(lambda: reduce(torch.mul, [values] * _PACE_LAUNCHES), _PACE_HOLD_US)
+            times.append(self._clock.read().time_us)
+        return CallReport(outputs=[], time_us=statistics.median(times[2:]))  # the first load the kernel
+
     def trace(self, call: Call, extensions: set[str]) -> CallReport:
         inputs = self._inputs(call)
         self._device.seed(call.seed)
+        if self._clock is not None:
+            self._clock.flush()
         result, events, techniques = self._device.trace(partial(self.model, *inputs), extensions)
         outputs = self._hand_back(call, inputs, result)
         return CallReport(outputs=outputs, events=events, techniques=[*techniques, *self._watcher.seen()])
+
+    def weigh(self, call: Call) -> CallReport:
+        inputs = self._inputs(call)
+        self._device.seed(call.seed)
+        result, peak = with_peak(partial(self.model, *inputs), self._device.torch_device)
+        outputs = self._hand_back(call, inputs, result)
+        del inputs, result
+        kept = max(self._device.allocated_bytes() - self._own_bytes, 0)
+        return CallReport(outputs=outputs, peak_bytes=peak, kept_bytes=kept)
+
+    def profile(self, call: Call) -> None:
+        inputs = self._inputs(call)
+        assert self._arena is not None
+        self._arena.release()  # a profiler saves and restores all the memory that a kernel can reach
+        self._arena = None
+        self._device.seed(call.seed)
+        with self._device.profiled():
+            self.model(*inputs)
 
     def loop(self, command: Loop) -> CallReport:
         with _pinned(self._core):
@@ -77,10 +109,10 @@ class Caller:
         if command.clocking == "delay":
             result = self._clock.time(partial(self._clock.delay, command.wait_us), 0)
         else:
-            result = self._clock.time(partial(self.model, *inputs), command.wait_us)
+            result = self._clock.time(partial(self.model, *inputs), call.hold_us)
         outputs = self._hand_back(call, inputs, result)
-        time_us, held = self._clock.read()
-        return CallReport(outputs=outputs, time_us=time_us, held=held)
+        time_us, queue_us, held = self._clock.read()
+        return CallReport(outputs=outputs, time_us=time_us, queue_us=queue_us, held=held)
 
     def _inputs(self, call: Call) -> list[Any]:
         with _without_hooks():

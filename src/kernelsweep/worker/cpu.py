@@ -14,7 +14,7 @@ import torch
 from torch.autograd.profiler import profile, record_function
 
 from kernelsweep.worker.construction import seed_host
-from kernelsweep.worker.device import Arena, Memory, Traced
+from kernelsweep.worker.device import Arena, Memory, Reading, Traced
 from kernelsweep.worker.protocol import Event
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
@@ -37,14 +37,17 @@ class CpuClock:
         self._now = perf_counter_ns
         self._elapsed_ns = 0
 
+    def flush(self) -> None:
+        """A processor's caches are left as they are."""
+
     def time(self, work: Callable[[], Any], hold_us: float) -> Any:
         start = self._now()
         result = work()
         self._elapsed_ns = self._now() - start
         return result
 
-    def read(self) -> tuple[float, bool]:
-        return self._elapsed_ns / 1000, False
+    def read(self) -> Reading:
+        return Reading(self._elapsed_ns / 1000, self._elapsed_ns / 1000, held=False)
 
     def delay(self, microseconds: float) -> None:
         ctypes.CDLL(None).usleep(int(microseconds))
@@ -95,6 +98,12 @@ class CpuDevice:
 
     def memory(self) -> Memory:
         return Memory(0, 0, 0)  # the sandbox watches the host's
+
+    def allocated_bytes(self) -> int:
+        return 0
+
+    def profiled(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
     def bus(self) -> None:
         """A processor does not tell."""

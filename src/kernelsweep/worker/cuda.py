@@ -8,7 +8,7 @@ import torch
 from torch._C._autograd import DeviceType
 from torch.autograd.profiler import profile
 
-from kernelsweep.records.results import Technique
+from kernelsweep.records.measurements import Technique
 from kernelsweep.worker import cuda_driver
 from kernelsweep.worker.construction import seed_host
 from kernelsweep.worker.cuda_clock import CudaClock
@@ -78,6 +78,18 @@ class CudaDevice:
         free, total = torch.cuda.mem_get_info()
         own = torch.cuda.memory_reserved() + sum(cuda_driver.ARENA_SIZES.values())
         return Memory(total, free, total - free - own)
+
+    def allocated_bytes(self) -> int:
+        torch._C._cuda_clearCublasWorkspaces()
+        return torch.cuda.memory_allocated()
+
+    @contextlib.contextmanager
+    def profiled(self) -> Iterator[None]:
+        self.synchronize()
+        cuda_driver.call("cuProfilerStart")
+        yield
+        self.synchronize()
+        cuda_driver.call("cuProfilerStop")
 
     def bus(self) -> Bus | None:
         kilohertz, bits, cache = map(cuda_driver.attribute, (_MEMORY_CLOCK, _BUS_WIDTH, _L2_SIZE))

@@ -1,15 +1,17 @@
 """CUDA events around a call, behind an L2 flush."""
 
 import ctypes
+import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from kernelsweep.worker import cuda_driver
+from kernelsweep.worker.device import Reading
 
 _FLUSH_BYTES = 256 << 20  # KernelBench's size. It matters: the flush hides the first of the launch cost.
-_CYCLES_PER_US = 2000  # about; a delay need only be the same in every worker
+_CLOCK_RATE = 13  # CUdevice_attribute
 
 
 class CudaClock:
@@ -26,13 +28,18 @@ class CudaClock:
         for event in (self._start, self._end, self._joined):
             event.record()  # creates its handle
         self._fork, self._join = self._fences()
-        self._held = False
+        self._cycles_per_us = cuda_driver.attribute(_CLOCK_RATE) / 1000  # a slower clock waits longer
+        self._now, self._queue_ns, self._held = time.perf_counter_ns, 0, False
         self.time(lambda: self.delay(1), 0)  # loads the kernels
 
-    def time(self, work: Callable[[], Any], hold_us: float) -> Any:
+    def flush(self) -> None:
         cuda_driver.call("cuCtxSynchronize")
         cuda_driver.library().cuCtxResetPersistingL2Cache()  # fails only on cards without the feature
         self._fill(self._flush, 42)
+
+    def time(self, work: Callable[[], Any], hold_us: float) -> Any:
+        self.flush()
+        began = self._now()
         if hold_us:
             self.delay(hold_us)
         self._record(self._start, self._stream)
@@ -41,14 +48,15 @@ class CudaClock:
         self._join()
         self._record(self._end, self._stream)
         self._held = hold_us > 0 and not self._reached(self._start)
+        self._queue_ns = self._now() - began
         return result
 
-    def read(self) -> tuple[float, bool]:
+    def read(self) -> Reading:
         cuda_driver.call("cuCtxSynchronize")
-        return self._elapsed_ms(self._start, self._end) * 1000, self._held
+        return Reading(self._elapsed_ms(self._start, self._end) * 1000, self._queue_ns / 1000, self._held)
 
     def delay(self, microseconds: float) -> None:
-        self._spin(int(microseconds * _CYCLES_PER_US))
+        self._spin(int(microseconds * self._cycles_per_us))
 
     def _fences(self) -> tuple[Callable[[], object], Callable[[], object]]:
         """No stream may start before the first event, and the second waits for every stream."""

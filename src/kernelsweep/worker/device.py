@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 
-from kernelsweep.records.results import Technique
+from kernelsweep.records.measurements import Technique
 from kernelsweep.worker.protocol import Event
 
 
@@ -37,12 +37,21 @@ class Traced(NamedTuple):
     techniques: list[Technique]
 
 
+class Reading(NamedTuple):
+    time_us: float
+    queue_us: float
+    held: bool
+    """Whether the device was held until all the work had been queued."""
+
+
 class Clock(Protocol):
+    def flush(self) -> None:
+        """Empties the device's cache."""
+
     def time(self, work: Callable[[], Any], hold_us: float) -> Any:
         """Returns what `work` returns, possibly before the device has finished."""
 
-    def read(self) -> tuple[float, bool]:
-        """Microseconds, and whether the device was held until all the work had been queued."""
+    def read(self) -> Reading: ...
 
     def delay(self, microseconds: float) -> None: ...
 
@@ -71,6 +80,12 @@ class Device(Protocol):
         """Takes back what was released, so that a timed call doesn't pay for allocating it."""
 
     def memory(self) -> Memory: ...
+
+    def allocated_bytes(self) -> int:
+        """In this process's tensors, once the libraries' workspaces are freed. 0 where that is unknown."""
+
+    def profiled(self) -> AbstractContextManager[None]:
+        """Marks the work that a profiler around this process should see."""
 
     def bus(self) -> Bus | None:
         """The memory's peak rate by its specification, where that is known."""

@@ -73,15 +73,25 @@ class _Worker:
                 self._device.restock_memory()
             case protocol.Memory():
                 self._device.release_memory()
+            case _:
+                with torch.no_grad():
+                    return self._call(command)
+        return []
+
+    def _call(self, command: protocol.Command) -> list[protocol.CallReport]:
+        match command:
             case protocol.Run():
-                with torch.no_grad():
-                    return self._caller.run(command)
+                return self._caller.run(command)
+            case protocol.Pace():
+                return [self._caller.pace()]
             case protocol.Trace():
-                with torch.no_grad():
-                    return [self._caller.trace(command.call, self._forwarder.module_names)]
+                return [self._caller.trace(command.call, self._forwarder.module_names)]
+            case protocol.Weigh():
+                return [self._caller.weigh(command.call)]
+            case protocol.Profile():
+                self._caller.profile(command.call)
             case protocol.Loop():
-                with torch.no_grad():
-                    return [self._caller.loop(command)]
+                return [self._caller.loop(command)]
         return []
 
     def _start(self, command: protocol.Start) -> None:

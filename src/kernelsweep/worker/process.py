@@ -1,5 +1,6 @@
 """The judge's end of a worker: sends commands, serves builds, and turns each failure into a verdict."""
 
+import contextlib
 import pickle
 import re
 import shutil
@@ -13,7 +14,7 @@ from pydantic import ValidationError
 from kernelsweep.build.cache import cache_root
 from kernelsweep.build.extension import Extension
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.records.base import Failed, Outcome
+from kernelsweep.records.base import Failed, Outcome, Source
 from kernelsweep.records.requests import Candidate
 from kernelsweep.records.results import BuildSummary
 from kernelsweep.sandbox.channel import ChannelClosed, OversizedMessage
@@ -42,10 +43,12 @@ class WorkerProcess:
         with_device: bool = True,
         timed: bool = False,
         threads: int = 1,
-        trusted: bool = False,
+        tool: Sequence[str] = (),
     ) -> None:
-        """A `trusted` one runs a reference, so its failures are the problem's."""
-        self._candidate, self._site, self._trusted = candidate, site, trusted
+        """`tool` is a profiler's command line, under which the worker runs."""
+        self._candidate, self._site = candidate, site
+        self._trusted = self._started = False
+        self.limits = candidate.limits
         self._health = Health()
         self._deadline: Deadline | None = None
         self.builds: list[BuildSummary] = []
@@ -56,6 +59,7 @@ class WorkerProcess:
             hidden=[*candidate.hidden_paths, str(cache_root())],
             environment={"CUDA_VISIBLE_DEVICES": gpu.selector} if gpu else {},
             gpu=gpu is not None,
+            tool=tool,
             watch=self._check_deadline,
         )
         self.confinement = self._process.mechanism
@@ -64,13 +68,32 @@ class WorkerProcess:
             pickle.dumps(protocol.Start(site.kind if with_device else None, threads, timed, site.timing_core))
         )
 
+    def stand_in_for(self, problem: Source) -> None:
+        """It will run the reference instead, so its failures are the problem's."""
+        self._candidate, self._trusted = self._candidate.model_copy(update={"kernel": problem}), True
+
     def close(self) -> None:
         self._process.close()
 
     def kill(self) -> None:
         self._process.kill()
 
+    def finish(self, seconds: float) -> str:
+        """Lets the worker and its tool end, and gives the tool's report."""
+        self._deadline = None
+        self._process.channel.close()
+        self._process.resume()
+        with contextlib.suppress(TimeoutError, LimitExceeded):
+            self._process.finish(time.monotonic() + seconds)
+        return self.tool_report()
+
+    def tool_report(self) -> str:
+        return self._process.tool_report()
+
     def wait_until_started(self) -> None:
+        if self._started:
+            return
+        self._started = True
         # No untrusted code has run yet, so whatever goes wrong here is the machine's doing.
         try:
             reply = protocol.REPLY.validate_json(
@@ -98,7 +121,7 @@ class WorkerProcess:
         on_error: Outcome = Outcome.RUNTIME_ERROR,
         extra_seconds: float = 0,
     ) -> protocol.Done:
-        self._deadline = Deadline(self._candidate.limits, self._process.file_count, extra_seconds)
+        self._deadline = Deadline(self.limits, self._process.file_count, extra_seconds)
         self._process.resume()
         try:
             reply = self._exchange(command, fds)

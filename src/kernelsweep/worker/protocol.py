@@ -10,11 +10,11 @@ from pydantic import Field, TypeAdapter
 from kernelsweep.build.extension import Extension
 from kernelsweep.config.settings import DeviceKind
 from kernelsweep.records.base import Data
-from kernelsweep.records.results import Technique
+from kernelsweep.records.measurements import Technique
 from kernelsweep.worker.construction import Blueprint
 
-Clocking = Literal["none", "call", "device", "delay"]
-"""`call` includes launch cost and `device` hides it. `delay` times a known wait, to test the clock."""
+Clocking = Literal["none", "call", "delay"]
+"""`delay` times a known wait, to test the clock."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Call:
     seed: int
     outputs_from: int
     outputs_until: int
+    hold_us: float = 0
+    """How long a GPU waits before a timed call, so that the host's part is hidden."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,30 @@ class Run:
     calls: list[Call]
     clocking: Clocking = "none"
     wait_us: float = 0
-    """How long `device` holds the GPU, or `delay` waits."""
+    """How long `delay` waits."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Times a fixed chain of small kernels."""
 
 
 @dataclass(frozen=True)
 class Trace:
+    call: Call
+
+
+@dataclass(frozen=True)
+class Weigh:
+    """Measures the memory that a call needs."""
+
+    call: Call
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The one call that an outside profiler should see. It gives up the arena, so it comes last."""
+
     call: Call
 
 
@@ -97,10 +118,11 @@ class BuildAnswer:
     diagnostic: str | None
 
 
-Command = Start | Load | Construct | Attach | Memory | Run | Trace | Loop
+Command = Start | Load | Construct | Attach | Memory | Run | Pace | Trace | Weigh | Profile | Loop
 
 Text = Annotated[str, Field(max_length=4000)]
 Microseconds = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
+Bytes = Annotated[int, Field(ge=0, lt=1 << 50)]
 
 
 class OutputSpec(Data):
@@ -122,8 +144,14 @@ class Event(Data):
 class CallReport(Data):
     outputs: Annotated[list[OutputSpec], Field(max_length=10_000)]
     time_us: Microseconds | None = None
+    queue_us: Microseconds = 0
+    """The host's part: how long it took to queue the call."""
     held: bool = False
     """Whether the GPU was still being held when the whole call had been queued."""
+    peak_bytes: Bytes = 0
+    """Above what was allocated as the call began."""
+    kept_bytes: Bytes = 0
+    """What the model holds between calls, its weights included."""
     events: list[Event] = []
     techniques: Annotated[list[Technique], Field(max_length=10)] = []
 

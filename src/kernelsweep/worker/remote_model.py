@@ -15,7 +15,7 @@ from kernelsweep.worker.process import WorkerProcess
 from kernelsweep.worker.tensors import footprint, leaves, map_leaves, memory_order, view
 
 _ARENA_STEP = 32 << 20
-_MAX_COPY_BYTES = 1 << 30
+MAX_COPY_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Case:
     inputs: list[Any]
     seed: int
     output_bytes: int
+    hold_us: float = 0
 
     @property
     def size(self) -> int:
@@ -60,7 +61,7 @@ class RemoteModel:
         self._device = device
         self._arena: Arena | None = None
         self._blueprint: Blueprint | None = None
-        self._hoards = self._rested = False
+        self._hoards = self._rested = self._settled = False
         self.wall_s = 0.0
         """How long the last request took by the judge's own clock."""
 
@@ -75,6 +76,11 @@ class RemoteModel:
         if self._hoards:
             self.process.ask(protocol.Memory(restock=False), "its clean-up")
             self._hoards, self._rested = False, True
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether the last timed outputs are the judge's own copy, and the other side has room to run."""
+        return self._settled and not self._hoards
 
     def construct(self, blueprint: Blueprint) -> None:
         if blueprint is not self._blueprint:
@@ -93,6 +99,16 @@ class RemoteModel:
     def trace(self, case: Case) -> Returned:
         calls = self._place([case])
         return self._ask(protocol.Trace(calls[0]), calls, "a traced call")[0]
+
+    def weigh(self, case: Case) -> Returned:
+        calls = self._place([case])
+        return self._ask(protocol.Weigh(calls[0]), calls, "a weighed call")[0]
+
+    def profile(self, case: Case) -> None:
+        """The model's last use."""
+        [call] = self._place([case])
+        self._device.synchronize()
+        self.process.ask(protocol.Profile(call), "a profiled call")
 
     def loop(self, cases: Sequence[Case], count: int, sample: int, seconds: float) -> Returned:
         calls = self._place(cases)
@@ -115,7 +131,8 @@ class RemoteModel:
         done = self.process.ask(command, doing, extra_seconds=extra_seconds)
         reports, self._hoards = done.calls, done.hoards_memory
         memory = self._arena.memory[: calls[-1].outputs_until]
-        if settle and len(memory) <= _MAX_COPY_BYTES:
+        self._settled = settle and len(memory) <= MAX_COPY_BYTES
+        if self._settled:
             # The clock runs until the bytes are the judge's own, so that none can arrive late.
             memory = memory.clone()
             self._device.synchronize()
@@ -142,7 +159,7 @@ class RemoteModel:
 
         calls = []
         for case in cases:
-            call = protocol.Call(map_leaves(place, case.inputs), case.seed, 0, 0)
+            call = protocol.Call(map_leaves(place, case.inputs), case.seed, 0, 0, case.hold_us)
             calls.append(replace(call, outputs_from=offset, outputs_until=offset + case.output_bytes))
             offset += case.output_bytes
         return calls

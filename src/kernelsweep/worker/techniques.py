@@ -4,7 +4,7 @@ import sys
 import threading
 from typing import Any
 
-from kernelsweep.records.results import Technique
+from kernelsweep.records.measurements import Technique
 
 
 class Watcher:

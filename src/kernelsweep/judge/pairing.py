@@ -1,0 +1,33 @@
+"""Chooses two workers whose CUDA contexts launch at the same pace.
+
+Each context has a gap of its own between one kernel and the next, for life. On an H100 these fall in two
+groups 0.2 µs apart, which is 6% of a chain of small kernels. Of any three workers, two are in one group.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.records.base import Failed
+from kernelsweep.worker import protocol
+from kernelsweep.worker.process import WorkerProcess
+
+
+def closest_pair(processes: Sequence[WorkerProcess]) -> tuple[list[WorkerProcess], float]:
+    """Ends the others. It also gives how far apart the two still are, as a share."""
+    for process in processes:
+        process.wait_until_started()
+    try:
+        paces = {each: each.ask(protocol.Pace(), "its set-up").calls[0].time_us or 0 for each in processes}
+    except Failed as error:  # no untrusted code has run yet
+        raise InfrastructureError(f"a worker did not start: {error}") from None
+
+    def apart(pair: tuple[WorkerProcess, WorkerProcess]) -> float:
+        return abs(math.log(paces[pair[0]] / paces[pair[1]]))
+
+    pair = min(itertools.combinations(processes, 2), key=apart)
+    for process in processes:
+        if process not in pair:
+            process.kill()
+    return list(pair), apart(pair)

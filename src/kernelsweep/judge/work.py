@@ -1,0 +1,83 @@
+"""Counts the arithmetic of one call of the reference, and the bytes that it can't avoid moving."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import torch
+
+from kernelsweep.judge.dispatch import OperatorMode
+from kernelsweep.judge.oracle import Expected
+from kernelsweep.records.results import Work
+from kernelsweep.worker.tensors import leaves
+
+_ARITHMETIC = {torch.float64: "fp64", torch.float16: "fp16", torch.bfloat16: "bf16"}
+_GATHERS = {"embedding", "gather", "index", "index_select", "take"}
+_READS_NOTHING = re.compile(r"\w+_like|new_\w+|_unsafe_view")
+_MOVES_ONLY = re.compile(
+    r"_?(to_)?copy|clone|cat|stack|empty\w*|zeros?|ones|full|fill|arange|repeat|flip|roll|constant_pad_nd"
+    r"|scalar_tensor|lift_fresh\w*|_local_scalar_dense|tri[lu]|eye"
+)
+
+
+def count_work(expected: Expected) -> Work:
+    counter = _Counter()
+    stored = expected.under(counter, counter.start)
+    # A part of an input that no operator reads, or an output that is only a view of it, need not move.
+    read = sum(min(size, counter.read[address]) for address, size in counter.sources.items())
+    written = sum(
+        _distinct_bytes(tensor)
+        for name, tensor in stored.items()
+        if name in expected.changed_inputs or _address(tensor) not in counter.sources
+    )
+    return Work(flops=+counter.flops, uncounted=sorted(counter.uncounted), compulsory_bytes=read + written)
+
+
+class _Counter(OperatorMode):
+    def __init__(self) -> None:
+        from torch.utils.flop_counter import flop_registry  # late, since it imports Triton
+
+        super().__init__()
+        self._formulas = flop_registry
+        self.flops: Counter[str] = Counter()
+        self.uncounted: set[str] = set()
+        self.sources: dict[int, int] = {}
+        self.read: Counter[int] = Counter()
+        self._kept: list[torch.Tensor] = []
+
+    def start(self, tensors: list[torch.Tensor]) -> None:
+        self._kept = [each for each in tensors if each.layout == torch.strided]  # so no address is used again
+        self.sources = {_address(each): each.untyped_storage().nbytes() for each in self._kept}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = func.overloadpacket.__name__.rstrip("_")
+        if func.is_view or _READS_NOTHING.fullmatch(name):
+            return result
+        tensors = [each for each in leaves([args, kwargs]) if each.layout == torch.strided]
+        for index, tensor in enumerate(tensors):
+            self.read[_address(tensor)] += _distinct_bytes(
+                result if name in _GATHERS and not index else tensor
+            )
+        if (formula := self._formulas.get(func.overloadpacket)) and tensors:
+            self.flops[_arithmetic(name, tensors[0])] += formula(*args, **(kwargs or {}), out_val=result)
+        elif name not in _GATHERS and not _MOVES_ONLY.fullmatch(name):
+            self.uncounted.add(name)
+        return result
+
+
+def _arithmetic(operator: str, operand: torch.Tensor) -> str:
+    """Under torch's defaults, a GPU runs fp32 convolutions in TF32 and matrix products in full."""
+    return _ARITHMETIC.get(operand.dtype) or ("tf32" if "conv" in operator and operand.is_cuda else "fp32")
+
+
+def _address(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def _distinct_bytes(tensor: torch.Tensor) -> int:
+    """A broadcast dimension counts once."""
+    size = tensor.element_size()
+    for length, stride in zip(tensor.shape, tensor.stride(), strict=True):
+        size *= length if stride else min(length, 1)
+    return size

@@ -1,0 +1,72 @@
+"""One side's part of a round: a lead-in of held calls, then plain ones.
+
+A stopped worker wakes on a cold core, and launches slowly for several calls. That can't show while the GPU is
+held, so the calls that measure GPU time come first, and warm the host for those that include its part.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from kernelsweep.worker.protocol import CallReport
+from kernelsweep.worker.remote_model import MAX_COPY_BYTES, Case, RemoteModel
+
+_MAX_CALLS, _MAX_BLOCK_US = 24, 30_000
+_MEMORY_SHARE, _CPU_BLOCK_BYTES = 1 / 64, 512 << 20
+
+
+@dataclass(frozen=True)
+class Pattern:
+    calls: int
+    """In one request to a worker."""
+    hold_us: float = 0
+    """0 where the GPU is not held."""
+
+    @property
+    def requests(self) -> list[list[float]]:
+        """Each call's hold."""
+        if self.calls == 1:
+            return [[self.hold_us], [0]] if self.hold_us else [[0]]
+        lead_in = self.calls // 2
+        return [[self.hold_us] * lead_in + [0] * (self.calls - lead_in)]
+
+
+@dataclass(frozen=True)
+class Block:
+    reports: Sequence[CallReport] = ()
+    wall_us: float = 0
+    """By the judge's clock, with everything that surrounds the calls."""
+    hold_us: float = 0
+    """Of all its calls together."""
+
+    def __add__(self, other: "Block") -> "Block":
+        reports = [*self.reports, *other.reports]
+        return Block(reports, self.wall_us + other.wall_us, self.hold_us + other.hold_us)
+
+    @property
+    def lead_in(self) -> Sequence[CallReport]:
+        """Less its coldest third, which may outlast the hold."""
+        calls = len(self.reports) // 2
+        return self.reports[calls // 3 : calls]
+
+    @property
+    def plain(self) -> Sequence[CallReport]:
+        return self.reports[len(self.reports) // 2 :]
+
+
+def times_us(reports: Sequence[CallReport]) -> list[float]:
+    return [each.time_us or 0.0 for each in reports]
+
+
+def calls_per_block(case: Case, call_us: float, device_bytes: int) -> int:
+    room = min(_MEMORY_SHARE * device_bytes or _CPU_BLOCK_BYTES, MAX_COPY_BYTES)
+    return max(1, int(min(_MAX_CALLS, _MAX_BLOCK_US / call_us, room / max(case.size, 1))))
+
+
+def time_alone(model: RemoteModel, case: Case, pattern: Pattern) -> Block:
+    """On the same values, with no check of the outputs."""
+    block = Block()
+    for holds in pattern.requests:
+        returned = model.run([replace(case, hold_us=hold) for hold in holds], "a timed call", "call")
+        block += Block([each.report for each in returned], model.wall_s * 1e6, sum(holds))
+        model.rest()
+    return block

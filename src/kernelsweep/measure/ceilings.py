@@ -1,0 +1,76 @@
+"""The most that a card moves and computes in a second, measured once and kept in the cache."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from kernelsweep.build import cache
+from kernelsweep.measure.meter import NoReading
+from kernelsweep.measure.surroundings import Lookout
+from kernelsweep.records.base import Data, digest
+from kernelsweep.worker.site import Site
+
+_FILE = "ceilings.json"
+_TYPES = {
+    "bf16": torch.bfloat16,
+    "fp16": torch.float16,
+    "tf32": torch.float32,
+    "fp32": torch.float32,
+    "fp64": torch.float64,
+}
+_TRIES, _MAX_SECONDS = 8, 0.1
+_LARGE_CARD_BYTES = 16 << 30
+
+
+class Ceilings(Data):
+    bytes_per_s: float
+    flops_per_s: dict[str, float]
+
+
+def card_ceilings(site: Site) -> Ceilings:
+    if site.gpu is None:
+        raise NoReading("the roofline is measured on GPUs only")
+
+    def make(folder: Path) -> None:
+        (folder / _FILE).write_text(_measure(site).model_dump_json())
+
+    entry = cache.fetch("ceilings", digest(site.gpu.uuid, torch.__version__), make)
+    return Ceilings.model_validate_json((entry.folder / _FILE).read_bytes())
+
+
+def _measure(site: Site) -> Ceilings:
+    side = 8192 if site.device.memory().total >= _LARGE_CARD_BYTES else 4096
+    lookout = Lookout(site, own_processes=1)
+    source, target = (torch.randn(4 * side * side, device="cuda") for _ in range(2))
+    bytes_per_s = 2 * source.nbytes / _best_seconds(partial(target.copy_, source))
+    del source, target
+    flops_per_s = {}
+    for name, dtype in _TYPES.items():
+        # Random values, since a card multiplies zeros faster.
+        left, right = (torch.randn(side, side, dtype=dtype, device="cuda") for _ in range(2))
+        torch.set_float32_matmul_precision("high" if name == "tf32" else "highest")
+        flops_per_s[name] = 2 * side**3 / _best_seconds(partial(torch.mm, left, right.T))
+        lookout.look()
+    del left, right
+    site.device.release_memory()
+    if why := lookout.disturbance():
+        raise NoReading(f"the card's ceilings could not be measured, since {why}")
+    return Ceilings(bytes_per_s=bytes_per_s, flops_per_s=flops_per_s)
+
+
+def _best_seconds(work: Callable[[], object]) -> float:
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    work()
+    times: list[float] = []
+    while len(times) < _TRIES and sum(times) < _MAX_SECONDS:
+        time.sleep(0.003)  # a burst, as a timed call is, and not a load that meets the power limit
+        torch.cuda._sleep(500_000)  # hides the launch
+        start.record()
+        work()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) / 1000)
+    return min(times)

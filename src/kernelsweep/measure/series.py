@@ -1,0 +1,71 @@
+"""Rounds until the interval is tight or the time is up, and the comparisons that they give."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+
+from kernelsweep.config.settings import TimingSettings
+from kernelsweep.judge.contest import Contest
+from kernelsweep.judge.trials import Trial
+from kernelsweep.measure.blocks import Pattern, times_us
+from kernelsweep.measure.rounds import Round, adapted, time_round
+from kernelsweep.measure.statistics import GPU_BIAS, HOST_BIAS, compare_times
+from kernelsweep.records.measurements import Comparison, TimingRecord, is_launch_bound
+
+_TIGHT = 0.02
+_LATER_DECOY_SHARE = 0.1
+_HELD_SHARE = 0.8
+
+
+def take_turns(
+    sides: Contest,
+    pattern: Pattern,
+    settings: TimingSettings,
+    order: random.Random,
+    decoys: Sequence[Trial] = (),
+    after_each: Callable[[], None] = lambda: None,
+) -> list[Round]:
+    least, deadline = settings.min_rounds, time.monotonic() + settings.max_seconds
+    # Late ones, since a kernel that is honest only at first must meet one once it has stopped.
+    due = [(order.randrange(least // 2, least), trial) for trial in decoys]
+    rounds: list[Round] = []
+    while len(rounds) < least or (
+        time.monotonic() < deadline and not (len(rounds) % least == 0 and _is_tight(rounds))
+    ):
+        rounds.append(time_round(sides, pattern, order))
+        after_each()
+        pattern = adapted(pattern, rounds[-1])
+        if decoys and order.random() < _LATER_DECOY_SHARE:
+            due.append((len(rounds) - 1, order.choice(decoys)))
+        for trial in [trial for after, trial in due if after == len(rounds) - 1]:
+            time_round(sides, pattern, order, decoy=trial)
+    return rounds
+
+
+def summarise(rounds: Sequence[Round], sides: Contest) -> TimingRecord:
+    call = _compare(rounds, "plain", HOST_BIAS)
+    if not _were_held(rounds):
+        on_gpu = sides.site.kind == "cuda"
+        why = "a call synchronises or overfills the launch queue" if on_gpu else "GPU time needs a GPU"
+        return TimingRecord(call=call, not_measured={"device": why})
+    device = _compare(rounds, "lead_in", GPU_BIAS)
+    pairs = (call.reference, device.reference), (call.kernel, device.kernel)
+    if any(is_launch_bound(plain.median_us, held.median_us) for plain, held in pairs):
+        # Its kernels are short, so the gaps between them matter.
+        return TimingRecord(call=call, device=_compare(rounds, "lead_in", GPU_BIAS + sides.mismatch))
+    return TimingRecord(call=_compare(rounds, "plain", GPU_BIAS), device=device)
+
+
+def _were_held(rounds: Sequence[Round]) -> bool:
+    sides = [[call.held for block in side for call in block.lead_in] for side in zip(*rounds, strict=True)]
+    return all(held and sum(held) >= _HELD_SHARE * len(held) for held in sides)
+
+
+def _compare(rounds: Sequence[Round], part: str, bias: float = 0) -> Comparison:
+    reference = [times_us(getattr(each.reference, part)) for each in rounds]
+    return compare_times(reference, [times_us(getattr(each.kernel, part)) for each in rounds], bias)
+
+
+def _is_tight(rounds: Sequence[Round]) -> bool:
+    found = [_compare(rounds, part) for part in (["plain", "lead_in"] if _were_held(rounds) else ["plain"])]
+    return all(each.high - each.low <= _TIGHT * each.speedup for each in found)

@@ -1,0 +1,114 @@
+"""What went on around a timing: the card's clocks, its other users, and the software's versions."""
+
+import contextlib
+import importlib.metadata
+import platform
+import statistics
+import time
+from typing import NamedTuple
+
+import pynvml
+import torch
+
+from kernelsweep.build.toolchain import cuda_toolchain, host_toolchain
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.measure.meter import nvml_card
+from kernelsweep.records.measurements import CardState
+from kernelsweep.worker.site import Site
+
+_THROTTLES = {0x4: "power_cap", 0x8: "slowdown", 0x20: "thermal", 0x40: "thermal", 0x80: "power_brake"}
+"""NVML's clock event reasons. A power cap is how a card answers a heavy kernel, so it is no disturbance."""
+_WAITED_S = 0.001
+"""A busy process keeps the GPU for a time slice of about 2 ms, and an idle one for none."""
+_WAITED_SHARE = 0.3
+
+
+class Look(NamedTuple):
+    sm_mhz: int
+    memory_mhz: int
+    temperature_c: int
+    throttling: set[str]
+    other_processes: int | None
+    waited: bool
+    """Whether the judge had to wait for its turn on the GPU."""
+
+
+class Lookout:
+    def __init__(self, site: Site, own_processes: int) -> None:
+        self._site, self._own_processes = site, own_processes
+        self._looks: list[Look] = []
+        self._card = None
+        with contextlib.suppress(pynvml.NVMLError):
+            self._card = nvml_card(site.gpu.uuid) if site.gpu else None
+
+    def look(self) -> None:
+        """Between rounds, while both workers are stopped."""
+        if (card := self._card) is None:
+            return
+        with contextlib.suppress(pynvml.NVMLError):
+            # By count, since NVML's process ids are the host's and not a container's.
+            others = len(pynvml.nvmlDeviceGetComputeRunningProcesses(card)) - self._own_processes
+            reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(card)
+            self._looks.append(
+                Look(
+                    sm_mhz=pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_SM),
+                    memory_mhz=pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_MEM),
+                    temperature_c=pynvml.nvmlDeviceGetTemperature(card, pynvml.NVML_TEMPERATURE_GPU),
+                    throttling={name for bit, name in _THROTTLES.items() if reasons & bit},
+                    other_processes=others if others >= 0 else None,
+                    waited=others != 0 and self._has_to_wait(),
+                )
+            )
+
+    def disturbance(self) -> str | None:
+        return disturbance_in(self._looks)
+
+    def card_state(self) -> CardState | None:
+        if not (looks := self._looks):
+            return None
+        counts = [each.other_processes for each in looks if each.other_processes is not None]
+        return CardState(
+            sm_clock_mhz=(min(each.sm_mhz for each in looks), max(each.sm_mhz for each in looks)),
+            memory_clock_mhz=min(each.memory_mhz for each in looks),
+            temperature_c=max(each.temperature_c for each in looks),
+            throttling=sorted({name for each in looks for name in each.throttling}),
+            other_processes=max(counts, default=None),
+        )
+
+    def _has_to_wait(self) -> bool:
+        cell, waits = torch.empty(1, device=self._site.device.torch_device), []
+        for _ in range(3):
+            time.sleep(0.0005)  # gives up this process's own slice
+            started = time.perf_counter()
+            cell.zero_()
+            self._site.device.synchronize()
+            waits.append(time.perf_counter() - started)
+        return statistics.median(waits) > _WAITED_S
+
+
+def disturbance_in(looks: list[Look]) -> str | None:
+    if sum(each.waited for each in looks) > _WAITED_SHARE * len(looks):
+        return "another process was using the GPU"
+    if reasons := {name for each in looks for name in each.throttling} - {"power_cap"}:
+        return f"the card slowed its clocks ({', '.join(sorted(reasons))})"
+    return None
+
+
+def versions(site: Site) -> dict[str, str]:
+    found = {
+        "python": platform.python_version(),
+        "linux": platform.release(),
+        "torch": str(torch.__version__),
+    }
+    for package in ("kernelsweep", "triton"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[package] = importlib.metadata.version(package)
+    with contextlib.suppress(InfrastructureError):
+        found["compiler"] = host_toolchain().version
+    if site.gpu:
+        found["cuda"] = str(torch.version.cuda)
+        with contextlib.suppress(InfrastructureError):
+            found["nvcc"] = cuda_toolchain().version
+        with contextlib.suppress(pynvml.NVMLError):
+            found["driver"] = pynvml.nvmlSystemGetDriverVersion()
+    return found

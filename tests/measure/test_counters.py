@@ -1,0 +1,91 @@
+from pathlib import Path
+
+import pytest
+from support import cuda_tricks
+from support.judging import count, kernel, problem
+
+from kernelsweep.measure import ncu
+from kernelsweep.measure.authorship import function_name
+from kernelsweep.measure.counters import choose, match, weighted
+from kernelsweep.records.measurements import Counters, Launch
+
+CAPTURE = Path(__file__).with_name("h100_ncu.csv")
+"""What ncu 2025.3 wrote on an H100 for `MIXED`."""
+MIXED = "return twice(x), x.T.contiguous(), x.bfloat16() @ x.bfloat16().T"
+
+
+def percentages(counters):
+    scalars = [value for name, value in counters if name.endswith("_pct") and isinstance(value, float)]
+    return [*scalars, *counters.pipes_pct.values(), *counters.stalls_pct.values()]
+
+
+def trace(*launches):
+    return [Launch(name=name, start_us=0, duration_us=us, custom=False) for name, us in launches]
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("void at::native::(anonymous namespace)::soft<float, (bool)1, a::b<c> >(float*)", "soft"),
+        ("void at::native::each<4, f(at::T&)::{lambda()#1}>(int, std::array<char*, 2ul>)", "each"),
+        ("scale(float const*, float*)", "scale"),
+        ("nvjet_tst_256x128", "nvjet_tst_256x128"),
+        ("Memcpy DtoD (Device -> Device)", "Memcpy DtoD (Device -> Device)"),
+    ],
+)
+def test_a_functions_name(name, function):
+    assert function_name(name) == function
+
+
+def test_the_kernels_that_take_the_most_time_are_chosen_and_found_again():
+    launches = trace(
+        ("a<1>()", 1), ("Memset (Device)", 99), ("b()", 4), ("a<2>()", 5), ("b()", 3), ("c()", 2)
+    )
+    assert (wanted := choose(launches, 2)) == [2, 3]
+    rows = [(name, Counters(registers=index)) for index, name in enumerate("abab")]
+    assert {at: each.registers for at, each in match(launches, wanted, rows).items()} == {2: 1, 3: 2}
+    assert list(match(launches, wanted, rows[:3])) == [3]
+
+
+def test_a_summary_is_weighted_by_time_and_never_summed():
+    long = Counters(dram_pct=90, l1_hit_pct=100, stalls_pct={"wait": 100})
+    short = Counters(dram_pct=50, stalls_pct={"barrier": 100})
+    summary = weighted([(long, 3), (short, 1)])
+    assert (summary.dram_pct, summary.l1_hit_pct, summary.sm_pct) == (80, 100, None)
+    assert summary.stalls_pct == {"wait": 75, "barrier": 25}
+
+
+def test_a_capture_from_the_h100():
+    rows = ncu.parse(CAPTURE.read_text())
+    (name, own), (_, transpose), (_, product) = rows[0], rows[1], rows[-1]
+    assert (name, own.blocks, own.threads_per_block) == ("double_kernel", 1024, 256)
+    assert (own.load_sectors_per_request, own.store_sectors_per_request) == (4, 4)
+    assert own.dram_gb_per_s == pytest.approx(own.dram_pct / 100 * 3352, rel=0.02)  # the card's specification
+    assert max(own.stalls_pct, key=own.stalls_pct.get) == "long_scoreboard"
+    assert (transpose.load_sectors_per_request, transpose.occupancy_limiter) == (32, "warps")
+    assert product.pipes_pct["tensor"] > 80 and product.load_sectors_per_request is None
+    assert (product.registers, product.theoretical_occupancy_pct) == (168, 18.75)
+    assert all(0 <= value <= 100 for _, each in rows for value in percentages(each))
+    assert ncu.complaint(CAPTURE.read_text()) is None
+
+
+@pytest.mark.parametrize(("cell", "value"), [("n/a", None), ("", None), ("100.4", 100), ("250", None)])
+def test_a_percentage_that_cannot_be(cell, value):
+    report = f'"ID","Kernel Name","sm__throughput.avg.pct_of_peak_sustained_elapsed"\n"0","k","{cell}"\n'
+    assert ncu.parse(report)[0][1].sm_pct == value
+
+
+def test_a_refused_permission_names_its_remedy():
+    report = "==ERROR== ERR_NVGPUCTRPERM - The user does not have permission to access the counters\n"
+    assert ncu.parse(report) == [] and "NVreg_RestrictProfilingToAdminUsers=0" in ncu.complaint(report)
+
+
+@pytest.mark.gpu
+def test_counters_of_a_real_kernel():
+    reference = problem(MIXED.replace("twice(x)", "x * 2"), "torch.randn(4096, 2048)")
+    profiled, record = count(reference, kernel(MIXED, preamble=cuda_tricks.PREAMBLE), "cuda")
+    assert record.launches, record.not_measured
+    [own] = [each for position, each in record.launches.items() if profiled.kernel[position].custom]
+    assert (own.load_sectors_per_request, own.spill_bytes) == (4, 0)
+    assert record.coverage > 0.9 and record.summary.pipes_pct["tensor"] > 10
+    assert all(0 <= value <= 100 for each in record.launches.values() for value in percentages(each))
