@@ -17,13 +17,14 @@ from pathlib import Path
 import typer
 
 from kernelsweep import executor
-from kernelsweep.agent.tools import TOOLS
+from kernelsweep.agent.tools import checks
+from kernelsweep.agent.tools.bench import Assignment, Bench
 from kernelsweep.build.toolchain import cuda_toolchain
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.config.settings import Conditions
 from kernelsweep.records.base import Source
 from kernelsweep.records.requests import Candidate, CompileRequest, CorrectnessRequest, Task, TimingRequest
-from kernelsweep.records.results import BuildSummary
+from kernelsweep.records.results import AuditRecord, BuildSummary
 
 PROJECT = Path(__file__).parents[1]
 LEAN_KERNEL = (PROJECT / "examples/cuda/rms_norm.py").read_text()
@@ -67,12 +68,14 @@ def rename(kernel: str) -> None:
 
 def make_a_mistake(kernel: str) -> None:
     text = kernel.replace("float squares = 0.f;", f"float squares = unknown_{uuid.uuid4().hex};")
-    assert not TOOLS["compile_kernel"].run(task(text)).passed
+    assert executor.run(CompileRequest(candidate=task(text).candidate, device="cuda")).failure
 
 
 def run_correctness(kernel: str) -> None:
-    result = TOOLS["run_correctness"].run(task(kernel))
-    assert result.passed, result.text
+    assignment = Assignment(
+        PROBLEM, AuditRecord(), task(kernel).conditions, lambda source: Candidate(kernel=source)
+    )
+    checks.run_correctness(Bench(assignment, kernel))
 
 
 def build_check_and_time(kernel: str) -> None:

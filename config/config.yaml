@@ -5,5 +5,7 @@ device: auto
 problems: [problems/]
 models:
   - {name: examples, kernels: examples/}
+  # A scripted example and no LLM: stored replies for one problem, answered by the live tools.
+  - {name: scripted-example, replay: examples/replay/}
 variants:
   - {name: popcorn, shapes: jitter}

@@ -9,5 +9,7 @@ keep-going: true
 retries: 2
 # After a kill, the same command goes on.
 rerun-incomplete: true
+# Snakemake's own lock outlives a kill. The workflow locks its results folder in a way that does not.
+nolock: true
 # The reason for the last jobs would list every record of the sweep.
 quiet: [host, reason]

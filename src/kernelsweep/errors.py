@@ -7,3 +7,7 @@ class UsageError(Exception):
 
 class InfrastructureError(Exception):
     """A fault of the machine or an endpoint. It fails the job and never counts against a model."""
+
+
+class AlreadyReported(InfrastructureError):
+    """Another job has told the user of this one."""

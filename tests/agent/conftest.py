@@ -4,6 +4,12 @@ from support.episodes import Episode
 
 
 @pytest.fixture
-def episode(tmp_path):
+def chat_episode(tmp_path):
     with ChatServer() as server:
-        yield Episode(server, tmp_path / "journals" / "episode.jsonl")
+        yield Episode(server, tmp_path)
+
+
+@pytest.fixture(params=["chat", "responses"])
+def episode(request, chat_episode):
+    chat_episode.api = request.param
+    return chat_episode

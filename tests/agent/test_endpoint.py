@@ -1,16 +1,16 @@
-import socket
 import traceback
+from dataclasses import replace
 
 import pytest
-from support.chat_server import Response, code_block, error, reply
+from support.chat_server import call, calling, code_block, error, reply
 from support.episodes import RIGHT
 
-from kernelsweep.agent import api_key
-from kernelsweep.agent.endpoint import RETRIES
+from kernelsweep.agent.endpoints.keys import api_key
 from kernelsweep.config.sweep import Endpoint
 from kernelsweep.errors import InfrastructureError, UsageError
 
 OPENAI_KEY, OWN_KEY = "sk-made-up-for-openai", "gsk_MadeUpForThisServer1"
+SUBMIT = calling("submit_kernel", kernel_code=RIGHT)
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +44,7 @@ def test_a_misplaced_or_malformed_key_is_not_quoted(monkeypatch, variable):
 
 
 def test_a_server_with_no_key_named_for_it_gets_none(episode, monkeypatch):
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: Bearer {OPENAI_KEY}")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: Bearer {OPENAI_KEY}\napi-key: {OPENAI_KEY}")
     episode.run(code_block(RIGHT), tools="none")
     assert OPENAI_KEY not in repr(episode.server.requests)
 
@@ -55,42 +55,76 @@ def test_the_named_key_is_sent_and_not_stored(episode):
     assert OWN_KEY not in episode.journal.read_text() + record.model_dump_json()
 
 
-def test_a_rejected_key_is_a_fault_that_is_not_retried_or_quoted(episode):
-    with pytest.raises(InfrastructureError, match=r"model local: .*HTTP 401.*api_key_env") as caught:
-        episode.run(error(401, f"Incorrect key: {OWN_KEY}"), endpoint={"api_key_env": "OWN_KEY"})
-    assert OWN_KEY not in "".join(traceback.format_exception(caught.value))
-    assert len(episode.server.requests) == 1
+def test_a_key_that_the_endpoint_quotes_is_stored_nowhere(episode):
+    with pytest.raises(InfrastructureError, match=r"Incorrect key: \[key\]") as caught:
+        episode.run(
+            reply(f"Yours is {OWN_KEY}."),
+            error(401, f"Incorrect key: {OWN_KEY}"),
+            endpoint={"api_key_env": "OWN_KEY"},
+        )
+    stored = [path.read_text() for path in episode.root.rglob("*") if path.is_file()]
+    assert OWN_KEY not in "".join([*traceback.format_exception(caught.value), *stored])
 
 
-def test_passing_faults_are_retried_and_cost_no_turn(episode):
-    record = episode.run(error(503, "busy"), error(429, "slow down"), code_block(RIGHT), tools="none")
-    assert (record.kernel.text, record.turns, len(episode.server.requests)) == (RIGHT, 1, 3)
+def test_effort_limits_and_parameters_reach_the_endpoint(episode):
+    parameters = {"temperature": 0.2, "stream_options": None, "reasoning": {"summary": "auto"}}
+    settings = {"reasoning_effort": "high", "max_output_tokens": 900, "parameters": parameters}
+    episode.run(code_block(RIGHT), tools="none", endpoint=settings)
+    body = episode.server.requests[0].body
+    assert (body["stream"], body["temperature"], "stream_options" in body) == (True, 0.2, False)
+    if episode.api == "chat":
+        assert (body["reasoning_effort"], body["max_tokens"]) == ("high", 900)
+    else:
+        assert (body["reasoning"], body["max_output_tokens"]) == ({"effort": "high", "summary": "auto"}, 900)
+        assert (body["store"], body["include"]) == (False, ["reasoning.encrypted_content"])
 
 
-def test_a_lasting_server_error_is_a_fault(episode):
-    with pytest.raises(InfrastructureError, match=r"HTTP 500.*out of memory"):
-        episode.run(*[error(500, "out of memory")] * (RETRIES + 1))
+def test_each_vendors_reasoning_is_echoed_whole(chat_episode):
+    signed = call("unknown") | {"extra_content": {"google": {"thought_signature": "abc"}}}
+    details = [
+        {"type": "reasoning.text", "index": 0, "text": "One thought, in many pieces.", "format": "f"},
+        {"type": "reasoning.encrypted", "index": 0, "data": "xyz"},
+    ]
+    fields = {
+        "reasoning_content": "Let me see about it.",
+        "reasoning": "And then some.",
+        "reasoning_details": details,
+    }
+    chat_episode.run(reply(calls=[signed], **fields), SUBMIT)
+    assert chat_episode.last_messages("assistant") == [
+        {"role": "assistant", "tool_calls": [signed], **fields}
+    ]
 
 
-@pytest.mark.parametrize(
-    "response",
-    [
-        error(200, "the provider is down"),
-        Response({"choices": []}),
-        Response({"choices": [{"message": None}]}),
-        Response({"choices": [{"message": {"tool_calls": ["submit_kernel"]}}]}),
-        Response("<html>Sign in</html>"),
-        reply("Half a rep", finish_reason="error"),
-    ],
-)
-def test_a_success_that_holds_no_completion_is_a_fault_and_costs_no_turn(episode, response):
-    with pytest.raises(InfrastructureError, match="sent no completion"):
-        episode.run(response, tools="none")
-    assert episode.run(code_block(RIGHT), tools="none").turns == 1
+def test_encrypted_reasoning_is_echoed_unless_nothing_followed_it(chat_episode):
+    chat_episode.api = "responses"
+    cut_off = reply(reasoning="lost", finish_reason="length")
+    chat_episode.run(cut_off, reply(calls=[call("unknown")], reasoning="kept"), SUBMIT)
+    items = chat_episode.server.requests[-1].body["input"]
+    assert [item["encrypted_content"] for item in items if item.get("type") == "reasoning"] == ["sealed:kept"]
 
 
-def test_a_server_that_is_down_is_a_fault(episode):
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))  # Ours, and not listening.
-        with pytest.raises(InfrastructureError, match="check base_url"):
-            episode.run(endpoint={"base_url": f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"})
+def test_calls_that_share_an_index_stay_apart(chat_episode):
+    whole = [call("unknown") | {"index": 0}, call("static_check", kernel_code=RIGHT) | {"index": 0}]
+    chunks = [
+        {"choices": [{"delta": {"tool_calls": [each]}, "finish_reason": "tool_calls"}]} for each in whole
+    ]
+    record = chat_episode.run(replace(reply(), edit=lambda _: chunks), SUBMIT)
+    assert record.turn_details[0].tools == ["unknown", "static_check"]
+
+
+def test_cached_and_reasoning_tokens_and_their_cost(episode):
+    usage = {
+        "prompt_tokens": 1000,
+        "completion_tokens": 300,
+        "prompt_tokens_details": {"cached_tokens": 800},
+        "completion_tokens_details": {"reasoning_tokens": 250},
+    }
+    prices = {"input": 2, "cached_input": 0.5, "output": 10}
+    record = episode.run(reply("Hm.", usage=usage), tools="none", endpoint={"prices": prices})
+    assert (record.cached_tokens, record.reasoning_tokens) == (800, 250)
+    assert record.cost_usd == pytest.approx((200 * 2 + 800 * 0.5 + 300 * 10) / 1e6)
+
+
+def test_a_server_that_does_not_stream(episode):
+    assert episode.run(replace(SUBMIT, streamed=False)).kernel.text == RIGHT

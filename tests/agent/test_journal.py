@@ -1,10 +1,14 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.chat_server import call, calling, code_block, error, reply
 from support.episodes import AUDIT, PROBLEM, RIGHT
 
+from kernelsweep.agent import prompts
+from kernelsweep.agent.conversation import conversation_of
 from kernelsweep.agent.journal import Journal
+from kernelsweep.config.sweep import Variant
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.base import Source
 
@@ -12,15 +16,16 @@ SUBMIT = calling("submit_kernel", kernel_code=RIGHT)
 SCRIPT = [reply("Thinking."), reply(calls=[call("unknown"), call("compile_kernel", "{")]), SUBMIT]
 
 
-def test_the_journal_holds_all_that_the_model_saw(episode):
+def test_the_journal_holds_all_that_the_model_saw(chat_episode):
+    episode = chat_episode
     episode.run(*SCRIPT)
 
     lines = [json.loads(line) for line in episode.journal.read_text().splitlines()]
-    kinds = ["start", "reply", "reminder", "reply", "tool", "tool", "reply", "tool"]
+    kinds = ["start", "reply", "reminder", "reply", "tool", "tool", "reply", "tool", "end"]
     assert [line["kind"] for line in lines] == kinds
     last_request = episode.server.requests[-1].body
     assert (lines[0]["format_version"], lines[0]["tools"]) == (1, last_request["tools"])
-    assert Journal.read(episode.journal).messages()[:-2] == last_request["messages"]
+    assert conversation_of(Journal.read(episode.journal)).messages()[:-2] == last_request["messages"]
 
 
 @pytest.mark.parametrize(("tools", "script"), [("none", [code_block(RIGHT)]), ("all", SCRIPT)])
@@ -50,7 +55,7 @@ def test_an_episode_stopped_at_any_line_pays_only_for_what_it_lacks(episode, tor
 
 def test_after_a_fault_the_episode_goes_on_with_its_first_prompt_on_another_machine(episode):
     with pytest.raises(InfrastructureError):
-        episode.run(reply("Thinking."), error(401, "expired"))
+        episode.run(reply("Thinking."), error(400, "refused"))
 
     record = episode.run(SUBMIT, audit=AUDIT.model_copy(update={"device_name": "Another CPU"}))
 
@@ -76,7 +81,7 @@ def test_an_episode_of_another_task_is_neither_used_nor_overwritten(episode, wha
 
 def test_a_mistyped_model_can_be_mended_while_nothing_is_paid(episode):
     with pytest.raises(InfrastructureError):
-        episode.run(error(404, "no such model"), endpoint={"model": "mistyped"})
+        episode.run(error(400, "no such model"), endpoint={"model": "mistyped"})
     assert episode.run(SUBMIT).kernel.text == RIGHT
 
 
@@ -92,7 +97,23 @@ def test_an_unreadable_journal_is_kept_and_not_paid_for_again(episode, old, new)
 
 
 def test_a_journal_that_cannot_be_written_is_a_fault_before_anything_is_spent(episode):
-    episode.journal.parent.write_text("a file where the folder should be")
+    (episode.root / "runs").write_text("a file where the folder should be")
     with pytest.raises(InfrastructureError, match="journal"):
         episode.run(SUBMIT)
     assert episode.server.requests == []
+
+
+def test_an_upgrade_changes_no_episode(episode, monkeypatch):
+    with pytest.raises(InfrastructureError):
+        episode.run(reply("Thinking."), error(400, "refused"), tools="all")
+    monkeypatch.setattr(Variant, "tool_names", lambda *_: ["submit_kernel"])
+    monkeypatch.setattr(prompts, "opening", lambda *_: [{"role": "user", "content": "A new prompt"}])
+    episode.run(SUBMIT, tools="all")
+    assert episode.server.requests[-1].body == episode.server.requests[-2].body
+
+
+def test_two_jobs_on_one_episode_pay_once(episode):
+    episode.server.script += SCRIPT
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: episode.run(), range(2))
+    assert first == second and len(episode.server.requests) == len(SCRIPT)

@@ -1,12 +1,17 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from support.chat_server import INPUT_TOKENS, OUTPUT_TOKENS, call, calling, code_block, reply
-from support.episodes import RIGHT, WRONG
+from support.episodes import RIGHT, UNPARSABLE, WRONG, assignment
 
+from kernelsweep.agent.authors import Replayed
+from kernelsweep.agent.loop import generate
+from kernelsweep.config.sweep import Variant
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.results import AuditRecord
+from kernelsweep.sweep.transcripts import read_transcript
 
 SUBMIT = calling("submit_kernel", kernel_code=RIGHT)
 
@@ -17,7 +22,7 @@ def test_without_tools_one_reply_gives_the_kernel(episode):
     assert (record.failure, record.kernel.text) == (None, RIGHT)
     assert (record.turns, record.tool_calls, record.truncated) == (1, 0, False)
     assert (record.input_tokens, record.output_tokens) == (INPUT_TOKENS, OUTPUT_TOKENS)
-    assert record.cost_usd is None and list(record.not_measured) == ["cost_usd"]
+    assert record.cost_usd is None and "prices" in record.not_measured["cost_usd"]
     assert ["tools" in request.body for request in episode.server.requests] == [False]
 
 
@@ -33,8 +38,8 @@ def test_without_tools_one_reply_gives_the_kernel(episode):
     ],
     ids=["revised", "usage-after", "crlf", "indented", "reasoning", "parts"],
 )
-def test_the_kernel_is_found_among_other_text(episode, content):
-    assert episode.run(reply(content), tools="none").kernel.text == RIGHT
+def test_the_kernel_is_found_among_other_text(chat_episode, content):
+    assert chat_episode.run(reply(content), tools="none").kernel.text == RIGHT
 
 
 @pytest.mark.parametrize("content", [None, "", "I would rather not."])
@@ -64,10 +69,13 @@ def test_a_reply_without_a_call_is_reminded_until_the_turns_run_out(episode):
     [
         (call("submit_kernel", '{"kernel_code": "import tor'), "not a JSON object"),
         (call("submit_kernel", '["import torch"]'), "not a JSON object"),
-        (call("submit_kernel", code=WRONG), "the only argument is kernel_code"),
+        (call("submit_kernel", code=WRONG), "it takes only kernel_code"),
         (call("submit_kernel", kernel_code=["import torch"]), "as one string"),
         (call("submit_kernel"), "give the whole Python file"),
-        (call("run_shell", command="ls"), "The tools are compile_kernel, run_correctness, static_check"),
+        (
+            call("run_shell", command="ls"),
+            "The tools are get_gpu_specs, compile_kernel, run_correctness, static_check",
+        ),
     ],
 )
 def test_a_bad_call_is_explained_and_the_episode_goes_on(episode, bad, advice):
@@ -84,9 +92,13 @@ def test_a_call_cut_off_before_its_arguments_is_not_taken_as_one_without_any(epi
     assert record.truncated and record.failure is None
 
 
-def test_calls_without_ids_and_with_decoded_arguments_are_understood(episode):
+def test_calls_without_ids_and_with_decoded_arguments_are_understood(chat_episode):
+    episode = chat_episode
+
     def loose(name):
-        return reply(calls=[{"function": {"name": name, "arguments": {"kernel_code": RIGHT}}}])
+        return replace(
+            reply(calls=[{"function": {"name": name, "arguments": {"kernel_code": RIGHT}}}]), streamed=False
+        )
 
     assert episode.run(loose("unknown"), loose("submit_kernel")).kernel.text == RIGHT
 
@@ -100,17 +112,36 @@ def test_the_first_submission_is_final(episode):
 def test_a_list_of_tools_offers_those_and_a_way_to_submit(episode):
     episode.run(calling("run_correctness", kernel_code=RIGHT), SUBMIT, tools=["compile_kernel"])
 
-    offered = [tool["function"]["name"] for tool in episode.server.requests[0].body["tools"]]
+    offered = [tool.get("function", tool)["name"] for tool in episode.server.requests[0].body["tools"]]
     assert offered == ["compile_kernel", "submit_kernel"]
     assert "no such tool" in episode.tool_replies_seen()[0]
 
 
-def test_vendor_fields_are_echoed(episode):
-    signed = call("unknown") | {"extra_content": {"signature": "abc"}}
-    episode.run(reply(calls=[signed], reasoning_content="Let me see."), SUBMIT)
+def test_code_with_no_tool_call_need_not_be_sent_again(episode):
+    record = episode.run(code_block(RIGHT), calling("submit_kernel"))
+    assert record.kernel.text == RIGHT
+    assert "code block is now your last file" in episode.last_messages("user")[-1]["content"]
 
-    (echoed,) = episode.last_messages("assistant")
-    assert (echoed["reasoning_content"], echoed["tool_calls"]) == ("Let me see.", [signed])
+
+def test_parallel_calls_are_answered_in_order(episode):
+    calls = [
+        call("static_check", kernel_code=UNPARSABLE),
+        call("unknown"),
+        call("static_check", kernel_code=RIGHT),
+    ]
+    episode.run(reply(calls=calls), SUBMIT)
+    first, second, third = episode.tool_replies_seen()
+    assert "does not parse" in first and "no such tool" in second and "builds no kernel" in third
+
+
+def test_a_replay_makes_a_stored_episodes_calls_again(episode, tmp_path):
+    episode.run(reply("Hm."), calling("static_check", kernel_code=RIGHT), calling("submit_kernel"))
+    replies = read_transcript(episode.journal).replies
+    record = generate(Replayed(replies), Variant(name="v"), assignment(), tmp_path / "again.jsonl")
+    assert (record.kernel.text, record.turns, record.tool_calls, record.input_tokens) == (RIGHT, 3, 2, None)
+    assert "replayed" in record.not_measured["input_tokens"] and len(episode.server.requests) == 3
+    unfinished = generate(Replayed(replies[:2]), Variant(name="v"), assignment(), tmp_path / "short.jsonl")
+    assert (unfinished.failure.outcome, unfinished.ended_by) == (Outcome.NO_SUBMISSION, "end_of_transcript")
 
 
 def test_tokens_are_null_with_a_reason_when_any_reply_lacks_usage(episode):
@@ -131,5 +162,5 @@ def test_nothing_is_spent_on_a_broken_problem(episode):
 
 
 def test_importing_the_agent_does_not_import_torch():
-    code = "import sys, kernelsweep.agent; print('torch' in sys.modules)"
+    code = "import sys, kernelsweep.agent.loop; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -7,14 +7,19 @@ from support.episodes import AUDIT, CONDITIONS, PROBLEM
 from kernelsweep import executor
 from kernelsweep.agent.prompts import opening
 from kernelsweep.config.settings import BuildSettings, Conditions
+from kernelsweep.config.sweep import Variant
+from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Source
 from kernelsweep.records.requests import Candidate, CompileRequest, CorrectnessRequest, Task
 
 ON_CUDA = Conditions(device="cuda", backend="cuda")
 
 
-def prompt(conditions=CONDITIONS, tools=(), problem=PROBLEM):
-    (message,) = opening(problem, AUDIT, conditions, list(tools), max_turns=7)
+def prompt(conditions=CONDITIONS, tools=(), problem=PROBLEM, template=None):
+    variant = Variant(name="v", tools=list(tools), max_turns=7)
+    (message,) = opening(
+        problem, AUDIT, conditions, variant, template and Source(name="own.md", text=template)
+    )
     return message["content"]
 
 
@@ -44,6 +49,34 @@ def test_the_prompt_follows_the_variant():
 def test_a_problem_is_quoted_and_never_rendered():
     text = "nested = {{1: 2}[1]}  # <b> & {% raw %}"
     assert text in prompt(problem=Source(name="odd.py", text=text))
+
+
+def test_the_triton_prompt_has_its_own_example():
+    text = prompt(Conditions(device="cuda", backend="triton"))
+    assert "@triton.jit" in text and "load_inline" not in text
+
+
+def test_a_users_template_may_stand_alone_or_extend_ours():
+    assert prompt(template="On {{ hardware }}:\n{{ problem }}") == f"On Test CPU:\n{PROBLEM.text.strip()}"
+    extended = prompt(template='{% extends "cpp.md.jinja" %}{% block advice %}Use AVX.{% endblock %}')
+    assert "Use AVX." in extended and "# Rules" in extended and "Do not use CUDA" not in extended
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        (
+            "{{ problem }}\n{{ gpu }}",
+            "own.md, line 2: 'gpu' is undefined; its variables are problem, hardware",
+        ),
+        ("{{ problem }}\n{% if %}", "own.md, line 2: Expected an expression"),
+        ("Write a kernel for {problem}.", "never shows the problem"),
+        ('{% extends "rust.md" %}', "there is no template rust.md"),
+    ],
+)
+def test_a_mistake_in_a_template_is_named(template, message):
+    with pytest.raises(UsageError, match=message):
+        prompt(template=template)
 
 
 @pytest.mark.slow

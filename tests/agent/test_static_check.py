@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
-from support.judging import kernel, problem, task
+from support.chat_server import calling
+from support.episodes import CONDITIONS, RIGHT
+from support.judging import kernel
 from support.sweeps import PROJECT
 
-from kernelsweep.agent.static_check import static_check
-from kernelsweep.agent.tools import TOOLS
+from kernelsweep.agent.tools.static_check import static_check
 
 BUILD = "from torch.utils.cpp_extension import load_inline as build\nown = build('a', '')\n"
 
@@ -46,8 +49,15 @@ def test_each_kind_of_advice(changes, expected):
     assert expected in only
 
 
-def test_the_tool_gives_advice_and_the_check_gives_the_verdict():
-    plain = problem("return x * 2"), kernel("return x + x")
-    assert "custom_share will be 0" in TOOLS["static_check"].run(task(*plain)).text
-    assert TOOLS["run_correctness"].run(task(*plain)).passed
-    assert "demands 30%" in TOOLS["run_correctness"].run(task(*plain, min_custom_share=0.3)).text
+def test_the_tool_gives_advice_and_the_check_gives_the_verdict(chat_episode):
+    script = [
+        calling("static_check", kernel_code=RIGHT),
+        calling("run_correctness"),
+        calling("submit_kernel"),
+    ]
+    chat_episode.run(*script)
+    advised, checked = chat_episode.tool_replies_seen()
+    assert "custom_share will be 0" in advised and checked.startswith("run_correctness PASSED")
+    demanding = CONDITIONS.model_copy(update={"min_custom_share": 0.3})
+    replace(chat_episode, name="second").run(*script, conditions=demanding)
+    assert "demands 30%" in chat_episode.tool_replies_seen()[1]

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from support.sweeps import PROJECT, write
 
 from kernelsweep.config.load import load_default_sweep, load_sweep
-from kernelsweep.config.sweep import Endpoint, KernelFolder, Sweep, Variant
+from kernelsweep.config.sweep import Endpoint, KernelFolder, Replay, Sweep, Variant
 from kernelsweep.errors import UsageError
 
 BASE = "name: demo\nproblems: [p]\n"
@@ -29,7 +29,10 @@ def load(tmp_path, content, **overrides):
         ),
         (BASE + MODELS + "energy: {xyz: 4}", "energy.xyz: unknown key; the keys here are enabled, "),
         (BASE + "models: [{name: m}]", "models[0].model: missing; add `model` for an LLM, or `kernels`"),
-        (BASE + "models: [{name: m, kernels: k, model: x}]", "models[0].model: a model with `kernels` calls"),
+        (
+            BASE + "models: [{name: m, kernels: k, model: x}]",
+            "models[0].model: a model with `kernels` or `replay` calls",
+        ),
         (BASE + "models: {name: m, kernels: k}", "models: write a list"),
         (BASE + "models: [gpt]", "models[0]: write keys and values"),
         (BASE + "models: []", "models: list at least one"),
@@ -39,7 +42,7 @@ def load(tmp_path, content, **overrides):
         (BASE + "models: [{name: m, model: x, base_url: localhost}]", "models[0].base_url: write a whole"),
         (BASE + MODELS + "variants: [{name: v}, {name: v}]", "variants[1].name: variants[0] is 'v'"),
         (BASE + MODELS + "variants: [{name: v, tools: al}]", "variants[0].tools: should be 'none', "),
-        (BASE + MODELS + "variants: [{name: v, tools: [x]}]", "variants[0].tools[0]: should be 'compile_"),
+        (BASE + MODELS + "variants: [{name: v, tools: [x]}]", "variants[0].tools[0]: should be 'get_gpu"),
         (BASE + MODELS + "variants: [{name: v, problems: []}]", "variants[0].problems: list at least one"),
         (BASE + MODELS + "device: gpu", "device: should be 'auto', 'cuda' or 'cpu', not 'gpu'"),
         (BASE + MODELS + "samples: 0", "samples: should be greater than 0, not 0"),
@@ -98,7 +101,7 @@ def test_the_default_sweeps_paths_start_at_the_project_but_overrides_do_not():
 
 def test_every_key_is_documented():
     readme = (PROJECT / "config" / "README.md").read_text()
-    keys = [key for schema in (Sweep, Variant, Endpoint, KernelFolder) for key in schema.model_fields]
+    keys = [key for schema in (Sweep, Variant, Endpoint, KernelFolder, Replay) for key in schema.model_fields]
     for section, field in Sweep.model_fields.items():
         if isinstance(field.default, BaseModel):
             keys.remove(section)

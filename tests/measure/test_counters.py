@@ -5,9 +5,9 @@ from support import cuda_tricks
 from support.judging import count, kernel, problem
 
 from kernelsweep.measure import ncu
-from kernelsweep.measure.authorship import function_name
 from kernelsweep.measure.counters import choose, match, weighted
 from kernelsweep.records.measurements import Counters, Launch
+from kernelsweep.records.names import function_name
 
 CAPTURE = Path(__file__).with_name("h100_ncu.csv")
 """What ncu 2025.3 wrote on an H100 for `MIXED`."""

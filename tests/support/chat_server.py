@@ -1,10 +1,14 @@
-"""A real HTTP server on the loopback interface that gives scripted Chat Completions replies."""
+"""A real HTTP server on the loopback interface that streams scripted replies, by either of OpenAI's APIs."""
 
+import contextlib
 import json
 import threading
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support import wire
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
 
@@ -12,13 +16,19 @@ INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
 @dataclass
 class Response:
     body: dict | str
+    """A chat completion is turned into the events of the API that was called. Anything else goes as it is."""
     status: int = 200
+    headers: dict[str, str] = field(default_factory=lambda: {"Retry-After-Ms": "1"})
+    edit: Callable[[list], list] | None = None
+    """Changes the events. None among them breaks the connection."""
+    streamed: bool = True
 
 
 @dataclass
 class Request:
     headers: dict[str, str]
     body: dict
+    at_s: float = field(default_factory=time.time)
 
 
 def call(name, arguments=None, **named):
@@ -32,7 +42,8 @@ def reply(content=None, *, calls=(), finish_reason=None, usage=True, **vendor_fi
     finish_reason = finish_reason or ("tool_calls" if calls else "stop")
     body = {"object": "chat.completion", "choices": [{"message": message, "finish_reason": finish_reason}]}
     if usage:
-        body["usage"] = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+        usual = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+        body["usage"] = usual if usage is True else usage
     return Response(body)
 
 
@@ -44,8 +55,8 @@ def code_block(code):
     return reply(f"Here is the kernel.\n\n```python\n{code}```\n")
 
 
-def error(status, message):
-    return Response({"error": {"message": message}}, status)
+def error(status, message, **fields):
+    return Response({"error": {"message": message, **fields}}, status)
 
 
 class ChatServer:
@@ -58,22 +69,47 @@ class ChatServer:
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 outer.requests.append(Request({k.lower(): v for k, v in self.headers.items()}, body))
-                response = _rejection(self.path, body) or outer._respond(body)
-                text = response.body if isinstance(response.body, str) else json.dumps(response.body)
+                why = wire.rejection(self.path, body)
+                response = error(400, why) if why else outer._respond(body)
+                self.close_connection = True
+                with contextlib.suppress(ConnectionError):  # its client was killed
+                    self.answer(response)
+
+            def answer(self, response):
                 self.send_response(response.status)
-                self.send_header("Content-Type", "application/json")
-                self.send_header("Content-Length", str(len(text.encode())))
-                self.send_header("Retry-After-Ms", "1")
+                for name, value in response.headers.items():
+                    self.send_header(name, value)
+                self.send_header("Transfer-Encoding", "chunked")
+                is_reply = (
+                    isinstance(response.body, dict) and response.body.get("object") == "chat.completion"
+                )
+                whole, events = wire.FORMS[self.path](response.body) if is_reply else (response.body, None)
+                if is_reply and response.streamed:
+                    self.send_header("Content-Type", "text/event-stream")
+                    pieces = [
+                        each and f"data: {json.dumps(each)}\n\n" for each in (response.edit or list)(events)
+                    ]
+                else:
+                    self.send_header("Content-Type", "application/json")
+                    pieces = [whole if isinstance(whole, str) else json.dumps(whole)]
                 self.end_headers()
-                self.wfile.write(text.encode())
+                for piece in [*pieces, ""]:
+                    if piece is None:
+                        return
+                    self.wfile.write(f"{len(piece.encode()):x}\r\n{piece}\r\n".encode())
 
             def log_message(self, *_):
                 """Keeps the access log out of the tests' output."""
 
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 64
+
+        self._http = Server(("127.0.0.1", 0), Handler)
         self.base_url = f"http://127.0.0.1:{self._http.server_port}/v1"
 
     def __enter__(self):
@@ -86,28 +122,3 @@ class ChatServer:
 
     def _next_in_script(self, _body):
         return self.script.pop(0) if self.script else error(400, "the script has run out")
-
-
-def _rejection(path, body):
-    """Refuses the conversations that real servers refuse."""
-    if path != "/v1/chat/completions":
-        return error(404, f"no such path: {path}")
-    if body.get("tools") == []:
-        return error(400, "tools is empty")
-    awaited = []
-    for message in body["messages"]:
-        if message["role"] == "tool":
-            if not awaited or awaited.pop(0) != message["tool_call_id"]:
-                return error(400, "a tool message answers no call")
-            continue
-        if awaited:
-            return error(400, "a tool call has no answer")
-        if message.get("tool_calls") == [] or (message["content"] is None and "tool_calls" not in message):
-            return error(400, "a message has empty tool_calls, or no content")
-        for sent in message.get("tool_calls", []):
-            awaited.append(sent["id"])
-            try:
-                json.loads(sent["function"]["arguments"])
-            except (TypeError, ValueError):
-                return error(400, "a tool call's arguments are not JSON")
-    return error(400, "a tool call has no answer") if awaited else None

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support.chat_server import ChatServer
+from support.judging import QUICK
 
-from kernelsweep.agent import generate
+from kernelsweep.agent.authors import Llm
+from kernelsweep.agent.loop import generate
+from kernelsweep.agent.tools.bench import Assignment
 from kernelsweep.config.settings import Conditions
 from kernelsweep.config.sweep import Endpoint, Variant
 from kernelsweep.records.base import Source
@@ -44,22 +47,37 @@ CONDITIONS = Conditions(device="cpu", backend="cpp")
 @dataclass
 class Episode:
     server: ChatServer
-    journal: Path
+    root: Path
+    api: str = "chat"
+    name: str = "first"
 
-    def run(self, *script, problem=PROBLEM, audit=AUDIT, endpoint=None, **variant):
+    @property
+    def journal(self):
+        return self.root / f"runs/{self.name}/episode-0/transcript.jsonl"
+
+    def run(self, *script, endpoint=None, cap_usd=None, template=None, **changes):
         self.server.script += script
-        return generate(
-            Endpoint(**{"name": "local", "model": "m", "base_url": self.server.base_url} | (endpoint or {})),
-            Variant(name="v", **variant),
-            problem,
-            audit,
-            CONDITIONS,
-            lambda kernel: Candidate(kernel=kernel),
-            self.journal,
-        )
+        usual = {
+            "name": "local",
+            "model": "m",
+            "api": self.api,
+            "base_url": self.server.base_url,
+            "max_retries": 2,
+        }
+        author = Llm(Endpoint(**usual | (endpoint or {})), self.root, cap_usd)
+        given = {name: changes.pop(name) for name in ("problem", "audit", "conditions") if name in changes}
+        return generate(author, Variant(name="v", **changes), assignment(**given), self.journal, template)
 
     def last_messages(self, role):
-        return [message for message in self.server.requests[-1].body["messages"] if message["role"] == role]
+        body = self.server.requests[-1].body
+        return [message for message in body.get("messages") or body["input"] if message.get("role") == role]
 
     def tool_replies_seen(self):
-        return [message["content"] for message in self.last_messages("tool")]
+        outputs = [
+            item["output"] for item in self.server.requests[-1].body.get("input", []) if "output" in item
+        ]
+        return outputs or [message["content"] for message in self.last_messages("tool")]
+
+
+def assignment(problem=PROBLEM, audit=AUDIT, conditions=CONDITIONS):
+    return Assignment(problem, audit, conditions, lambda kernel: Candidate(kernel=kernel), QUICK)

@@ -6,7 +6,6 @@ from support.sweeps import PROBLEM, plan, write
 
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.errors import UsageError
-from kernelsweep.sweep.paths import EPISODE, episode_folder
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -32,6 +31,15 @@ def test_kernels_cannot_read_results_kernels_or_problems(folder):
             r"models\[0\].kernels: 'nowhere' is not a folder",
         ),
         ({"variants": [{"name": "v", "problems": ["nowhere"]}]}, r"variants\[0\].problems\[0\]: 'nowhere'"),
+        (
+            {"variants": [{"name": "v", "tools": ["sanitize_kernel"]}]},
+            r"variants\[0\].tools: sanitize_kernel needs a GPU",
+        ),
+        (
+            {"variants": [{"name": "v", "template": "absent.md"}]},
+            r"variants\[0\].template: absent.md: No such file",
+        ),
+        ({"models": [{"name": "m", "replay": "mine"}]}, r"models\[0\].replay: it has no <problem>.jsonl"),
         ({"variants": [{"name": "v", "backend": "cuda"}]}, "backend: variant v asks for cuda.*use cpp"),
     ],
 )
@@ -45,17 +53,6 @@ def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused():
     assert plan(device="auto").hardware.device == "cpu"
     with pytest.raises(UsageError, match="device: cuda sees no GPU"):
         plan(device="cuda")
-
-
-def test_a_key_is_needed_only_while_episodes_remain(monkeypatch):
-    models = [{"name": "m", "model": "x", "api_key_env": "SOME_KEY"}]
-    monkeypatch.setenv("SOME_KEY", "x")
-    planned = plan(models=models)
-    write(planned.root / episode_folder(planned.cells[0]) / EPISODE, "{}")
-    monkeypatch.delenv("SOME_KEY")
-    assert len(plan(models=models, limits={"run_timeout_s": 5}).cells) == 1
-    with pytest.raises(UsageError, match="SOME_KEY"):
-        plan(models=models, samples=2)
 
 
 def test_jobs_and_commands_start_without_the_heavy_packages():

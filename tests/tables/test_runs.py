@@ -7,7 +7,7 @@ from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.measurements import BaselineRecord, EnergyRecord, TimingRecord
 from kernelsweep.records.results import CorrectnessRecord, Roofline, Work
 from kernelsweep.records.run import Run
-from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow
+from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow, TurnRow
 from kernelsweep.tables.runs import launch_rows, run_row
 
 COLUMNS = list(RunRow.model_fields)
@@ -117,5 +117,5 @@ def test_counters_join_the_launch_that_they_describe():
 
 def test_every_column_and_outcome_is_documented():
     page = (PROJECT / "docs" / "results.md").read_text()
-    names = [*COLUMNS, *LeaderboardRow.model_fields, *LaunchRow.model_fields, *Outcome]
+    names = [*COLUMNS, *LeaderboardRow.model_fields, *LaunchRow.model_fields, *TurnRow.model_fields, *Outcome]
     assert [name for name in names if f"`{name}`" not in page] == []

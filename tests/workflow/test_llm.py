@@ -16,7 +16,7 @@ def test_a_fault_is_made_good_later_and_an_episode_is_paid_for_once(tmp_path):
             "variants": [{"name": "v", "tools": "none"}],
             "timing": {"min_rounds": 3, "max_seconds": 0.1},
         }
-        server.script = [error(401, "the key has expired")] * 3
+        server.script = [error(401, "the key has expired")]
         done = snakemake(tmp_path, sweep, TEST_KEY="secret")
         assert done.returncode == 1, done.stdout
         assert "Leaderboard of t" in done.stdout
@@ -24,7 +24,8 @@ def test_a_fault_is_made_good_later_and_an_episode_is_paid_for_once(tmp_path):
         assert rows["broken"]["outcome"] == "broken_problem"
         assert rows["triple"]["outcome"] == "infrastructure_error"
         assert "the key has expired" in rows["triple"]["reason"]
-        assert len(server.requests) == 3, "one try and two more, and none for the broken problem"
+        assert len(server.requests) == 1, "no second try, and none for the broken problem"
+        assert done.stdout.count("the key has expired") == 1 and "Model llm did not finish" in done.stdout
 
         server.script = [code_block(kernel())]
         done = snakemake(tmp_path, sweep, TEST_KEY="secret")
@@ -41,4 +42,4 @@ def test_a_fault_is_made_good_later_and_an_episode_is_paid_for_once(tmp_path):
         assert (second["outcome"], second["kernel_hash"]) == ("correct", first["kernel_hash"])
         assert len(list(root.glob("runs/llm/v/suite/triple/0/timing-*.json"))) == 2
         assert len(list(root.rglob("transcript.jsonl"))) == 1
-        assert len(server.requests) == 4
+        assert len(server.requests) == 2

@@ -3,11 +3,16 @@
 import sys
 from contextlib import ExitStack, contextmanager
 
+from kernelsweep.agent.endpoints.gate import forget_stops, stopped_models
+from kernelsweep.agent.ledger import forget_ledger
 from kernelsweep.config.load import load_default_sweep, load_sweep
+from kernelsweep.config.sweep import Endpoint
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.run import error_path, has_failed, stages_before
 from kernelsweep.sweep.aggregate import adopt, aggregate
+from kernelsweep.sweep.lock import running_alone
 from kernelsweep.sweep.paths import record_pattern
+from kernelsweep.sweep.episodes import require_ready
 from kernelsweep.sweep.plan import make_plan
 from kernelsweep.sweep.stages import why_skipped
 from kernelsweep.tables.folder import LEADERBOARD, TABLES, read_leaderboard
@@ -32,6 +37,8 @@ def read_sweep():
 
 with errors_as_one_line():
     PLAN = make_plan(read_sweep())
+    if workflow.is_main_process:
+        require_ready(PLAN)
 
 ENVIRONMENT = str(PROJECT / "envs" / "kernelsweep.yaml")
 SERVICES = ExitStack()
@@ -39,6 +46,13 @@ SERVICES = ExitStack()
 # The executor's leases keep two jobs off one GPU. This lets one more job wait at each, ready to start, and
 # keeps the rest from idling there. A profile's limit would vanish with any --resources flag.
 workflow.register_resource("gpu", 2 * PLAN.hardware.slots)
+
+# An episode mostly waits, so it takes no core. The local executor sizes its pool of job threads from this
+# setting, and the scheduler has its own copy of it.
+IS_LOCAL = workflow.is_main_process and workflow.local_exec
+workflow.register_resource("episodes", PLAN.sweep.max_episodes)
+if IS_LOCAL and workflow.resource_settings.cores:
+    workflow.resource_settings.cores += PLAN.sweep.max_episodes
 
 if workflow.is_main_process:
     logger.info(f"Sweep {PLAN.sweep.name}: {len(PLAN.cells)} runs on {PLAN.hardware}")
@@ -84,6 +98,10 @@ def gpus_for(stage):
     return gpus
 
 
+def calls_an_llm(wildcards):
+    return int(isinstance(job_of("generate", wildcards).cell.author, Endpoint))
+
+
 def message_of(stage):
     return f"{stage} {{wildcards.model}}/{{wildcards.variant}} {{wildcards.problem_id}} #{{wildcards.sample}}"
 
@@ -91,8 +109,11 @@ def message_of(stage):
 def start_sweep():
     from kernelsweep import executor
 
-    adopt(PLAN.root, PLAN.manifest, PLAN.stamp)
     with errors_as_one_line():
+        SERVICES.enter_context(running_alone(PLAN.root))
+        adopt(PLAN.root, PLAN.manifest, PLAN.stamp)
+        forget_stops(PLAN.root)
+        forget_ledger(PLAN.root)
         SERVICES.enter_context(executor.serving())
 
 
@@ -106,5 +127,7 @@ def end_sweep(complete):
         return  # Only some records were asked for.
     print_leaderboard(read_leaderboard(PLAN.root))
     print(f"The tables are in {(PLAN.root / LEADERBOARD).parent}.", flush=True)
+    for name, why in stopped_models(PLAN.root).items():
+        print(f"Model {name} did not finish: {why}.", flush=True)
     if not complete:
         print("Some jobs failed. The same command runs what is missing.", flush=True)

@@ -10,6 +10,9 @@ rule generate:
         stage="generate",
         cell=cell_of("generate"),
         root=PLAN.root,
+    threads: lambda wildcards: 0 if IS_LOCAL and calls_an_llm(wildcards) else 1
+    resources:
+        episodes=calls_an_llm,
     message:
         message_of("generate")
     conda:

@@ -1,6 +1,9 @@
 """An episode's transcript: an append-only file of JSON lines, which is all of the episode's state."""
 
+import contextlib
+import fcntl
 import os
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -31,7 +34,12 @@ class ToolReply(Data):
     kernel_code: str | None = None
     """The kernel that the tool acted on."""
     submitted: bool = False
+    correct: bool = False
+    """Whether the tool found that kernel correct."""
+    facts: dict[str, float] = {}
     seconds: float
+    waited_s: float = 0
+    """The part of `seconds` that it waited for a GPU."""
 
 
 class Reminder(Data):
@@ -41,7 +49,22 @@ class Reminder(Data):
     content: str
 
 
-Entry = Reply | ToolReply | Reminder
+class Trim(Data):
+    """From here on, this many of the first turns are sent without their tool output, or not at all."""
+
+    kind: Literal["trim"] = "trim"
+    shortened: int = 0
+    dropped: int = 0
+
+
+class End(Data):
+    """Once it is written, no upgrade can take the episode up again."""
+
+    kind: Literal["end"] = "end"
+    reason: str
+
+
+Entry = Reply | ToolReply | Reminder | Trim | End
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
 
 
@@ -62,11 +85,26 @@ class Journal:
             ) from None
 
     @classmethod
-    def resume(cls, path: Path, start: Start) -> "Journal":
-        """The episode at `path`, which is begun with `start` unless a reply has been paid for there."""
+    @contextlib.contextmanager
+    def resume(cls, path: Path, start: Start) -> Iterator["Journal"]:
+        """The episode at `path`, which is begun with `start` unless a reply has been paid for there.
+
+        It waits for any other job that has it, such as one that outlived a killed sweep.
+        """
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            lock = _lock_of(path).open("a")
+        except OSError as error:
+            raise InfrastructureError(f"cannot open the journal {path}: {error.strerror}") from error
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield cls._open(path, start)
+
+    @classmethod
+    def _open(cls, path: Path, start: Start) -> "Journal":
         try:
             whole_lines = path.read_bytes().rpartition(b"\n")[0] if path.exists() else b""
-            if b"\n" not in whole_lines:
+            if not has_replies(path):
                 write_atomically(path, start.model_dump_json() + "\n")
                 _sync_folder(path.parent)
                 return cls(path, start, [])
@@ -95,6 +133,35 @@ class Journal:
             raise InfrastructureError(f"cannot write the journal {self.path}: {error.strerror}") from error
         self.entries.append(entry)
 
+    def with_entry(self, entry: Entry) -> "Journal":
+        """As it would be. Nothing is written."""
+        return Journal(self.path, self.start, [*self.entries, entry])
+
+    def turns(self) -> list[list[Entry]]:
+        """Each reply, with what followed it."""
+        turns: list[list[Entry]] = []
+        for entry in self.entries:
+            turns += [[]] if isinstance(entry, Reply) else []
+            if turns:
+                turns[-1].append(entry)
+        return turns
+
+    @property
+    def tool_names(self) -> list[str]:
+        return [tool["function"]["name"] for tool in self.start.tools]
+
+    @property
+    def trim(self) -> Trim:
+        return next((entry for entry in reversed(self.entries) if isinstance(entry, Trim)), Trim())
+
+    @property
+    def end(self) -> End | None:
+        return self.entries[-1] if self.entries and isinstance(self.entries[-1], End) else None
+
+    @property
+    def paid_usd(self) -> float:
+        return sum(reply.paid_usd for reply in self.replies)
+
     @property
     def replies(self) -> list[Reply]:
         return [entry for entry in self.entries if isinstance(entry, Reply)]
@@ -105,7 +172,13 @@ class Journal:
 
     @property
     def last_kernel(self) -> str | None:
-        return next((reply.kernel_code for reply in reversed(self.tool_replies) if reply.kernel_code), None)
+        """That the model sent, to a tool or in a reply's text."""
+        for entry in reversed(self.entries):
+            if isinstance(entry, ToolReply) and entry.kernel_code:
+                return entry.kernel_code
+            if isinstance(entry, Reply) and (code := entry.kernel()):
+                return code
+        return None
 
     @property
     def submission(self) -> str | None:
@@ -113,23 +186,35 @@ class Journal:
 
     def unanswered_calls(self) -> list[Call]:
         """Matched by position, since some servers give every call the same id."""
-        for answered, entry in enumerate(reversed(self.entries)):
-            if isinstance(entry, Reply):
-                return entry.calls()[answered:]
-        return []
-
-    def messages(self) -> list[Json]:
-        return [*self.start.prompt, *map(_message, self.entries)]
+        if not (self.replies and self.start.tools):
+            return []
+        return self.replies[-1].calls()[sum(isinstance(entry, ToolReply) for entry in self.turns()[-1]) :]
 
 
-def _message(entry: Entry) -> Json:
-    match entry:
-        case Reply():
-            return entry.echo()
-        case ToolReply():
-            return {"role": "tool", "tool_call_id": entry.call_id, "content": entry.content}
-        case Reminder():
-            return {"role": "user", "content": entry.content}
+def has_replies(path: Path) -> bool:
+    """Cheaply, for a plan of thousands."""
+    try:
+        with path.open("rb") as file:
+            file.readline()
+            second = file.readline()
+    except FileNotFoundError:
+        return False
+    return second.endswith(b"\n") and not second.startswith(b'{"kind":"end"')
+
+
+def is_in_use(path: Path) -> bool:
+    try:
+        with _lock_of(path).open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return False
+    return False
+
+
+def _lock_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.lock")
 
 
 def _sync_folder(folder: Path) -> None:

@@ -17,6 +17,17 @@ def parse_json(text: str | bytes) -> Any:
     return json.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
 
 
+def count_at(usage: Json, *paths: str) -> int | None:
+    """The count at the first of these dotted paths that has one."""
+    for path in paths:
+        value: Any = usage
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if type(value) is int and value >= 0:
+            return value
+    return None
+
+
 class Call(Data):
     id: str
     name: str
@@ -28,10 +39,24 @@ class Reply(Data):
     kind: Literal["reply"] = "reply"
     message: Json
     """As the endpoint sent it, vendor fields included."""
+    items: list[Json] | None = None
+    """From the Responses API, whose items are echoed. `message` is then made from them."""
     finish_reason: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
-    seconds: float
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    """Parts of the input and of the output."""
+    estimated_input_tokens: int = 0
+    paid_usd: float = 0
+    """At the prices of the day, and from estimates where there was no usage. Only budgets use these two."""
+    seconds: float = 0
+    retries: int = 0
+    replayed: bool = False
+
+    @property
+    def tokens(self) -> int | None:
+        return None if self.input_tokens is None else self.input_tokens + (self.output_tokens or 0)
 
     @property
     def truncated(self) -> bool:
@@ -48,6 +73,10 @@ class Reply(Data):
             for sent, call in zip(message.pop("tool_calls", None) or [], self.calls(), strict=True)
         ]
         return message | ({"tool_calls": calls} if calls else {"content": message.get("content") or ""})
+
+    def kernel(self) -> str | None:
+        """A kernel file in its text."""
+        return code if (code := self.code()) and "ModelNew" in code else None
 
     def code(self) -> str | None:
         """The answer's last code block that defines `ModelNew`, or else its last block."""
@@ -68,7 +97,7 @@ class Reply(Data):
         elif isinstance(arguments, str):
             try:
                 arguments = parse_json(arguments)
-            except ValueError:
+            except (ValueError, RecursionError):
                 arguments = None
         return Call(
             id=str(sent.get("id") or f"call_{index}"),

@@ -1,13 +1,18 @@
-"""What the model is told, rendered from the templates beside this file."""
+"""What the model is told, rendered from the templates beside this file or from the user's own."""
+
+import traceback
 
 import jinja2
+from jinja2.sandbox import SandboxedEnvironment
 
-from kernelsweep.agent.messages import Json
+from kernelsweep.agent.messages import Json, Reply
 from kernelsweep.config.settings import TOLERANCE, Conditions
+from kernelsweep.config.sweep import Variant
+from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Source
 from kernelsweep.records.results import AuditRecord
 
-_TEMPLATES = jinja2.Environment(
+_TEMPLATES = SandboxedEnvironment(
     loader=jinja2.PackageLoader("kernelsweep.agent"),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
@@ -16,28 +21,59 @@ _TEMPLATES = jinja2.Environment(
 
 
 def opening(
-    problem: Source, audit: AuditRecord, conditions: Conditions, tools: list[str], max_turns: int
+    problem: Source,
+    audit: AuditRecord,
+    conditions: Conditions,
+    variant: Variant,
+    template: Source | None = None,
 ) -> list[Json]:
     """One user message, since not every chat template has a system role."""
-    text = _TEMPLATES.get_template(f"{conditions.backend}.md.jinja").render(
-        problem=problem.text.strip(),
-        hardware=audit.device_name or conditions.device,
-        default_inputs=audit.default_inputs,
-        conditions=conditions,
-        strict=conditions.rules == "kernelsweep",
-        tolerance=TOLERANCE[conditions.precision],
-        tools=tools,
-        max_turns=max_turns,
-    )
+    values = {
+        "problem": problem.text.strip(),
+        "hardware": audit.device_name or conditions.device,
+        "default_inputs": audit.default_inputs,
+        "conditions": conditions,
+        "strict": conditions.rules == "kernelsweep",
+        "tolerance": TOLERANCE[conditions.precision],
+        "tools": variant.tool_names(conditions.device),
+        "max_turns": variant.max_turns,
+        "variant": variant,
+    }
+    own = _render(template, values) if template else None
+    text = own or _TEMPLATES.get_template(f"{conditions.backend}.md.jinja").render(values)
     return [{"role": "user", "content": text}]
 
 
-def turns_notice(turns_left: int) -> str:
-    if turns_left == 1:
-        return "Your next reply is the last: call submit_kernel in it, or nothing is scored."
-    return f"Replies left: {turns_left}."
+def turns_notice(replies_left: int) -> str:
+    if replies_left == 1:
+        return "Your next reply is the last: call submit_kernel in it."
+    return f"Replies left: {replies_left}."
 
 
-def reminder(turns_left: int, truncated: bool) -> str:
-    cause = "Your reply was cut off at the length limit" if truncated else "Your reply called no tool"
-    return f"{cause}. Only a kernel sent to submit_kernel is scored. {turns_notice(turns_left)}"
+def reminder(reply: Reply, replies_left: int) -> str:
+    cause = "Your reply was cut off at the length limit" if reply.truncated else "Your reply called no tool"
+    kept = (
+        " Its code block is now your last file: call a tool without kernel_code to use it."
+        if reply.kernel()
+        else ""
+    )
+    return f"{cause}.{kept} Only a kernel sent to submit_kernel is scored. {turns_notice(replies_left)}"
+
+
+def _render(template: Source, values: Json) -> str:
+    try:
+        text = _TEMPLATES.from_string(template.text).render(values)
+    except jinja2.TemplateSyntaxError as error:
+        raise UsageError(f"{template.name}, line {error.lineno}: {error.message}") from None
+    except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
+        lines = [
+            frame.lineno
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == "<template>"
+        ]
+        where = f", line {lines[-1]}" if lines else ""
+        what = f"there is no template {error}" if isinstance(error, jinja2.TemplateNotFound) else error
+        raise UsageError(f"{template.name}{where}: {what}; its variables are {', '.join(values)}") from None
+    if values["problem"].partition("\n")[0] not in text:
+        raise UsageError(f"{template.name} never shows the problem; put {{{{ problem }}}} in it")
+    return text

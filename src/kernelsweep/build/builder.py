@@ -34,6 +34,8 @@ def build_extension(
     """`on_miss` is called before any wait, so that the caller can let go of its GPU."""
     started = time.monotonic()
     normal = extension.normalised()
+    if candidate.line_info and extension.with_cuda:
+        normal = normal.model_copy(update={"cuda_cflags": [*normal.cuda_cflags, "-lineinfo"]})
     fingerprint = host_toolchain().fingerprint
     architectures: tuple[str, ...] = ()
     if extension.with_cuda:

@@ -110,7 +110,7 @@ def _render(error: Error, files: Mapping[str, str], kernel_text: str) -> str:
         return f"error: {message}{details}"
     file, number = error.place
     code = lines[number - 1].strip()
-    found = _line_in_kernel(lines, number - 1, kernel_text)
+    found = line_in_kernel(lines, number - 1, kernel_text)
     argument = "cpp_sources" if file == "main.cpp" else "cuda_sources"
     if code.startswith("m.def(") and found is None:
         return f"in `functions`: error: {message}{details}"
@@ -118,7 +118,7 @@ def _render(error: Error, files: Mapping[str, str], kernel_text: str) -> str:
     return f"{where}: error: {message}\n    {code[:200]}{details}"
 
 
-def _line_in_kernel(lines: list[str], index: int, kernel_text: str) -> int | None:
+def line_in_kernel(lines: list[str], index: int, kernel_text: str) -> int | None:
     """Finds a compiled line in the Python file. Of equal lines, the one whose neighbours agree wins."""
     kernel = [_squeeze(line) for line in kernel_text.split("\n")]
     compiled = [_squeeze(line) for line in lines]

@@ -78,7 +78,7 @@ class Jobs:
                 if status < 0:
                     raise InfrastructureError(f"a build was killed by signal {-status}")
             (into / LOG_FILE).write_bytes(log.replace(bytes(job.home) + b"/", b""))
-            return status == 0 and all(_take(job.home / name, into / name) for name in products)
+            return status == 0 and all(take(job.home / name, into / name) for name in products)
 
 
 def run_script(channel: Channel) -> None:
@@ -99,7 +99,7 @@ def _finish(job: Confined, orders: str, limits: Limits) -> int:
         raise Failed(Outcome.COMPILE_ERROR, f"the build {error}") from None
 
 
-def _take(product: Path, target: Path) -> bool:
+def take(product: Path, target: Path) -> bool:
     """A build's flags can run commands, so its product may be a link to something that it can't read."""
     try:
         fd = os.open(product, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

@@ -54,7 +54,7 @@ def build_here(channel: Channel) -> None:
         header.write_text(text)
     if extension.with_cuda:
         cpp_extension.CUDA_HOME = cuda_toolchain().home
-        os.environ["TORCH_CUDA_ARCH_LIST"] = ";".join(map(_dotted, orders.architectures))
+        os.environ["TORCH_CUDA_ARCH_LIST"] = ";".join(f"{_dotted(each)}+PTX" for each in orders.architectures)
     # Loading the library would run the kernel's code, which is the worker's job.
     with mock.patch.object(cpp_extension, "_import_module_from_library"):
         try:

@@ -8,6 +8,7 @@ from kernelsweep.cli.compile import compile_command
 from kernelsweep.cli.eval import eval_command
 from kernelsweep.cli.leaderboard import leaderboard_command
 from kernelsweep.cli.output import FAULT, say
+from kernelsweep.cli.run import run_command
 from kernelsweep.errors import InfrastructureError, UsageError
 
 app = typer.Typer(
@@ -17,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("run", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run_command)
 app.command("eval")(eval_command)
 app.command("compile")(compile_command)
 app.command("leaderboard")(leaderboard_command)

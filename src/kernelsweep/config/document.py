@@ -18,7 +18,7 @@ _SCALARS = {
     "float": r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?",
     "merge": r"<<",
 }
-_ALWAYS_TEXT = ("name", "model", "kernels")
+_ALWAYS_TEXT = ("name", "model", "kernels", "replay", "template")
 """So that `name: 1.10` keeps its last digit."""
 
 
@@ -43,6 +43,16 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
+
+
+def read_text(path: Path) -> str:
+    """Of a user's text file, with or without a byte order mark, and with any line ending."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}; check the path") from error
+    except UnicodeError as error:
+        raise UsageError(f"{path} is not UTF-8; save it as that") from error
 
 
 def read_document(path: Path) -> dict[str, Any]:

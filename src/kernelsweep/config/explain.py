@@ -11,6 +11,7 @@ _REMEDIES = {
     "list_type": "write a list, such as [a, b]",
     "tuple_type": "write a list, such as [a, b]",
     "model_type": "write keys and values, such as {key: value}",
+    "dict_type": "write keys and values, such as {key: value}",
     "too_short": "list at least one",
     "string_too_short": "it is empty; give it a value",
 }
@@ -46,7 +47,7 @@ def _remedy(details: ErrorDetails, steps: Sequence[int | str], schema: type[Base
 
 def _unknown_key(key: str, known: Sequence[str]) -> str:
     if key in known:
-        return "a model with `kernels` calls no LLM; remove one of the two keys"
+        return "a model with `kernels` or `replay` calls no LLM; remove one of the two keys"
     if close := difflib.get_close_matches(key.lower(), known, n=1):
         return f"unknown key; did you mean `{close[0]}`?"
     return f"unknown key; the keys here are {', '.join(known)}"

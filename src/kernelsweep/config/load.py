@@ -25,8 +25,8 @@ def load_default_sweep(project: Path, overrides: Mapping[str, Any]) -> Sweep:
     for section in (anchored, *anchored["models"], *anchored.get("variants", ())):
         if section.get("problems"):
             section["problems"] = [str(project / Path(path).expanduser()) for path in section["problems"]]
-        if "kernels" in section:
-            section["kernels"] = str(project / Path(section["kernels"]).expanduser())
+        for key in section.keys() & {"kernels", "replay", "template"}:
+            section[key] = str(project / Path(section[key]).expanduser())
     return _validate(anchored, overrides)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 DeviceKind = Literal["cuda", "cpu"]
-Backend = Literal["cuda", "cpp"]
+Backend = Literal["cuda", "triton", "cpp"]
 Precision = Literal["fp32", "fp16", "bf16"]
 Shapes = Literal["jitter", "fixed"]
 Rules = Literal["kernelsweep", "kernelbench"]

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Discriminator,
     Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     Tag,
     model_validator,
@@ -56,7 +60,21 @@ Variable = Annotated[
     _matching(r"[A-Za-z_][A-Za-z0-9_]*", "give the name of the environment variable, such as OPENAI_API_KEY"),
 ]
 Paths = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-ToolName = Literal["compile_kernel", "run_correctness", "static_check", "submit_kernel"]
+ToolName = Literal[
+    "get_gpu_specs",
+    "compile_kernel",
+    "run_correctness",
+    "static_check",
+    "profile_kernel",
+    "disassemble_kernel",
+    "sanitize_kernel",
+    "submit_kernel",
+]
+SUBMIT: ToolName = "submit_kernel"
+GPU_TOOLS = ("disassemble_kernel", "sanitize_kernel")
+_TOOL_CALLS_PER_TURN = 4
+_OWN_PARAMETERS = {"model", "messages", "input", "tools"}
+_OUTPUT_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 Tools = Annotated[
     Annotated[Literal["none", "default", "all"], Tag("<set>")] | Annotated[list[ToolName], Tag("<list>")],
     Discriminator(lambda value: "<list>" if isinstance(value, list) else "<set>"),
@@ -68,21 +86,70 @@ class KernelFolder(Settings):
     kernels: Text
 
 
+class Replay(Settings):
+    name: Name
+    replay: Text
+
+
+class Prices(Settings):
+    """US dollars per million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached_input: NonNegativeFloat | None = None
+
+    @property
+    def per_token(self) -> tuple[float, float, float]:
+        """Of input, output and cached input."""
+        cached = self.input if self.cached_input is None else self.cached_input
+        return self.input / 1e6, self.output / 1e6, cached / 1e6
+
+    def cost(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float:
+        fresh, output, cached = self.per_token
+        cached_tokens = min(cached_tokens, input_tokens)
+        return fresh * (input_tokens - cached_tokens) + output * output_tokens + cached * cached_tokens
+
+
+def _passable(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if own := sorted(parameters.keys() & _OWN_PARAMETERS):
+        raise ValueError(f"kernelsweep sets `{own[0]}` itself; remove it")
+    if limits := sorted(parameters.keys() & _OUTPUT_LIMITS):
+        raise ValueError(f"budgets can't see `{limits[0]}` here; give the model max_output_tokens instead")
+    return parameters
+
+
 class Endpoint(Settings):
     name: Name
-    api: Literal["chat"] = "chat"
+    api: Literal["chat", "responses"] = "chat"
     model: Text
+    reasoning_effort: Text | None = None
+    max_output_tokens: PositiveInt | None = None
+    parameters: Annotated[dict[str, JsonValue], AfterValidator(_passable)] = {}
+
     base_url: Url | None = None
     api_key_env: Variable | None = None
+    prices: Prices | None = None
+    max_concurrent: Annotated[PositiveInt, Field(le=512)] | None = None
+    requests_per_minute: PositiveInt | None = None
+    tokens_per_minute: PositiveInt | None = None
+    max_retries: NonNegativeInt = 8
+    timeout_s: PositiveFloat = 1800
+
+    def asked(self) -> dict[str, Any]:
+        """What decides its replies. Without defaults, so that a new setting makes no episode stale."""
+        deciding = {"api", "model", "reasoning_effort", "max_output_tokens", "parameters"}
+        return self.model_dump(include=deciding, exclude_defaults=True)
 
 
 def _kind_of_model(value: object) -> str:
-    is_folder = "kernels" in value if isinstance(value, dict) else isinstance(value, KernelFolder)
-    return "<folder>" if is_folder else "<endpoint>"
+    keys = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return "<folder>" if "kernels" in keys else "<replay>" if "replay" in keys else "<endpoint>"
 
 
 Model = Annotated[
-    Annotated[KernelFolder, Tag("<folder>")] | Annotated[Endpoint, Tag("<endpoint>")],
+    Annotated[KernelFolder, Tag("<folder>")]
+    | Annotated[Replay, Tag("<replay>")]
+    | Annotated[Endpoint, Tag("<endpoint>")],
     Discriminator(_kind_of_model),
 ]
 
@@ -96,7 +163,28 @@ class Variant(Settings):
     min_custom_share: Share = 0
     tools: Tools = "default"
     max_turns: PositiveInt = 12
+    max_tool_calls: PositiveInt | None = None
+    max_tokens: PositiveInt | None = None
+    max_cost_usd: PositiveFloat | None = None
+    max_seconds: PositiveFloat | None = None
+    score_last_passing: bool = False
+    template: Text | None = None
     problems: Paths | None = None
+
+    @property
+    def tool_call_limit(self) -> int:
+        return self.max_tool_calls or _TOOL_CALLS_PER_TURN * self.max_turns
+
+    def tool_names(self, device: DeviceKind) -> list[str]:
+        names = [name for name in get_args(ToolName) if device == "cuda" or name not in GPU_TOOLS]
+        if self.tools == "all":
+            return names
+        if self.tools == "default":
+            return [name for name in names if name not in ("profile_kernel", *GPU_TOOLS)]
+        if self.tools == "none" or not self.tools:
+            return []
+        # Without a way to submit, no episode could score.
+        return [name for name in names if name in self.tools or name == SUBMIT]
 
 
 class Sweep(Settings):
@@ -106,6 +194,9 @@ class Sweep(Settings):
     problems: Paths = Field(default_factory=list)
     models: list[Model] = Field(min_length=1)
     variants: list[Variant] = Field(default=[Variant(name="default")], min_length=1)
+    max_cost_usd: PositiveFloat | None = None
+    max_episodes: Annotated[PositiveInt, Field(le=1024)] = 32
+    renew_stale: bool = False
     limits: Limits = Limits()
     build: BuildSettings = BuildSettings()
     timing: TimingSettings = TimingSettings()
@@ -121,6 +212,12 @@ class Sweep(Settings):
             if variant.problems == [] or not (variant.problems or self.problems):
                 key = "problems" if variant.problems is None else f"variants[{index}].problems"
                 raise ValueError(f"{key}: list at least one file, folder or glob")
+        for index, model in enumerate(self.models):
+            is_capped = self.max_cost_usd or any(variant.max_cost_usd for variant in self.variants)
+            if is_capped and isinstance(model, Endpoint) and model.prices is None:
+                raise ValueError(
+                    f"models[{index}].prices: max_cost_usd needs them, such as {{input: 0, output: 0}}"
+                )
         return self
 
 

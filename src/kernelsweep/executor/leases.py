@@ -17,8 +17,7 @@ def _lock_folder() -> Path:
     return folder
 
 
-def _open(name: str) -> int:
-    path = _lock_folder() / name
+def _open(path: Path) -> int:
     try:
         return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)  # O_CREAT is refused on another user's file in /tmp
     except FileNotFoundError:
@@ -30,8 +29,11 @@ def _open(name: str) -> int:
 class Lease:
     """Waits for the first of `names` to be free, and holds it until closed."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        fds = [_open(name) for name in names]
+    def __init__(self, names: Sequence[str], folder: Path | None = None) -> None:
+        """The default folder is this machine's own."""
+        folder = folder or _lock_folder()
+        folder.mkdir(parents=True, exist_ok=True)
+        fds = [_open(folder / name) for name in names]
         self.index = _lock_any(fds)
         self._fd = fds.pop(self.index)
         for fd in fds:

@@ -17,9 +17,11 @@ from kernelsweep.judge.compilation import compilation
 from kernelsweep.judge.correctness import correctness
 from kernelsweep.measure.baseline import baseline
 from kernelsweep.measure.counters import counters
+from kernelsweep.measure.disassembly import disassembly
 from kernelsweep.measure.energy import energy
 from kernelsweep.measure.launches import profiling
 from kernelsweep.measure.roofline import audit_with_roofline
+from kernelsweep.measure.sanitizer import sanitizer
 from kernelsweep.measure.timing import timing
 from kernelsweep.records import requests
 from kernelsweep.records.base import Failed, Record
@@ -36,6 +38,8 @@ _STAGES: dict[type[Request[Any]], Callable[[Any, Site], Record]] = {
     requests.EnergyRequest: energy,
     requests.CountersRequest: counters,
     requests.BaselineRequest: baseline,
+    requests.DisassemblyRequest: disassembly,
+    requests.SanitizerRequest: sanitizer,
 }
 
 
@@ -59,9 +63,8 @@ def main(connection: socket.socket) -> None:
 
 def _run(request: Request[Any]) -> Record:
     torch.set_num_threads(1)  # idle OpenMP threads spin, and would disturb a timed call
-    uses_device = not isinstance(request, requests.CompileRequest)
     is_timed = isinstance(request, requests.TimingRequest | requests.BaselineRequest)
-    loan = Loan(request.device_kind, uses_device, is_timed)
+    loan = Loan(request.device_kind, request.uses_device, is_timed)
     started_at, started = datetime.now(UTC), time.monotonic()
     with loan.site() as site:
         try:
@@ -73,7 +76,7 @@ def _run(request: Request[Any]) -> Record:
         update={
             "started_at": started_at,
             "wall_s": time.monotonic() - started,
-            "device_name": device_name if uses_device else None,
+            "device_name": device_name if request.uses_device else None,
             "device_held_s": loan.lease.held_s if loan.lease else None,
         }
     )

@@ -32,7 +32,7 @@ def audit(request: AuditRequest, site: Site) -> AuditRecord:
     problem = Problem(request.problem, request.conditions, request.limits, site.device, site.folder)
     examiner = Examiner(problem, _SEED)
     first = examiner.set(DEFAULT)
-    findings = []
+    findings, specs = [], site.device.specs()
     try:
         findings += _check_finite(first)
         _check_repeatable(first)
@@ -55,6 +55,7 @@ def audit(request: AuditRequest, site: Site) -> AuditRecord:
         shapes=shapes,
         default_inputs=describe(first.case.inputs),
         findings=findings,
+        specs=specs,
         work=work,
         not_measured=not_measured,
     )

@@ -1,7 +1,7 @@
 """Sets up a stage's workers beside the judge."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelsweep.judge.examiner import Examiner, NotApplicable
@@ -53,6 +53,7 @@ def contest(
     threads: int = 1,
     weights: Delivery | None = None,
     tool: Sequence[str] = (),
+    environment: Mapping[str, str] = {},
 ) -> Iterator[Contest]:
     """Each reference gets a worker of its own, so that it is measured by the same code as the kernel.
 
@@ -62,7 +63,11 @@ def contest(
     with contextlib.ExitStack() as stack:
         processes = []
         for _ in range(1 + references + spares):
-            processes.append(WorkerProcess(task.candidate, site, timed=timed, threads=threads, tool=tool))
+            processes.append(
+                WorkerProcess(
+                    task.candidate, site, timed=timed, threads=threads, tool=tool, environment=environment
+                )
+            )
             stack.callback(processes[-1].close)
         device, mismatch = site.device, 0.0
         if spares:

@@ -26,16 +26,6 @@ def own_kernels(builds: Iterable[BuildSummary], source: str, library: Iterable[s
     return is_own
 
 
-def function_name(name: str) -> str:
-    """Without its return type, namespaces, template arguments and parameters. A copy's name has a space."""
-    name = name.replace("(anonymous namespace)::", "")
-    if name.startswith(("Memcpy ", "Memset ")):
-        return name
-    while (shorter := re.sub(r"<[^<>]*>", "", name)) != name:
-        name = shorter
-    return re.split(r"[ :]", re.split(r"[<(]", name)[0])[-1]
-
-
 def squeezed(name: str) -> str:
     return "".join(name.split())
 

@@ -9,10 +9,11 @@ from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.contest import contest
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.measure import ncu
-from kernelsweep.measure.authorship import function_name, squeezed
+from kernelsweep.measure.authorship import squeezed
 from kernelsweep.measure.meter import NoReading
 from kernelsweep.records.base import Failed
 from kernelsweep.records.measurements import Counters, CountersRecord, Launch
+from kernelsweep.records.names import function_name
 from kernelsweep.records.requests import CountersRequest
 from kernelsweep.records.results import BuildSummary
 from kernelsweep.worker.site import Site

@@ -12,6 +12,7 @@ from kernelsweep.config.settings import (
     TimingSettings,
 )
 from kernelsweep.records.base import Data, Record, Source
+from kernelsweep.records.inspections import DisassemblyRecord, SanitizerCheck, SanitizerRecord
 from kernelsweep.records.measurements import (
     BaselineRecord,
     CountersRecord,
@@ -33,6 +34,8 @@ class Candidate(Data):
     build: BuildSettings = BuildSettings()
     hidden_paths: tuple[str, ...] = ()
     """Folders that it must not read, wherever they lie: the results, other models' kernels."""
+    line_info: bool = False
+    """Builds it so that a sanitizer can name lines."""
 
 
 class Task(Data):
@@ -48,6 +51,10 @@ class Request(Data, Generic[R]):
     @property
     def device_kind(self) -> DeviceKind:
         raise NotImplementedError
+
+    @property
+    def uses_device(self) -> bool:
+        return True
 
 
 class TaskRequest(Request[R]):
@@ -99,6 +106,10 @@ class CompileRequest(Request[CompileRecord]):
     def device_kind(self) -> DeviceKind:
         return self.device
 
+    @property
+    def uses_device(self) -> bool:
+        return False
+
 
 class CorrectnessRequest(TaskRequest[CorrectnessRecord]):
     stage = "correctness"
@@ -142,3 +153,22 @@ class CountersRequest(TaskRequest[CountersRecord]):
 
     profiling: ProfilingRecord
     settings: CounterSettings = CounterSettings()
+
+
+class DisassemblyRequest(TaskRequest[DisassemblyRecord]):
+    stage = "disassembly"
+    record_type = DisassemblyRecord
+
+    after_a_call: bool = False
+    """For a kernel that is compiled as it runs."""
+
+    @property
+    def uses_device(self) -> bool:
+        return self.after_a_call
+
+
+class SanitizerRequest(TaskRequest[SanitizerRecord]):
+    stage = "sanitizer"
+    record_type = SanitizerRecord
+
+    check: SanitizerCheck = "memcheck"

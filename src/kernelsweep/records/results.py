@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from kernelsweep.config.settings import Shapes
+from kernelsweep.config.settings import Conditions, Shapes
 from kernelsweep.records.base import Data, Record, Source
 
 Delivery = Literal["by_name", "as_made"]
@@ -35,8 +35,29 @@ class AuditRecord(Record):
     default_inputs: str | None = None
     """Such as `float32[8, 512, 3]`."""
     findings: list[str] = []
+    specs: dict[str, str] = {}
+    """The device's, for an agent."""
     work: Work | None = None
     roofline: Roofline | None = None
+
+    def applied_to(self, conditions: Conditions) -> Conditions:
+        return conditions.model_copy(update={"shapes": self.shapes or conditions.shapes})
+
+
+class Turn(Data):
+    llm_s: float
+    tool_s: float
+    tools: list[str]
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    reasoning_tokens: int | None
+    cost_usd: float | None
+    truncated: bool
+    retries: int
+    passed: bool
+    """Whether a tool found a kernel correct."""
+    kernel_hashes: list[str]
 
 
 class GenerationRecord(Record):
@@ -47,8 +68,12 @@ class GenerationRecord(Record):
     tool_calls: int | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
     cost_usd: float | None = None
     truncated: bool | None = None
+    ended_by: str | None = None
+    turn_details: list[Turn] = []
 
 
 class KernelResources(Data):

@@ -16,6 +16,7 @@ from kernelsweep.records.base import Source
 from kernelsweep.records.requests import Candidate
 from kernelsweep.sweep.problems import Problem
 from kernelsweep.sweep.submissions import Submission
+from kernelsweep.sweep.transcripts import Transcript
 from kernelsweep.tables.manifest import Label
 
 
@@ -30,6 +31,7 @@ class Terms:
     energy: EnergySettings = field(default_factory=EnergySettings)
     counters: CounterSettings = field(default_factory=CounterSettings)
     baselines: BaselineSettings = field(default_factory=BaselineSettings)
+    max_cost_usd: float | None = None
     hidden_paths: tuple[str, ...] = ()
 
     def candidate(self, kernel: Source) -> Candidate:
@@ -42,9 +44,10 @@ class Cell:
     variant: Variant
     problem: Problem
     sample: int
-    author: Submission | Endpoint
+    author: Submission | Endpoint | Transcript
     conditions: Conditions
     terms: Terms
+    template: Source | None = None
 
     def label(self) -> Label:
         return Label(

@@ -8,7 +8,7 @@ from kernelsweep.config.settings import Backend, Conditions, DeviceKind
 from kernelsweep.config.sweep import Variant
 from kernelsweep.errors import UsageError
 
-BACKENDS: dict[DeviceKind, tuple[Backend, ...]] = {"cuda": ("cuda",), "cpu": ("cpp",)}
+BACKENDS: dict[DeviceKind, tuple[Backend, ...]] = {"cuda": ("cuda", "triton"), "cpu": ("cpp",)}
 """What each device can run. The first is what `auto` means."""
 
 

@@ -12,6 +12,7 @@ from kernelsweep.config.sweep import Endpoint
 from kernelsweep.records.base import FORMAT_VERSION, digest
 from kernelsweep.records.run import PER_PROBLEM, STAGES, Stage, stages_before
 from kernelsweep.sweep.cell import Cell
+from kernelsweep.sweep.submissions import Submission
 
 RUN_FOLDER = "runs/{model}/{variant}/{problem_id}/{sample}"
 AUDIT_FOLDER = "audits/{problem_id}"
@@ -29,7 +30,7 @@ def record_paths(cell: Cell) -> dict[Stage, str]:
     terms = cell.terms
     deciding: dict[Stage, tuple[str, ...]] = {
         "audit": (cell.problem.source.text, _dump(cell.conditions), _dump(terms.limits), terms.hardware_name),
-        "generate": (_author_key(cell),),
+        "generate": (_author_key(cell), *_scoring(cell)),
         "compile": (_dump(terms.build),),
         "correctness": (),
         "timing": (_dump(terms.timing),),
@@ -52,17 +53,30 @@ def episode_folder(cell: Cell) -> str:
 
 def _author_key(cell: Cell) -> str:
     author = cell.author
-    if not isinstance(author, Endpoint):
+    if isinstance(author, Submission):
         return digest(
             author.kernel.text if author.kernel else "", author.failure.reason if author.failure else ""
         )
+    unasked = {"name", "problems", "backend", "template", "score_last_passing"}
     # Without defaults, so that a release which adds a setting does not buy every episode again.
+    variant = cell.variant.model_dump(exclude=unasked, exclude_defaults=True)
+    if isinstance(cell.variant.tools, list):
+        variant["tools"] = sorted(set(cell.variant.tools))
     asked = (
-        author.model_dump(exclude={"name", "base_url", "api_key_env"}, exclude_defaults=True),
-        cell.variant.model_dump(exclude={"name", "problems", "backend"}, exclude_defaults=True),
+        author.asked() if isinstance(author, Endpoint) else author.hash,
+        variant,
         cell.conditions.model_dump(exclude_defaults=True),
     )
-    return digest(cell.problem.source.text, json.dumps(asked, sort_keys=True))
+    template = [cell.template.text] if cell.template else []
+    return digest(cell.problem.source.text, json.dumps(asked, sort_keys=True), *template)
+
+
+def _scoring(cell: Cell) -> tuple[str, ...]:
+    """What changes an episode's record, but not the episode."""
+    if isinstance(cell.author, Submission):
+        return ()
+    prices = cell.author.prices if isinstance(cell.author, Endpoint) else None
+    return str(cell.variant.score_last_passing), _dump(prices) if prices else ""
 
 
 def _place(cell: Cell) -> dict[str, str | int]:

@@ -9,15 +9,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.config.sweep import Endpoint, KernelFolder, Sweep
+from kernelsweep.config.document import read_text
+from kernelsweep.config.settings import Conditions
+from kernelsweep.config.sweep import GPU_TOOLS, Endpoint, KernelFolder, Sweep, Variant
 from kernelsweep.errors import UsageError
-from kernelsweep.records.base import digest
+from kernelsweep.records.base import Source, digest
+from kernelsweep.records.results import AuditRecord
 from kernelsweep.records.run import Stage
 from kernelsweep.sweep.cell import Cell, Terms
 from kernelsweep.sweep.hardware import Hardware, conditions_of, find_hardware
-from kernelsweep.sweep.paths import EPISODE, KEY_LENGTH, TRANSCRIPT, episode_folder, record_paths
+from kernelsweep.sweep.paths import KEY_LENGTH, TRANSCRIPT, episode_folder, record_paths
 from kernelsweep.sweep.problems import Problem, find_files, load_problems
+from kernelsweep.sweep.sources import as_text
 from kernelsweep.sweep.submissions import Submission, find_submission
+from kernelsweep.sweep.transcripts import Transcript, find_transcript
 from kernelsweep.tables.manifest import Entry, Manifest
 
 RESULTS = Path("results")
@@ -61,9 +66,7 @@ class Plan:
 
 def make_plan(sweep: Sweep) -> Plan:
     hardware = find_hardware(sweep.device)
-    plan = Plan(sweep, hardware, list(_cells(sweep, hardware)))
-    _require_api_keys(plan)
-    return plan
+    return Plan(sweep, hardware, list(_cells(sweep, hardware)))
 
 
 def _cells(sweep: Sweep, hardware: Hardware) -> Iterator[Cell]:
@@ -71,9 +74,14 @@ def _cells(sweep: Sweep, hardware: Hardware) -> Iterator[Cell]:
     distinct = {problem.id: problem for listed in problems.values() for problem in listed}.values()
     namesakes = Counter(problem.name for problem in distinct)
     folders = {
-        model.name: _kernel_folder(model, f"models[{index}].kernels")
+        model.name: _folder(getattr(model, key), f"models[{index}].{key}")
         for index, model in enumerate(sweep.models)
-        if isinstance(model, KernelFolder)
+        for key in ("kernels", "replay")
+        if hasattr(model, key)
+    }
+    templates = {
+        variant.name: _template(variant, conditions_of(variant, hardware.device), f"variants[{index}]")
+        for index, variant in enumerate(sweep.variants)
     }
     hidden = {RESULTS, *folders.values(), *(problem.path.parent for problem in distinct)}
     terms = Terms(
@@ -84,21 +92,65 @@ def _cells(sweep: Sweep, hardware: Hardware) -> Iterator[Cell]:
         energy=sweep.energy,
         counters=sweep.counters,
         baselines=sweep.baselines,
+        max_cost_usd=sweep.max_cost_usd,
         hidden_paths=tuple(sorted({str(path.resolve()) for path in hidden})),
     )
-    for model, variant in itertools.product(sweep.models, sweep.variants):
-        conditions = conditions_of(variant, hardware.device)
-        for problem in problems[variant.name]:
-            author: Submission | Endpoint
-            if isinstance(model, Endpoint):
-                author = model
-            else:
+    for index, model in enumerate(sweep.models):
+        cells = []
+        for variant in sweep.variants:
+            conditions = conditions_of(variant, hardware.device)
+            for problem in problems[variant.name]:
                 unique = namesakes[problem.name] == 1
-                author = find_submission(
-                    folders[model.name], conditions.backend, problem, name_is_unique=unique
-                )
-            for sample in range(sweep.samples):
-                yield Cell(model.name, variant, problem, sample, author, conditions, terms)
+                authors: list[Submission | Endpoint | Transcript | None]
+                if isinstance(model, Endpoint):
+                    authors = [model] * sweep.samples
+                elif isinstance(model, KernelFolder):
+                    found = find_submission(
+                        folders[model.name], conditions.backend, problem, name_is_unique=unique
+                    )
+                    authors = [found] * sweep.samples
+                else:
+                    authors = [
+                        find_transcript(folders[model.name], conditions.backend, problem, sample, unique)
+                        for sample in range(sweep.samples)
+                    ]
+                cells += [
+                    Cell(
+                        model.name,
+                        variant,
+                        problem,
+                        sample,
+                        author,
+                        conditions,
+                        terms,
+                        templates[variant.name],
+                    )
+                    for sample, author in enumerate(authors)
+                    if author
+                ]
+        if not cells:
+            raise UsageError(
+                f"models[{index}].replay: it has no <problem>.jsonl for any problem of the sweep"
+            )
+        yield from cells
+
+
+def _template(variant: Variant, conditions: Conditions, key: str) -> Source | None:
+    """It also tries the variant's prompt and tools, before any job does."""
+    if conditions.device == "cpu" and (names := [name for name in GPU_TOOLS if name in variant.tools]):
+        raise UsageError(f"{key}.tools: {names[0]} needs a GPU; remove it, or write `tools: all`")
+    if variant.template is None:
+        return None
+    from kernelsweep.agent.prompts import opening
+
+    path = Path(os.path.expanduser(variant.template))
+    try:
+        template = Source(name=as_text(variant.template), text=read_text(path))
+        stand_in = AuditRecord(device_name="a device", default_inputs="float32[1]")
+        opening(Source(name="problem.py", text="class Model: ..."), stand_in, conditions, variant, template)
+    except UsageError as error:
+        raise UsageError(f"{key}.template: {error}") from None
+    return template
 
 
 def _problems_by_variant(sweep: Sweep) -> dict[str, list[Problem]]:
@@ -113,31 +165,16 @@ def _problems_by_variant(sweep: Sweep) -> dict[str, list[Problem]]:
     return {variant: [problems[path] for path in paths] for variant, paths in files.items()}
 
 
-def _kernel_folder(model: KernelFolder, key: str) -> Path:
-    folder = Path(os.path.expanduser(model.kernels))
+def _folder(written: str, key: str) -> Path:
+    folder = Path(os.path.expanduser(written))
     if not os.path.isdir(folder):
         raise UsageError(
-            f"{key}: {model.kernels!r} is not a folder; "
+            f"{key}: {written!r} is not a folder; "
             f"check the path, which starts at {Path.cwd()} unless it is absolute"
         )
     return folder
 
 
 def _entry(cell: Cell) -> Entry:
-    transcript = f"{episode_folder(cell)}/{TRANSCRIPT}" if isinstance(cell.author, Endpoint) else None
+    transcript = None if isinstance(cell.author, Submission) else f"{episode_folder(cell)}/{TRANSCRIPT}"
     return Entry(label=cell.label(), records=record_paths(cell), transcript=transcript)
-
-
-def _require_api_keys(plan: Plan) -> None:
-    """Only of models with episodes to come, so that a finished sweep can be measured again without keys."""
-    waiting = {
-        cell.author
-        for cell, entry in zip(plan.cells, plan.manifest.cells, strict=True)
-        if isinstance(cell.author, Endpoint)
-        and not (plan.root / entry.records["generate"]).exists()
-        and not (plan.root / episode_folder(cell) / EPISODE).exists()
-    }
-    for endpoint in sorted(waiting, key=lambda endpoint: endpoint.name):
-        from kernelsweep import agent
-
-        agent.api_key(endpoint)

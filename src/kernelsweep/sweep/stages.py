@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep import executor
-from kernelsweep.config.settings import Conditions
 from kernelsweep.config.sweep import Endpoint
 from kernelsweep.records.base import Record
 from kernelsweep.records.requests import (
@@ -21,12 +20,12 @@ from kernelsweep.records.requests import (
     TimingRequest,
 )
 from kernelsweep.records.results import AuditRecord, GenerationRecord
-from kernelsweep.records.run import RECORD_TYPES, Run, Stage, read_record, stages_before
+from kernelsweep.records.run import RECORD_TYPES, Run, Stage, stages_before
 from kernelsweep.records.store import write_atomically
 from kernelsweep.sweep.cell import Cell
 from kernelsweep.sweep.paths import EPISODE, TRANSCRIPT, episode_folder
-
-_AGENT_FIELDS = ("turns", "tool_calls", "input_tokens", "output_tokens", "cost_usd", "truncated")
+from kernelsweep.sweep.submissions import Submission
+from kernelsweep.tables.measurements import AGENT_COLUMNS
 
 
 def run_stage(stage: Stage, cell: Cell, earlier: Run, root: Path) -> Record:
@@ -60,7 +59,9 @@ def build_request(stage: Stage, cell: Cell, earlier: Run) -> Request[Any]:
         )
     assert earlier.audit and earlier.generate and earlier.generate.kernel
     candidate = terms.candidate(earlier.generate.kernel)
-    task = Task(problem=cell.problem.source, candidate=candidate, conditions=_audited(cell, earlier.audit))
+    task = Task(
+        problem=cell.problem.source, candidate=candidate, conditions=earlier.audit.applied_to(cell.conditions)
+    )
     match stage:
         case "compile":
             return CompileRequest(candidate=candidate, device=cell.conditions.device)
@@ -79,10 +80,6 @@ def build_request(stage: Stage, cell: Cell, earlier: Run) -> Request[Any]:
             return CountersRequest(task=task, profiling=earlier.profiling, settings=terms.counters)
         case "generate":
             raise ValueError("generation does not go through the executor")
-
-
-def _audited(cell: Cell, audit: AuditRecord) -> Conditions:
-    return cell.conditions.model_copy(update={"shapes": audit.shapes or cell.conditions.shapes})
 
 
 def why_skipped(stage: Stage, cell: Cell) -> str | None:
@@ -105,25 +102,24 @@ def _baselines(cell: Cell) -> tuple[Baseline, ...]:
 
 
 def _generate(cell: Cell, audit: AuditRecord, root: Path) -> Record:
-    if not isinstance(cell.author, Endpoint):
-        reasons = dict.fromkeys(_AGENT_FIELDS, "the kernel came from a file, not from an LLM")
+    if isinstance(cell.author, Submission):
+        reasons = dict.fromkeys(AGENT_COLUMNS, "the kernel came from a file, not from an LLM")
         return GenerationRecord(kernel=cell.author.kernel, failure=cell.author.failure, not_measured=reasons)
+    from kernelsweep.agent.authors import Llm, Replayed
+    from kernelsweep.agent.loop import generate
+    from kernelsweep.agent.tools.bench import Assignment
+
+    terms = cell.terms
+    author = (
+        Llm(cell.author, root, terms.max_cost_usd)
+        if isinstance(cell.author, Endpoint)
+        else Replayed(cell.author.replies)
+    )
+    assignment = Assignment(
+        cell.problem.source, audit, cell.conditions, terms.candidate, terms.timing, terms.counters
+    )
     # Snakemake deletes a job's outputs before it runs the job, so the episode is kept where no rule names it.
     folder = root / episode_folder(cell)
-    if (folder / EPISODE).exists():
-        return read_record("generate", folder / EPISODE)
-
-    from kernelsweep import agent
-
-    folder.mkdir(parents=True, exist_ok=True)
-    record = agent.generate(
-        cell.author,
-        cell.variant,
-        cell.problem.source,
-        audit,
-        _audited(cell, audit),
-        cell.terms.candidate,
-        folder / TRANSCRIPT,
-    )
+    record = generate(author, cell.variant, assignment, folder / TRANSCRIPT, cell.template)
     write_atomically(folder / EPISODE, record.model_dump_json(indent=1))
     return record

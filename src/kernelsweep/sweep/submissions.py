@@ -25,12 +25,17 @@ def read_submission(path: Path) -> Submission:
         return Submission(failure=Failed(Outcome.COMPILE_ERROR, str(error)).failure)
 
 
-def find_submission(folder: Path, backend: Backend, problem: Problem, *, name_is_unique: bool) -> Submission:
+def find_file(
+    folder: Path, backend: Backend, problem: Problem, suffix: str, name_is_unique: bool
+) -> Path | None:
     names = [problem.id, unquote(problem.id), *([problem.path.stem] if name_is_unique else [])]
-    for place in (folder / backend, folder):
-        for name in names:
-            if (path := place / f"{name}.py").is_file():
-                return read_submission(path)
+    paths = (place / f"{name}{suffix}" for place in (folder / backend, folder) for name in names)
+    return next((path for path in paths if path.is_file()), None)
+
+
+def find_submission(folder: Path, backend: Backend, problem: Problem, *, name_is_unique: bool) -> Submission:
+    if path := find_file(folder, backend, problem, ".py", name_is_unique):
+        return read_submission(path)
     # The reason is part of the record's key, so it names no folder: those differ between machines.
     reason = f"the kernel folder has no {problem.id}.py"
     if name_is_unique:

@@ -5,13 +5,14 @@ from pathlib import Path
 from kernelsweep.errors import UsageError
 from kernelsweep.tables.leaderboard import leaderboard
 from kernelsweep.tables.manifest import read_manifest, read_run
-from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow
-from kernelsweep.tables.runs import launch_rows, run_row
+from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow, TurnRow
+from kernelsweep.tables.runs import launch_rows, run_row, turn_rows
 
 RUNS = "tables/runs.parquet"
 LEADERBOARD = "tables/leaderboard.parquet"
 KERNELS = "tables/kernels.parquet"
-TABLES = (RUNS, LEADERBOARD, KERNELS)
+TURNS = "tables/turns.parquet"
+TABLES = (RUNS, LEADERBOARD, KERNELS, TURNS)
 
 
 def write_tables(root: Path) -> None:
@@ -19,11 +20,13 @@ def write_tables(root: Path) -> None:
     from kernelsweep.tables.parquet import write_rows
 
     manifest = read_manifest(root)
-    runs, launches = [], []
+    runs, launches, turns = [], [], []
     for entry in manifest.cells:
         run = read_run(root, entry)
         runs.append(run_row(entry.label, run))
         launches += launch_rows(entry.label, run)
+        turns += turn_rows(entry.label, run)
+    write_rows(root / TURNS, TurnRow, turns)
     write_rows(root / RUNS, RunRow, runs)
     write_rows(root / KERNELS, LaunchRow, launches)
     write_rows(root / LEADERBOARD, LeaderboardRow, leaderboard(manifest.name, runs))

@@ -20,7 +20,17 @@ Measurement = float | str | Missing
 # The stage, the field of its record, and the way from that field to the value: attributes, or a function.
 Source = tuple[Stage, str, str | Callable[[Any], Any]]
 
-_AGENT = ("turns", "tool_calls", "input_tokens", "output_tokens", "cost_usd", "truncated")
+AGENT_COLUMNS = (
+    "turns",
+    "tool_calls",
+    "input_tokens",
+    "output_tokens",
+    "cached_tokens",
+    "reasoning_tokens",
+    "cost_usd",
+    "truncated",
+    "ended_by",
+)
 _ERRORS = ("max_abs_error", "mean_abs_error", "max_rel_error", "mean_rel_error")
 _SIDES = {"ref": "reference", "kernel": "kernel"}
 _FIELDS: dict[str, Source] = {
@@ -88,7 +98,18 @@ def measurements(run: Run, outcome: Outcome) -> dict[str, Measurement]:
     failed = None if outcome is Outcome.CORRECT else Missing(f"the outcome is {outcome}")
     values = dict.fromkeys(values, failed) if failed else values
     values |= {column: _field(run, "correctness", column, otherwise=failed) for column in _ERRORS}
-    return values | {column: _field(run, "generate", column, otherwise=failed) for column in _AGENT}
+    values |= {column: _field(run, "generate", column, otherwise=failed) for column in AGENT_COLUMNS}
+    first = first_correct_turn(run, outcome) or Missing("no turn had a kernel that was found correct")
+    return values | {"first_correct_turn": _derived(lambda _: first, values["turns"])}
+
+
+def first_correct_turn(run: Run, outcome: Outcome) -> int | None:
+    """The first in which a tool passed a kernel, or that sent the one which was then judged correct."""
+    if run.generate is None:
+        return None
+    final = run.generate.kernel.hash if run.generate.kernel and outcome is Outcome.CORRECT else None
+    turns = enumerate(run.generate.turn_details, 1)
+    return next((number for number, turn in turns if turn.passed or final in turn.kernel_hashes), None)
 
 
 def _field(

@@ -104,8 +104,12 @@ class RunRow(Row):
     tool_calls: int | None
     input_tokens: int | None
     output_tokens: int | None
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
     cost_usd: float | None
     truncated: bool | None
+    ended_by: str | None = None
+    first_correct_turn: int | None = None
 
     not_measured: str
     """A JSON object: why each null measurement is null, by column."""
@@ -144,6 +148,27 @@ class LaunchRow(Row):
     pipes_pct: str | None = None
     stalls_pct: str | None = None
 
+    format_version: int = FORMAT_VERSION
+
+
+class TurnRow(Row):
+    model: str
+    variant: str
+    problem_id: str
+    sample: int
+    turn: int
+    llm_s: float
+    tool_s: float
+    tools: str
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    reasoning_tokens: int | None
+    cost_usd: float | None
+    truncated: bool
+    retries: int
+    passed: bool
+    first_correct: bool
     format_version: int = FORMAT_VERSION
 
 

@@ -7,8 +7,10 @@ from kernelsweep.records.base import Outcome
 from kernelsweep.records.measurements import Counters
 from kernelsweep.records.run import PER_PROBLEM, STAGES, Run, verdict
 from kernelsweep.tables.manifest import Label
-from kernelsweep.tables.measurements import Missing, measurements
-from kernelsweep.tables.rows import LaunchRow, RunRow
+from kernelsweep.tables.measurements import Missing, first_correct_turn, measurements
+from kernelsweep.tables.rows import LaunchRow, RunRow, TurnRow
+
+_CELL = {"model", "variant", "problem_id", "sample"}
 
 
 def run_row(label: Label, run: Run) -> RunRow:
@@ -47,10 +49,24 @@ def run_row(label: Label, run: Run) -> RunRow:
     )
 
 
+def turn_rows(label: Label, run: Run) -> list[TurnRow]:
+    first = first_correct_turn(run, verdict(run).outcome)
+    return [
+        TurnRow(
+            **label.model_dump(include=_CELL),
+            **turn.model_dump(exclude={"tools", "kernel_hashes"}),
+            turn=number,
+            tools=",".join(turn.tools),
+            first_correct=number == first,
+        )
+        for number, turn in enumerate(run.generate.turn_details if run.generate else (), 1)
+    ]
+
+
 def launch_rows(label: Label, run: Run) -> list[LaunchRow]:
     if run.profiling is None or verdict(run).outcome is not Outcome.CORRECT:
         return []
-    cell = label.model_dump(include={"model", "variant", "problem_id", "sample"})
+    cell = label.model_dump(include=_CELL)
     counted = (run.counters and run.counters.launches) or {}
     return [
         LaunchRow(

@@ -108,6 +108,9 @@ class CpuDevice:
     def bus(self) -> None:
         """A processor does not tell."""
 
+    def specs(self) -> dict[str, str]:
+        return {"Vector instructions": torch.backends.cpu.get_cpu_capability()}
+
     def new_clock(self) -> CpuClock:
         return CpuClock()
 

@@ -19,6 +19,7 @@ _SMALL_POOL_BLOCK = 1 << 20
 _MAX_POISON_BYTES = 4 << 30
 _HOARD_SHARE = 0.05
 _MEMORY_CLOCK, _BUS_WIDTH, _L2_SIZE = 36, 37, 38  # CUdevice_attribute
+_REGISTERS_AND_SHARED = 82, 81, 8, 97
 
 
 class CudaDevice:
@@ -94,6 +95,17 @@ class CudaDevice:
     def bus(self) -> Bus | None:
         kilohertz, bits, cache = map(cuda_driver.attribute, (_MEMORY_CLOCK, _BUS_WIDTH, _L2_SIZE))
         return Bus(2 * kilohertz * 1000 * bits / 8, cache) if kilohertz and bits else None
+
+    def specs(self) -> dict[str, str]:
+        card = torch.cuda.get_device_properties()
+        registers, of_sm, of_block, on_request = map(cuda_driver.attribute, _REGISTERS_AND_SHARED)
+        return {
+            "Compute capability": f"{card.major}.{card.minor}, with CUDA {torch.version.cuda}",
+            "SMs": f"{card.multi_processor_count}, each with {card.max_threads_per_multi_processor} threads, "
+            f"{registers} registers and {of_sm >> 10} KiB of shared memory",
+            "Shared memory per block": f"{of_block >> 10} KiB, or {on_request >> 10} by cudaFuncSetAttribute",
+            "Memory": f"{card.total_memory >> 30} GiB, with {card.L2_cache_size >> 20} MiB of L2",
+        }
 
     def new_clock(self) -> CudaClock:
         return CudaClock()

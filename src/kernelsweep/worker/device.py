@@ -90,6 +90,9 @@ class Device(Protocol):
     def bus(self) -> Bus | None:
         """The memory's peak rate by its specification, where that is known."""
 
+    def specs(self) -> dict[str, str]:
+        """What a kernel's author should know."""
+
     def new_clock(self) -> Clock: ...
 
     def trace(self, work: Callable[[], Any], extensions: set[str]) -> Traced: ...

@@ -6,7 +6,8 @@ import re
 import shutil
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from pydantic import ValidationError
@@ -25,7 +26,12 @@ from kernelsweep.worker.deadline import Deadline
 from kernelsweep.worker.site import Site
 
 _MAX_BUILDS = 32
+_TRITON_ERROR = re.compile(
+    r"(line \d+: )?(CompilationError|UnsupportedLanguageConstruct|CompileTimeAssertionFailure): "
+)
 _START_TIMEOUT_S = 120
+_REPORT_S = 5
+"""For a tool to say what went wrong, before it is killed with its worker."""
 
 
 class WantsGpu(Exception):
@@ -44,20 +50,23 @@ class WorkerProcess:
         timed: bool = False,
         threads: int = 1,
         tool: Sequence[str] = (),
+        environment: Mapping[str, str] = {},
     ) -> None:
         """`tool` is a profiler's command line, under which the worker runs."""
         self._candidate, self._site = candidate, site
         self._trusted = self._started = False
+        self._under_a_tool = bool(tool)
         self.limits = candidate.limits
         self._health = Health()
         self._deadline: Deadline | None = None
         self.builds: list[BuildSummary] = []
+        self.extensions: list[Extension] = []
         gpu = site.gpu if with_device else None
         self._process = Confined(
             "kernelsweep.worker.main:main",
             candidate.limits,
             hidden=[*candidate.hidden_paths, str(cache_root())],
-            environment={"CUDA_VISIBLE_DEVICES": gpu.selector} if gpu else {},
+            environment={**environment, **({"CUDA_VISIBLE_DEVICES": gpu.selector} if gpu else {})},
             gpu=gpu is not None,
             tool=tool,
             watch=self._check_deadline,
@@ -86,6 +95,16 @@ class WorkerProcess:
         with contextlib.suppress(TimeoutError, LimitExceeded):
             self._process.finish(time.monotonic() + seconds)
         return self.tool_report()
+
+    def binaries(self) -> list[Path]:
+        """Its extensions, and what Triton has compiled for it."""
+        home = self._process.home
+        compiled = [
+            path
+            for path in home.glob(".triton/cache/*/*.cubin")
+            if path.resolve() == home.resolve() / path.relative_to(home)
+        ]
+        return sorted([*self._process.inbox.glob("built*.so"), *compiled])
 
     def tool_report(self) -> str:
         return self._process.tool_report()
@@ -160,6 +179,7 @@ class WorkerProcess:
             assert self._deadline
             self._deadline.postpone(time.monotonic() - started)  # builds have their own limit
             self.builds.append(built.summary)
+            self.extensions.append(extension)
             library = None
             if built.library is not None:  # a copy, since the cache is hidden from the worker
                 library = shutil.copyfile(built.library, self._process.inbox / f"built{len(self.builds)}.so")
@@ -169,6 +189,8 @@ class WorkerProcess:
 
     def _fail_as_raised(self, reply: protocol.Raised, doing: str, on_error: Outcome) -> NoReturn:
         if any(reply.error == build.diagnostic for build in self.builds):
+            self._fail(Outcome.COMPILE_ERROR, reply.error)
+        if _TRITON_ERROR.match(reply.error):
             self._fail(Outcome.COMPILE_ERROR, reply.error)
         if reply.broke_rule:
             self._fail(Outcome.RULE_VIOLATION, reply.error)
@@ -189,6 +211,8 @@ class WorkerProcess:
         self._fail(Outcome.RUNTIME_ERROR, reason, killed=status == -signal.SIGKILL)
 
     def _fail(self, outcome: Outcome, reason: str, killed: bool = False) -> NoReturn:
+        if self._under_a_tool:
+            self.finish(_REPORT_S)
         self._process.kill()
         self._process.wait(30)
         shutil.rmtree(self._process.home, ignore_errors=True)  # a disk that it filled itself is no excuse

@@ -66,7 +66,7 @@ def sort_flags(extension: Extension, architectures: tuple[str, ...]) -> Flags:
     standard = [] if any(flag.startswith("-std=") for flag in shared) else [standard_flag()]
     defines = [flag for flag in cpp_extension.COMMON_NVCC_FLAGS if flag.startswith("-D")]
     host = [*common_flags(True), *defines, "-fPIC", *standard, name, *shared, *_checked(passed_on, _HOST)]
-    targets = [f"-gencode=arch=compute_{each},code=sm_{each}" for each in architectures]
+    targets = [f"-gencode=arch=compute_{each},code=[sm_{each},compute_{each}]" for each in architectures]
     device = [
         *common_flags(True),
         *cpp_extension.COMMON_NVCC_FLAGS,

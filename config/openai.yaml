@@ -1,0 +1,17 @@
+# OpenAI's Responses API. Export OPENAI_API_KEY, and start from the checkout:
+#   kernelsweep run config/openai.yaml --estimate
+#   kernelsweep run config/openai.yaml
+name: openai
+problems: [problems/]
+max_cost_usd: 20
+models:
+  - name: gpt
+    api: responses
+    model: gpt-5.5
+    reasoning_effort: medium
+    max_output_tokens: 32000
+    prices: {input: 5, cached_input: 0.5, output: 30} # placeholders: put in today's dollars per million tokens
+    tokens_per_minute: 500000 # your account's limit
+variants:
+  - {name: one_shot, tools: none}
+  - {name: agent, tools: all, max_turns: 12, max_cost_usd: 3}

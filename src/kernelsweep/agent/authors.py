@@ -1,0 +1,67 @@
+"""Where an episode's replies come from: an endpoint, or a stored transcript."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from kernelsweep.agent.budget import Budget
+from kernelsweep.agent.conversation import conversation_of
+from kernelsweep.agent.endpoints.client import complete
+from kernelsweep.agent.endpoints.gate import Gate
+from kernelsweep.agent.journal import Journal
+from kernelsweep.agent.ledger import Ledger
+from kernelsweep.agent.messages import Reply
+from kernelsweep.config.sweep import Endpoint, Prices
+
+
+class Author(Protocol):
+    @property
+    def model(self) -> str: ...
+
+    @property
+    def prices(self) -> Prices | None: ...
+
+    @property
+    def max_output_tokens(self) -> int | None: ...
+
+    def add_reply(self, episode: Journal, budget: Budget) -> bool:
+        """Puts the next reply in the journal. False if there will be none."""
+
+
+class Llm:
+    def __init__(self, endpoint: Endpoint, root: Path, cap_usd: float | None = None) -> None:
+        """`root` is the results folder, where the sweep's jobs keep their shared limits."""
+        self._endpoint, self._gate, self._ledger = endpoint, Gate(root, endpoint), Ledger(root, cap_usd)
+        self.model, self.prices = endpoint.model, endpoint.prices
+        self.max_output_tokens = endpoint.max_output_tokens
+
+    def add_reply(self, episode: Journal, budget: Budget) -> bool:
+        self._gate.require_open()
+        conversation, limit = conversation_of(episode), budget.output_tokens(episode)
+        longest = max((reply.output_tokens or 0 for reply in episode.replies), default=0)
+        wanted = self.prices.cost(conversation.tokens, limit or longest) if self.prices else 0
+        if not self._ledger.reserve(episode.path, episode.paid_usd, wanted):
+            raise self._gate.stop(f"its next request could pass max_cost_usd, ${self._ledger.cap_usd:g}")
+        try:
+            reply = complete(self._endpoint, conversation, limit, self._gate)
+            reply = reply.model_copy(update={"estimated_input_tokens": conversation.tokens})
+            episode.append(reply.model_copy(update={"paid_usd": budget.cost_usd(reply)}))
+        finally:
+            self._ledger.settle(episode.path, episode.paid_usd)
+        return True
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """Says what a transcript's model said, whatever the tools answer now."""
+
+    replies: tuple[Reply, ...]
+    model = "replay"
+    prices = None
+    max_output_tokens = None
+
+    def add_reply(self, episode: Journal, budget: Budget) -> bool:
+        for reply in self.replies[len(episode.replies) :][:1]:
+            episode.append(Reply(message=reply.message, finish_reason=reply.finish_reason, replayed=True))
+            return True
+        return False

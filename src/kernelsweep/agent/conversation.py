@@ -1,0 +1,74 @@
+"""What is sent to the model: the journal, less what had to go for it to fit."""
+
+import json
+from dataclasses import dataclass
+
+from kernelsweep.agent.journal import Entry, Journal, Reminder, ToolReply, Trim
+from kernelsweep.agent.messages import Json, Reply
+
+CHARACTERS_PER_TOKEN = 2
+"""Fewer than code or prose has, so that an estimate errs on the high side."""
+_DROPPED = (
+    "\n\n[Your first {} replies and their results no longer fit, and are left out. "
+    "The last file that you sent is kept: leave out kernel_code to use it.]"
+)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    parts: list[Json | Reply]
+    """Our messages in the Chat Completions format, and the model's replies."""
+    tools: list[Json]
+    tokens: int
+    """An estimate of its size."""
+
+    def messages(self) -> list[Json]:
+        return [part.echo() if isinstance(part, Reply) else part for part in self.parts]
+
+
+def conversation_of(episode: Journal) -> Conversation:
+    trim, prompt = episode.trim, list(episode.start.prompt)
+    if trim.dropped:
+        prompt[-1] = prompt[-1] | {"content": prompt[-1]["content"] + _DROPPED.format(trim.dropped)}
+    parts: list[Json | Reply] = list(prompt)
+    for number, turn in list(enumerate(episode.turns(), 1))[trim.dropped :]:
+        parts += [part for entry in turn if (part := _part(entry, shortened=number <= trim.shortened))]
+    return Conversation(parts, episode.start.tools, _size(episode, parts))
+
+
+def next_trim(episode: Journal) -> Trim | None:
+    """Old tool output goes first, and then the oldest turns. None once only the prompt is left."""
+    turns, last = len(episode.replies), episode.trim
+    if max(last.shortened, last.dropped) < turns - 1:
+        return Trim(shortened=turns - 1, dropped=last.dropped)
+    if last.dropped < turns:
+        return Trim(shortened=last.shortened, dropped=last.dropped + max((turns - last.dropped) // 2, 1))
+    return None
+
+
+def estimate_tokens(*values: object) -> int:
+    return len(json.dumps(values, ensure_ascii=False)) // CHARACTERS_PER_TOKEN
+
+
+def _part(entry: Entry, shortened: bool) -> Json | Reply | None:
+    match entry:
+        case Reply():
+            return entry
+        case ToolReply():
+            short = f"{entry.content.partition(':')[0]} [the rest no longer fits]"
+            return {
+                "role": "tool",
+                "tool_call_id": entry.call_id,
+                "content": short if shortened else entry.content,
+            }
+        case Reminder():
+            return {"role": "user", "content": entry.content}
+    return None
+
+
+def _size(episode: Journal, parts: list[Json | Reply]) -> int:
+    """From the last reply's usage where there is one, which also covers reasoning that we can't read."""
+    last = episode.turns()[-1] if episode.replies else []
+    if last and (known := episode.replies[-1].tokens) and not any(isinstance(each, Trim) for each in last):
+        return known + estimate_tokens(*(_part(entry, shortened=False) for entry in last[1:]))
+    return estimate_tokens(episode.start.tools, *(p.echo() if isinstance(p, Reply) else p for p in parts))

@@ -1,0 +1,65 @@
+"""What a request that gave no reply means: try again, send less, stop the model, or give up."""
+
+import contextlib
+import email.utils
+import re
+import time
+from collections.abc import Mapping
+from typing import Literal
+
+Remedy = Literal["retry", "trim", "stop", "give_up"]
+
+_NO_QUOTA = re.compile(
+    r"insufficient[_ ](quota|balance|credits|funds)|billing_|credit balance", re.IGNORECASE
+)
+_BAD_KEY = re.compile(
+    r"invalid[_ ]api[_ ]key|API_KEY_INVALID|API key not valid|Incorrect API key", re.IGNORECASE
+)
+_OVERFLOW = re.compile(
+    r"context[_ ](length|size|window)|prompt is too long|input is too long|too many (input )?tokens"
+    r"|maximum (number of tokens|model length|prompt length)|max_model_len",
+    re.IGNORECASE,
+)
+_FINAL = {401: "its key was refused", 402: "its quota is spent", 404: "its model or URL was not found"}
+_LONGEST_WAIT_S = 3600
+
+
+class Fault(Exception):
+    def __init__(self, remedy: Remedy, what: str, detail: object = "", wait_s: float | None = None) -> None:
+        super().__init__(what)
+        self.remedy, self.what, self.detail, self.wait_s = remedy, what, str(detail), wait_s
+
+
+class Overflow(Exception):
+    """The conversation does not fit the model's context."""
+
+
+def classify(status: int | None, body: object, headers: Mapping[str, str] = {}) -> Fault:
+    """`status` is None for an error inside a 200, where gateways put the real one in the body."""
+    text, what = str(body), f"the endpoint answered HTTP {status}" if status else "the endpoint sent an error"
+    if status is None and (inner := re.search(r"""["'](?:code|status)["']: ["']?([45]\d\d)\b""", text)):
+        status = int(inner[1])
+    if _NO_QUOTA.search(text):
+        return Fault("stop", _FINAL[402], text)
+    if _BAD_KEY.search(text):
+        return Fault("stop", _FINAL[401], text)
+    # A 403 may be a gateway's moderation of this one request.
+    if status in _FINAL or (status == 403 and not re.search(r"moderat|flagged", text)):
+        return Fault("stop", _FINAL.get(status, _FINAL[401]), text)
+    if status == 413 or (status != 429 and _OVERFLOW.search(text)):
+        return Fault("trim", what, text)
+    if status is None or status in (408, 409, 429) or status >= 500:
+        return Fault("retry", what, text, _retry_after_s(headers))
+    return Fault("give_up", what, text)
+
+
+def _retry_after_s(headers: Mapping[str, str]) -> float | None:
+    seconds = None
+    with contextlib.suppress(KeyError, ValueError, TypeError):
+        if "retry-after-ms" in headers:
+            seconds = float(headers["retry-after-ms"]) / 1000
+        elif re.fullmatch(r"[\d.]+", headers["retry-after"]):
+            seconds = float(headers["retry-after"])
+        else:
+            seconds = email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return min(seconds, _LONGEST_WAIT_S) if seconds is not None and seconds >= 0 else None

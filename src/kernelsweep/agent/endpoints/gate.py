@@ -1,0 +1,95 @@
+"""A model's limits on requests, tokens and concurrency. They are files, so they hold across jobs."""
+
+import contextlib
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from kernelsweep.agent.messages import Json, Reply
+from kernelsweep.agent.shared_file import editing
+from kernelsweep.config.sweep import Endpoint
+from kernelsweep.errors import AlreadyReported, InfrastructureError
+from kernelsweep.executor.leases import Lease
+
+WINDOW_S = 60.0
+_POLL_S = 1.0
+_GATES, _STOPS = ".gates", ".stopped"
+
+
+class Gate:
+    def __init__(self, root: Path, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._folder, self._stop = root / _GATES / endpoint.name, root / _STOPS / endpoint.name
+        self._state = self._folder / "recent.json"
+
+    @contextlib.contextmanager
+    def turn(self, tokens: int) -> Iterator[Callable[[Reply], None]]:
+        """Waits until a request of about this size may go. It yields a way to correct the size."""
+        with contextlib.ExitStack() as held:
+            if most := self._endpoint.max_concurrent:
+                held.callback(Lease([f"slot-{index}" for index in range(most)], self._folder).close)
+            sent_at = self._admit(tokens)
+
+            def settle(reply: Reply) -> None:
+                # A full disk must not cost the reply.
+                with contextlib.suppress(OSError), editing(self._state) as state:
+                    for request in state.get("requests", []):
+                        if request[0] == sent_at and reply.tokens is not None:
+                            request[1] = reply.tokens
+
+            yield settle
+
+    def close_for(self, seconds: float) -> None:
+        """For all the model's jobs, as Retry-After means it."""
+        with editing(self._state) as state:
+            state["opens_at"] = max(state.get("opens_at", 0), time.time() + seconds)
+
+    def stop(self, what: str, detail: str = "") -> InfrastructureError:
+        """No job of this model sends another request until the sweep is started again."""
+        message = (
+            f"model {self._endpoint.name} is stopped, since {what}{f' ({detail})' if detail else ''}. "
+            "Nothing counts against it; mend that, and run the sweep again"
+        )
+        with editing(self._stop.with_name(f"{self._stop.name}.json")) as state:
+            is_first = not state
+            state.update({"what": what, "message": message} if is_first else {})
+        return InfrastructureError(message) if is_first else AlreadyReported(state["message"])
+
+    def require_open(self) -> None:
+        if (path := self._stop.with_name(f"{self._stop.name}.json")).exists():
+            with editing(path) as state:
+                raise AlreadyReported(state.get("message", f"model {self._endpoint.name} is stopped"))
+
+    def _admit(self, tokens: int) -> float:
+        while True:
+            self.require_open()
+            with editing(self._state) as state:
+                now = time.time()
+                state["requests"] = [each for each in state.get("requests", []) if each[0] > now - WINDOW_S]
+                if (wait_s := self._wait_s(state, tokens, now)) <= 0:
+                    state["requests"].append([now, tokens])
+                    return now
+            time.sleep(min(wait_s, _POLL_S))
+
+    def _wait_s(self, state: Json, tokens: int, now: float) -> float:
+        recent, limits = state["requests"], self._endpoint
+        is_full = len(recent) >= (limits.requests_per_minute or float("inf")) or (
+            sum(each[1] for each in recent) + tokens > (limits.tokens_per_minute or float("inf"))
+        )
+        # A request that is larger than the limit goes alone.
+        until = recent[0][0] + WINDOW_S if recent and is_full else now
+        return float(max(until, state.get("opens_at", 0)) - now)
+
+
+def stopped_models(root: Path) -> dict[str, str]:
+    """Why, by the model's name."""
+    found = {}
+    for path in sorted((root / _STOPS).glob("*.json")):
+        with editing(path) as state:
+            found[path.stem] = state.get("what", "")
+    return found
+
+
+def forget_stops(root: Path) -> None:
+    shutil.rmtree(root / _STOPS, ignore_errors=True)

@@ -1,0 +1,26 @@
+"""The key that goes with an endpoint."""
+
+import os
+import re
+
+from kernelsweep.config.sweep import Endpoint
+from kernelsweep.errors import UsageError
+
+DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
+
+
+def api_key(endpoint: Endpoint) -> str | None:
+    """The key that was named for this endpoint, or None for a server that needs none."""
+    variable = endpoint.api_key_env or (None if endpoint.base_url else DEFAULT_KEY_VARIABLE)
+    if variable is None:
+        return None
+    where = f"model {endpoint.name}: api_key_env"
+    key = os.environ.get(variable, "").strip()
+    if not key and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", variable):
+        # Not quoted, since it may be the key itself, pasted in place of a name.
+        raise UsageError(f"{where} names no variable that is set; give the name of one that holds the key")
+    if not key:
+        raise UsageError(f"{where} is {variable}, which is not set; export it, or name another variable")
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError(f"{where} is {variable}, which holds characters that no key has; export it again")
+    return key

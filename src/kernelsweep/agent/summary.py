@@ -1,0 +1,82 @@
+"""A finished episode as a record."""
+
+from typing import TypeVar
+
+from kernelsweep.agent.journal import Entry, Journal, ToolReply
+from kernelsweep.agent.messages import Reply
+from kernelsweep.agent.tools.bench import kernel_file
+from kernelsweep.config.sweep import Prices, Variant
+from kernelsweep.records.base import Failure, Outcome, digest
+from kernelsweep.records.results import GenerationRecord, Turn
+
+N = TypeVar("N", int, float)
+_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+
+
+def summarise(episode: Journal, variant: Variant, prices: Prices | None) -> GenerationRecord:
+    """At today's prices, so that a mistyped one can be mended."""
+    assert episode.end
+    replies, code, ended_by = episode.replies, episode.submission, episode.end.reason
+    if not episode.start.tools and replies:
+        code, ended_by = replies[0].code(), "one_reply"
+    elif code is None and variant.score_last_passing:
+        code = next((each.kernel_code for each in reversed(episode.tool_replies) if each.correct), None)
+    turns = [_turn(entries, prices) for entries in episode.turns()]
+    totals = {name: _total([getattr(turn, name) for turn in turns]) for name in (*_COUNTS, "cost_usd")}
+    why = (
+        "the replies were replayed"
+        if any(each.replayed for each in replies)
+        else "the endpoint reported no usage"
+    )
+    not_measured = {name: why for name, total in totals.items() if total is None}
+    if prices is None and totals["input_tokens"] is not None:
+        totals["cost_usd"], not_measured["cost_usd"] = None, "the model has no `prices`"
+    return GenerationRecord(
+        kernel=kernel_file(code) if code else None,
+        failure=None if code else _no_kernel(episode, ended_by),
+        started_at=episode.start.started_at,
+        wall_s=sum(turn.llm_s + turn.tool_s for turn in turns),
+        turns=len(turns),
+        tool_calls=len(episode.tool_replies),
+        truncated=any(turn.truncated for turn in turns),
+        ended_by=ended_by,
+        turn_details=turns,
+        not_measured=not_measured,
+    ).model_copy(update=totals)
+
+
+def _no_kernel(episode: Journal, ended_by: str) -> Failure:
+    if not episode.replies:  # it was never asked
+        return Failure(
+            outcome=Outcome.INFRASTRUCTURE_ERROR, reason=f"the prompt alone is over {ended_by}; raise it"
+        )
+    reason = f"nothing was submitted by turn {len(episode.replies)} ({ended_by})"
+    reason = reason if episode.start.tools else "the reply held no complete code block"
+    reason += "; the model was cut off at its length limit" if episode.replies[-1].truncated else ""
+    return Failure(outcome=Outcome.NO_SUBMISSION, reason=reason)
+
+
+def _turn(entries: list[Entry], prices: Prices | None) -> Turn:
+    reply, tools = entries[0], [entry for entry in entries if isinstance(entry, ToolReply)]
+    assert isinstance(reply, Reply)
+    cost = None
+    if prices and reply.input_tokens is not None and reply.output_tokens is not None:
+        cost = prices.cost(reply.input_tokens, reply.output_tokens, reply.cached_tokens or 0)
+    kernels = [each.kernel_code for each in tools] if tools else [reply.code()]
+    return Turn(
+        llm_s=reply.seconds,
+        tool_s=sum(each.seconds for each in tools),
+        tools=[each.name[:100] for each in tools],
+        cost_usd=cost,
+        truncated=reply.truncated,
+        retries=reply.retries,
+        passed=any(each.correct for each in tools),
+        kernel_hashes=sorted({digest(code) for code in kernels if code}),
+        **{name: getattr(reply, name) for name in _COUNTS},
+    )
+
+
+def _total(parts: list[N | None]) -> N | None:
+    """None if any part is, since a partial sum would pass for the whole."""
+    known = [part for part in parts if part is not None]
+    return sum(known) if len(known) == len(parts) else None

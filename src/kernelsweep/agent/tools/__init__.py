@@ -1,0 +1,1 @@
+"""The tools. They run the stages that give the final score, through the same executor."""

@@ -1,0 +1,83 @@
+"""Advice that follows from a profile's numbers. Each hint quotes the number that it rests on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from kernelsweep.records.measurements import Counters, is_launch_bound
+
+_MAX_HINTS = 4
+_NEAR_THE_ROOFLINE, _WORTH_A_LOOK, _TINY_US = 0.8, 0.25, 12
+_BUSY_PCT, _LOW_OCCUPANCY_PCT, _MAIN_STALL_PCT = 65, 35, 35
+_WIDEST_COALESCED = 16
+"""Sectors that a warp's 16-byte accesses need when they are contiguous."""
+_STALLS = {
+    "long_scoreboard": "waiting for global loads; keep more in flight, by wider loads or unrolling",
+    "short_scoreboard": "waiting for shared memory or special functions; look for bank conflicts",
+    "mio_throttle": "queueing for shared memory or shuffles; use fewer, wider accesses",
+    "lg_throttle": "queueing for global memory; use fewer, wider accesses",
+    "barrier": "waiting at barriers; balance the work between them, or use fewer",
+}
+_PIPES = {
+    "fp64": "double-precision arithmetic; write 1.0f and expf, not 1.0 and exp",
+    "xu": "special functions and conversions",
+    "alu": "integer and logic instructions; look at index arithmetic, and at 64-bit division above all",
+    "fma": "multiplications and additions, which include those of index arithmetic",
+    "lsu": "load and store instructions; make them wider, or reuse values in registers",
+}
+
+
+class Kernel(NamedTuple):
+    """All the launches of one."""
+
+    name: str
+    launches: int
+    time_us: float
+    share: float
+    custom: bool
+    counters: Counters | None
+
+
+def for_call(facts: Mapping[str, float], kernels: Sequence[Kernel]) -> list[str]:
+    return list(islice(_hints(facts, kernels), _MAX_HINTS))
+
+
+def _hints(facts: Mapping[str, float], kernels: Sequence[Kernel]) -> Iterator[str]:
+    call_us, gpu_us = facts["call_us"], facts.get("gpu_us")
+    if facts.get("synchronises"):
+        yield "a call waits for the GPU (.item(), a copy to the host), or has over 1,000 launches."
+    if gpu_us and is_launch_bound(call_us, gpu_us):
+        yield f"the GPU idles for {call_us - gpu_us:.0f} µs a call. Cut launches and Python first."
+    if facts.get("sol", 0) >= _NEAR_THE_ROOFLINE:
+        yield f"at {facts['sol']:.0%} of the roofline, little GPU time is left to gain."
+        return
+    if (library := sum(each.share for each in kernels if not each.custom)) >= _WORTH_A_LOOK:
+        yield f"{library:.0%} of the time is in library calls. Fuse the elementwise ones into your own code."
+    for kernel in kernels:
+        if kernel.custom and kernel.counters and kernel.share >= _WORTH_A_LOOK:
+            yield from (f"{kernel.name} {each}." for each in _of_kernel(kernel.counters))
+    if gpu_us and gpu_us < _TINY_US:
+        yield f"of {gpu_us:.0f} µs, about 4 are the cost of any launch, so little is left to gain."
+
+
+def _of_kernel(counters: Counters) -> Iterator[str]:
+    if counters.spill_bytes:
+        yield f"spills {counters.spill_bytes} B of registers; keep fewer values live"
+    for kind, sectors in (
+        ("load", counters.load_sectors_per_request),
+        ("store", counters.store_sectors_per_request),
+    ):
+        if sectors and sectors > _WIDEST_COALESCED + 1:
+            yield f"touches {sectors:.0f} sectors a {kind}; give adjacent threads adjacent addresses"
+    pipe, use = max(counters.pipes_pct.items(), key=lambda item: item[1], default=("", 0))
+    stall, share = max(counters.stalls_pct.items(), key=lambda item: item[1], default=("", 0))
+    if (counters.dram_pct or 0) >= _BUSY_PCT:
+        yield f"uses {counters.dram_pct:.0f}% of DRAM's peak, so only moving fewer bytes will help"
+    elif (counters.sm_pct or 0) >= _BUSY_PCT and pipe in _PIPES:
+        yield f"keeps the SMs {counters.sm_pct:.0f}% busy, most of all ({use:.0f}%) with {_PIPES[pipe]}"
+    elif counters.waves is not None and counters.waves < 0.5:
+        yield f"has {counters.blocks} blocks, which fill {counters.waves:.0%} of the card; make more"
+    elif (most := counters.theoretical_occupancy_pct or 100) < _LOW_OCCUPANCY_PCT:
+        yield f"can reach only {most:.0f}% occupancy, for its {counters.occupancy_limiter}"
+    elif share >= _MAIN_STALL_PCT and stall in _STALLS:
+        yield f"has warps that spend {share:.0f}% of their time {_STALLS[stall]}"

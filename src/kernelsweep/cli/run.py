@@ -1,0 +1,71 @@
+"""`kernelsweep run`"""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kernelsweep.cli.output import AsJson, say, say_json
+from kernelsweep.config.load import load_default_sweep, load_sweep
+from kernelsweep.errors import UsageError
+from kernelsweep.sweep.plan import make_plan
+
+if TYPE_CHECKING:
+    from kernelsweep.sweep.estimate import Estimate
+
+_PROJECT = Path(__file__).parents[3]
+
+
+def run_command(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SWEEP] [SNAKEMAKE FLAGS]", help="Without a sweep file, the default sweep."),
+    ] = None,
+    cores: Annotated[str, typer.Option(help="For builds and measurements. Episodes take none.")] = "all",
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Count the runs and bound their cost; run nothing.")
+    ] = False,
+    renew_stale: Annotated[
+        bool, typer.Option("--renew-stale", help="Buy new episodes for stale ones.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a sweep, from any folder."""
+    flags = list(arguments or [])
+    sweep = Path(flags.pop(0)) if flags and not flags[0].startswith("-") else None
+    if not (estimate and sweep) and not (_PROJECT / "Snakefile").exists():
+        raise UsageError(
+            "the workflow is not beside this package; install kernelsweep from its checkout, with -e"
+        )
+    if estimate and flags:
+        raise UsageError(f"--estimate reads the sweep file alone; remove {flags[0]}")
+    loaded = load_sweep([sweep], {}) if sweep and (estimate or not sweep.is_file()) else None
+    if estimate:
+        from kernelsweep.sweep.estimate import estimate as estimate_of
+
+        found = estimate_of(make_plan(loaded or load_default_sweep(_PROJECT, {})))
+        say_json(found) if as_json else say("\n".join(_describe(found)))
+        return
+    if as_json:
+        raise UsageError("--json goes with --estimate; after a run, use `kernelsweep leaderboard --json`")
+    if renew_stale:  # a second --config would replace the first
+        at = next((index + 1 for index, flag in enumerate(flags) if flag in ("--config", "-C")), None)
+        flags[at or len(flags) : at or len(flags)] = [*([] if at else ["--config"]), "renew_stale=true"]
+    command = [sys.executable, "-m", "snakemake", *flags, "-s", str(_PROJECT / "Snakefile"), "--cores", cores]
+    os.execv(sys.executable, [*command, *(["--configfile", str(sweep)] if sweep else [])])
+
+
+def _describe(found: "Estimate") -> Iterator[str]:
+    for model in found.models:
+        stale = f" ({model.stale} in place of stale ones)" if model.stale else ""
+        cost = f"no bound: {model.remedy}" if model.remedy else f"at most ${model.most_cost_usd:,.2f}"
+        yield f"{model.model}: {model.runs} runs, {model.episodes_to_buy} episodes to buy{stale}, {cost}"
+    total = (
+        "with no bound on the cost"
+        if found.most_cost_usd is None
+        else f"for at most ${found.most_cost_usd:,.2f}"
+    )
+    yield f"{found.runs} runs in all, {total}. Spent so far: ${found.spent_usd:,.2f}."

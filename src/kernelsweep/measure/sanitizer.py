@@ -1,0 +1,83 @@
+"""The sanitizer stage: one call under compute-sanitizer, at shapes that have tails."""
+
+import re
+from collections.abc import Callable
+
+from kernelsweep.build.diagnostics import line_in_kernel
+from kernelsweep.build.extension import CUDA_FILE
+from kernelsweep.build.toolchain import cuda_tool
+from kernelsweep.judge.contest import contest
+from kernelsweep.judge.examiner import NotApplicable
+from kernelsweep.judge.problem import BrokenProblem
+from kernelsweep.judge.seeds import secret_seed
+from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS
+from kernelsweep.records.base import Failed
+from kernelsweep.records.inspections import SanitizerRecord
+from kernelsweep.records.requests import SanitizerRequest
+from kernelsweep.worker.site import Site
+from kernelsweep.worker.tensors import describe
+
+_MAX_FINDINGS, _MAX_LINES, _FINISH_S = 3, 6, 30
+# With torch's cache, a write past a tensor's end lands in memory that is allocated all the same.
+_ENVIRONMENT = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+_SUMMARY = re.compile(r"ERROR SUMMARY: (\d+) errors?$|RACECHECK SUMMARY: (\d+) hazard", re.MULTILINE)
+_ABOUT_THE_PROCESS = re.compile(r"COMPUTE-SANITIZER|SUMMARY|process didn't terminate|Target application")
+
+
+def sanitizer(request: SanitizerRequest, site: Site) -> SanitizerRecord:
+    if (program := cuda_tool("compute-sanitizer")) is None:
+        return SanitizerRecord(not_measured={"errors": "compute-sanitizer is not installed"})
+    tool = [program, "--tool", request.check, "--print-limit", "50", "--show-backtrace", "device"]
+    tool += ["--report-api-errors", "no"]  # libraries probe the driver with calls that are meant to fail
+    candidate = request.task.candidate.model_copy(update={"line_info": True})
+    task, failure = request.task.model_copy(update={"candidate": candidate}), None
+    with contest(task, site, secret_seed(), tool=tool, environment=_ENVIRONMENT) as sides:
+        try:
+            case = sides.examiner.set(next(each for each in SHAPE_TRIALS if each.sizes == "odd")).case
+        except (NotApplicable, BrokenProblem):
+            case = sides.examiner.set(DEFAULT).case
+        process = sides.kernel.process
+        try:
+            sides.admit_kernel()
+            sides.kernel.profile(case)
+        except Failed as error:  # a bad access ends the call, and the report says where
+            failure = error.failure
+        report = process.finish(_FINISH_S)
+    sources = [each.files().get(CUDA_FILE, "").split("\n") for each in process.extensions]
+
+    def locate(number: int) -> int | None:
+        found = {
+            line_in_kernel(lines, number - 1, candidate.kernel.text)
+            for lines in sources
+            if number <= len(lines)
+        }
+        return found.pop() if len(found) == 1 else None
+
+    errors, findings = parse(report, locate)
+    said = f"compute-sanitizer did not finish: {report.strip()[-300:]}"
+    return SanitizerRecord(
+        failure=None if findings else failure,
+        inputs=describe(case.inputs),
+        errors=errors,
+        findings=findings,
+        not_measured={"errors": said} if errors is None else {},
+    )
+
+
+def parse(report: str, locate: Callable[[int], int | None]) -> tuple[int | None, list[str]]:
+    """The count of errors, and the first at each place. `locate` finds a CUDA line in the kernel file."""
+
+    def place(found: re.Match[str]) -> str:
+        return f" at line {line}" if (line := locate(int(found[1]))) else ""
+
+    text = re.sub(r"(?m)^=+ ?", "", report)
+    text = re.sub(
+        r" in \S*kernel\.py:(\d+)", r" at line \1", re.sub(rf" in \S*{CUDA_FILE}:(\d+)", place, text)
+    )
+    findings: dict[str, str] = {}
+    for block in re.split(r"\n\s*\n", text):
+        lines = [line for line in block.splitlines() if line.strip() and not _ABOUT_THE_PROCESS.search(line)]
+        if lines := [re.sub(r"\+0x[0-9a-f]+", "", line)[:200] for line in lines[:_MAX_LINES]]:
+            findings.setdefault("".join(lines[:2]), "\n".join(lines))
+    summary = _SUMMARY.search(text)
+    return summary and int(summary[1] or summary[2]), list(findings.values())[:_MAX_FINDINGS]

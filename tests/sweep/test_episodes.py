@@ -1,0 +1,130 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from support.chat_server import ChatServer, call, reply
+from support.episodes import AUDIT
+from support.sweeps import PROBLEM, PROJECT, plan, write
+
+from kernelsweep.config.load import load_sweep
+from kernelsweep.errors import UsageError
+from kernelsweep.records.run import Run
+from kernelsweep.sweep.episodes import pending_episodes, require_ready
+from kernelsweep.sweep.estimate import estimate
+from kernelsweep.sweep.stages import run_stage
+from kernelsweep.sweep.transcripts import read_transcript
+
+pytestmark = pytest.mark.usefixtures("folder")
+VARIANT = {"name": "v", "max_turns": 3, "tools": ["static_check"]}
+
+
+def spendthrift(body):
+    usage = {"prompt_tokens": len(json.dumps(body)) // 3, "completion_tokens": body["max_tokens"]}
+    return reply(
+        calls=[call("static_check", kernel_code="import socket\n" * 100), *[call("static_check")] * 9],
+        usage=usage,
+    )
+
+
+@pytest.fixture
+def llm():
+    with ChatServer(spendthrift) as server:
+        prices = {"input": 100, "output": 1000}
+        yield {
+            "name": "m",
+            "model": "x",
+            "base_url": server.base_url,
+            "prices": prices,
+            "max_output_tokens": 1000,
+        }
+
+
+def buy(planned):
+    return [run_stage("generate", cell, Run(audit=AUDIT), planned.root) for cell in planned.cells]
+
+
+@pytest.mark.parametrize("change", ["model", "problem", "tools", "template"])
+def test_stale_episodes_are_bought_again_only_when_asked_and_the_old_are_kept(llm, change):
+    sweep = {"models": [llm], "variants": [VARIANT | {"template": str(write("own.md", "{{ problem }}"))}]}
+    [old] = buy(plan(**sweep))
+    if change in ("problem", "template"):
+        write(
+            *{"problem": ("suite/level1/triple.py", PROBLEM + "#"), "template": ("own.md", "{{ problem }}!")}[
+                change
+            ]
+        )
+    sweep["models"] = [llm | ({"model": "y"} if change == "model" else {})]
+    sweep["variants"][0] |= {"tools": "none"} if change == "tools" else {}
+    with pytest.raises(
+        UsageError, match=rf"1 episode is stale.*\${old.cost_usd:.2f}, and new ones .*--renew-stale"
+    ):
+        require_ready(plan(**sweep))
+    require_ready(renewed := plan(**sweep, renew_stale=True))
+    buy(renewed)
+    require_ready(plan(**sweep))
+    assert len(list(Path("results").rglob("transcript.jsonl"))) == 2
+
+
+def test_a_new_model_or_sample_adds_only_its_own_episodes_and_only_they_need_a_key(llm, monkeypatch):
+    monkeypatch.setenv("SOME_KEY", "x")
+    keyed = llm | {"api_key_env": "SOME_KEY"}
+    buy(plan(models=[keyed], variants=[VARIANT]))
+    monkeypatch.delenv("SOME_KEY")
+    require_ready(plan(models=[keyed, llm | {"name": "n"}], variants=[VARIANT], timing={"min_rounds": 5}))
+    more = plan(models=[keyed, llm | {"name": "n"}], variants=[VARIANT], samples=2)
+    assert [(each.cell.model, each.cell.sample) for each in pending_episodes(more)] == [
+        ("m", 1),
+        ("n", 0),
+        ("n", 1),
+    ]
+    with pytest.raises(UsageError, match="SOME_KEY"):
+        require_ready(more)
+
+
+def test_the_estimate_bounds_what_a_spendthrift_pays(llm):
+    planned = plan(models=[llm], variants=[VARIANT | {"max_tool_calls": 30}], samples=2)
+    before = estimate(planned)
+    paid = sum(record.cost_usd for record in buy(planned))
+    assert before.runs == 2 and paid <= before.most_cost_usd < 3 * paid
+    after = estimate(planned)
+    assert (after.most_cost_usd, after.spent_usd) == (0, pytest.approx(paid))
+
+
+def test_the_command_gives_the_estimate_with_no_key_and_writes_nothing(llm):
+    unpriced = {"name": "n", "model": "x", "api_key_env": "UNSET_KEY"}
+    sweep = {"name": "t", "device": "cpu", "problems": ["suite"], "samples": 3, "models": [llm, unpriced]}
+    command = [
+        sys.executable,
+        "-m",
+        "kernelsweep",
+        "run",
+        write("s.yaml", yaml.safe_dump(sweep)),
+        "--estimate",
+    ]
+    found = json.loads(subprocess.check_output([*command, "--json"]))
+    assert (found["runs"], found["most_cost_usd"]) == (6, None) and found["models"][0]["most_cost_usd"] > 0
+    assert "n: 3 runs, 3 episodes to buy, no bound: give the model `prices`" in subprocess.check_output(
+        command, text=True
+    )
+    assert not Path("results").exists()
+
+
+@pytest.mark.parametrize("path", sorted(PROJECT.glob("config/*.yaml")), ids=lambda path: path.name)
+def test_the_example_sweeps_load(path):
+    assert load_sweep([path], {}).models
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{\n", "line 1 is no journal entry"),
+        ('\n{"kind": "reply", "message": {"tool_calls": [1]}}', "line 2"),
+        ("", "nothing to replay"),
+    ],
+)
+def test_a_bad_transcript_is_named(text, message):
+    with pytest.raises(UsageError, match=message):
+        read_transcript(write("t.jsonl", text))
