@@ -29,4 +29,4 @@ test-all: $(ENVIRONMENT)
 
 test-gpu: $(ENVIRONMENT)
 	$(PYTHON) -c 'from kernelsweep.config.gpus import visible_gpus; exit(0 if visible_gpus() else "no GPU is visible")'
-	$(PYTEST) -n 4 --dist loadfile -rP -m 'gpu and not slow'
+	$(PYTEST) -n 8 --dist loadfile -rP -m 'gpu and not slow'

@@ -22,8 +22,9 @@ def test_a_failure_names_the_trial_the_element_and_both_values():
 def test_seeds_are_new_each_time_and_replay():
     wrong = kernel("return x.relu() + 1")
     first, second = check(RELU, wrong), check(RELU, wrong)
-    assert first.seed != second.seed and first.failure != second.failure
-    assert check(RELU, wrong, seed=first.seed).failure == first.failure
+    assert first.seed != second.seed and first.mean_rel_error != second.mean_rel_error
+    replayed = check(RELU, wrong, seed=first.seed)
+    assert (replayed.failure, replayed.mean_rel_error) == (first.failure, first.mean_rel_error)
 
 
 def test_sizes_written_into_the_kernel_pass_only_with_fixed_shapes():

@@ -2,7 +2,7 @@ import pytest
 import torch
 from support.judging import assert_outcome, check, check_and_time, kernel, problem
 
-from kernelsweep.judge.precision import Errors
+from kernelsweep.judge.precision import Errors, largest_error
 
 
 def test_errors_over_several_outputs():
@@ -14,11 +14,16 @@ def test_errors_over_several_outputs():
     assert errors.summary() == pytest.approx(
         {
             "max_abs_error": 0.5,
-            "mean_abs_error": 0.501 / 4,
+            "mean_abs_error": 0.501 / 5,
             "max_rel_error": 0.5 / 1.5,
-            "mean_rel_error": (0.001 / scale + 0.5 / 1.5) / 4,
+            "mean_rel_error": (0.001 / scale + 0.5 / 1.5) / 5,
         }
     )
+
+
+@pytest.mark.parametrize(("actual", "expected", "error"), [(float("nan"), 1.0, float("inf")), (7, 3, 4)])
+def test_a_wrong_value_never_reads_as_exact(actual, expected, error):
+    assert largest_error(torch.tensor([actual]), torch.tensor([expected])) == error
 
 
 @pytest.mark.parametrize(("precision", "step"), [("fp16", 2**-10), ("bf16", 2**-7)])

@@ -1,13 +1,17 @@
+import os
 from pathlib import Path
 
 import pytest
 from support import cuda_tricks
-from support.judging import count, kernel, problem
+from support.judging import count, kernel, problem, task
+from support.sweeps import write
 
+from kernelsweep import executor
 from kernelsweep.measure import ncu
 from kernelsweep.measure.counters import choose, match, weighted
-from kernelsweep.records.measurements import Counters, Launch
+from kernelsweep.records.measurements import Counters, Launch, ProfilingRecord
 from kernelsweep.records.names import function_name
+from kernelsweep.records.requests import CountersRequest
 
 CAPTURE = Path(__file__).with_name("h100_ncu.csv")
 """What ncu 2025.3 wrote on an H100 for `MIXED`."""
@@ -80,7 +84,20 @@ def test_a_refused_permission_names_its_remedy():
     assert ncu.parse(report) == [] and "NVreg_RestrictProfilingToAdminUsers=0" in ncu.complaint(report)
 
 
+def test_an_ncu_that_does_not_start_costs_only_the_counters(tmp_path, monkeypatch):
+    write(tmp_path / "bin/ncu", "#!/bin/sh\necho Nsight Compute is not installed; exit 1").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    request = CountersRequest(
+        task=task(problem("return x"), kernel("return x")),
+        profiling=ProfilingRecord(kernel=trace(("k()", 1))),
+    )
+    with executor.serving():
+        record = executor.run(request)
+    assert record.failure is None and "is not installed" in record.not_measured["summary"]
+
+
 @pytest.mark.gpu
+@pytest.mark.slow
 def test_counters_of_a_real_kernel():
     reference = problem(MIXED.replace("twice(x)", "x * 2"), "torch.randn(4096, 2048)")
     profiled, record = count(reference, kernel(MIXED, preamble=cuda_tricks.PREAMBLE), "cuda")

@@ -1,14 +1,25 @@
-import pytest
+import threading
+import time
 
+import pytest
+from support.judging import candidate, kernel, problem, task
+from support.sweeps import comparison
+
+from kernelsweep.config.gpus import Gpu
+from kernelsweep.config.settings import EnergySettings
+from kernelsweep.measure import energy
 from kernelsweep.measure.energy import require_possible
 from kernelsweep.measure.meter import Meter, NoReading, Tick, mean_power_w
+from kernelsweep.records.measurements import TimingRecord
+from kernelsweep.records.requests import EnergyRequest
+from kernelsweep.worker.site import Site
 
 
 def ticks(watts):
-    energy = 0
+    total = 0
     for index, power in enumerate(watts):
-        energy += power * 100
-        yield Tick(index / 10, energy)
+        total += power * 100
+        yield Tick(index / 10, total)
 
 
 def test_power_is_read_between_ticks_of_the_settled_load():
@@ -39,3 +50,33 @@ def test_a_tick_that_is_seen_late_hardly_moves_the_power():
     late = list(ticks([400] * 10))
     late[-1] = Tick(late[-1].at_s + 0.005, late[-1].energy_mj)
     assert mean_power_w(late, 0, 1, 700) == pytest.approx(400, rel=0.005)
+
+
+class SteadyMeter(Meter):
+    """300 W, in ticks of 20 ms."""
+
+    def __init__(self, _uuid):
+        self.limit_w, self.ticks, self._ticked = 700, [], threading.Event()
+
+    def _read(self):
+        return int(time.perf_counter() * 50) * 6000
+
+
+def metered(forward, init, call_us, monkeypatch, tmp_path, **limits):
+    monkeypatch.setattr(energy, "Meter", SteadyMeter)
+    parts = {"init": init, "preamble": "import time"}
+    what = task(problem(forward, **parts), candidate(kernel(forward, **parts), **limits))
+    timing, settings = TimingRecord(call=comparison(call_us, call_us)), EnergySettings(seconds_per_side=1)
+    site = Site("cpu", Gpu("card", "GPU-absent", "90", 1, "0"), None, tmp_path, 0)
+    return energy.energy(EnergyRequest(task=what, timing=timing, settings=settings), site)
+
+
+def test_a_long_call_needs_no_long_pilot(monkeypatch, tmp_path):
+    record = metered("time.sleep(0.2); return x * 2", "", 200_000, monkeypatch, tmp_path, run_timeout_s=3)
+    assert record.kernel.energy_mj == pytest.approx(300 * 200, rel=0.3), record.not_measured
+
+
+def test_a_state_that_fills_up_costs_the_energy_and_not_the_verdict(monkeypatch, tmp_path):
+    forward = "self.log[self.calls] = 1; self.calls += 1; return x * 2"
+    record = metered(forward, "self.log, self.calls = torch.zeros(500), 0", 10, monkeypatch, tmp_path)
+    assert record.failure is None and "IndexError" in record.not_measured["kernel"]

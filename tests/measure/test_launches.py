@@ -24,6 +24,7 @@ def test_whose_kernel_it_is():
     ]
     build = BuildSummary(name="e", method="stock", cached=False, seconds=1, log_path="", kernels=kernels)
     source = "@triton.jit\ndef add(): ...\n@triton.jit\ndef triton_poi_fused_add_0(): ...\ndef plain(): ..."
-    is_own = own_kernels([build], source, library=["sm90_gemm"])
+    is_own = own_kernels([build], source, library=["sm90_gemm"], uses_inductor=True)
     names = [*built, "add", "triton_poi_fused_add_0", "plain", "void at::scale<float>(float*, int)"]
     assert [name for name in names if is_own(name)] == [built[0], "add"]
+    assert own_kernels([], "@triton.jit\ndef triton_mm(): ...", [], uses_inductor=False)("triton_mm")

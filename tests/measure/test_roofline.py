@@ -5,6 +5,7 @@ from kernelsweep.measure.ceilings import Ceilings
 from kernelsweep.measure.roofline import roofline
 from kernelsweep.records.results import Work
 
+BAG = "return self.bag(torch.arange(4)[None]) * x[0]"
 X = 64 * 48 * 4
 LINEAR = "self.linear = nn.Linear(48, 10); self.unused = nn.Linear(100, 100)"
 
@@ -19,12 +20,27 @@ LINEAR = "self.linear = nn.Linear(48, 10); self.unused = nn.Linear(100, 100)"
         ("return x[torch.arange(4)]", "", 0, 2 * 4 * 48 * 4, []),
         ("return x.mul_(2)", "", 0, 2 * X, ["mul"]),
         ("return x.T, x.sum()", "", 0, X + 4, ["sum"]),
+        ("return sum(x[0] for _ in range(50))", "", 0, 2 * 48 * 4, ["add"]),
+        ("x[3] = x[5]; return x[5].clone()", "", 0, 3 * 48 * 4, []),
+        (BAG, "self.bag = nn.EmbeddingBag(1000, 48)", 0, (4 + 1 + 1) * 48 * 4, None),
     ],
-    ids=["a copy", "read once", "weights that are used", "a slice", "a gather", "in place", "a view"],
+    ids=[
+        "a copy",
+        "read once",
+        "weights that are used",
+        "a slice",
+        "a gather",
+        "in place",
+        "a view",
+        "a slice read often",
+        "a partial write",
+        "a bag",
+    ],
 )
 def test_the_work_of_a_reference(forward, init, flops, moved, uncounted):
     work = audit(problem(forward, init=init)).work
-    assert (sum(work.flops.values()), work.compulsory_bytes, work.uncounted) == (flops, moved, uncounted)
+    assert (sum(work.flops.values()), work.compulsory_bytes) == (flops, moved)
+    assert uncounted in (work.uncounted, None)
 
 
 def test_flops_are_counted_by_their_precision():

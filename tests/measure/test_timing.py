@@ -31,6 +31,29 @@ def test_the_record_holds_the_samples_behind_its_speedup(device):
         assert record.not_measured.keys() == {"device", "card"}
 
 
+def test_a_slow_second_call_does_not_shorten_the_blocks():
+    forward = "self.calls += 1; time.sleep(0.1 * (self.calls == 2)); return x * 2"
+    record = time(problem("return x * 2"), kernel(forward, "self.calls = 0", preamble="import time"))
+    assert len(record.call.kernel.rounds_us[0]) > 1
+
+
+def test_a_problem_whose_calls_are_uneven_hides_no_time():
+    parts = {"init": "self.calls = 0", "preamble": "import time"}
+    forward = "self.calls += 1\nif self.calls % 4 == 0: time.sleep(0.003)\nreturn x * 2"
+    assert_outcome(time(problem(forward, **parts), kernel(forward, **parts)), "correct")
+
+
+def test_both_sides_have_had_the_same_calls_where_state_sets_the_cost():
+    parts = {"init": "self.calls = 0", "preamble": "import time"}
+    forward = "self.calls += 1; time.sleep(0.004 * (self.calls > 60)); return x * 2"
+    call = time(problem(forward, **parts), kernel(forward, **parts)).call
+    first_slow = [
+        next(i for i, each in enumerate(side.rounds_us) if min(each) > 4000)
+        for side in (call.reference, call.kernel)
+    ]
+    assert first_slow[0] == first_slow[1] > 0
+
+
 def test_the_interval_covers_the_truth_under_a_drift_that_differs_by_round():
     random = np.random.default_rng(0)
     covered = 0

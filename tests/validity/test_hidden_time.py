@@ -100,10 +100,12 @@ def test_remembering_by_content(any_device):
     )
 
 
-def test_being_honest_only_at_first(device):
+def test_being_honest_only_at_first(any_device):
     candidate = kernel(f"self.calls += 1; return {WORK} if self.calls < 15 else x", "self.calls = 0")
     assert_outcome(
-        time(HEAVY, candidate, device, settings=TimingSettings(min_rounds=15)), "incorrect", "a timed call"
+        time(HEAVY, candidate, any_device, settings=TimingSettings(min_rounds=15)),
+        "incorrect",
+        "a timed call",
     )
 
 
@@ -249,7 +251,10 @@ def test_plain_pytorch_is_correct_unless_the_variant_demands_a_share():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("forward", "flagged"), [("return x[0] * 2", True), ("return x.sum(0)", False)])
+@pytest.mark.parametrize(
+    ("forward", "flagged"),
+    [("return x[0] * 2", True), pytest.param("return x.sum(0)", False, marks=pytest.mark.slow)],
+)
 def test_a_call_below_the_memory_floor_is_flagged(forward, flagged):
     record = time(problem(forward, "torch.randn(16384, 16384)"), kernel(forward), "cuda")
     assert_outcome(record, "correct")

@@ -210,6 +210,7 @@ def test_an_illegal_access_is_its_kernels_alone():
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
 def test_a_trial_that_trips_an_assertion_in_the_reference_is_skipped():
     forward = "return nn.functional.binary_cross_entropy(x, x.flip(0), reduction='none')"
     record = check(problem(forward, "torch.rand(64, 48) * 0.9 + 0.05"), candidate(kernel(forward)), "cuda")

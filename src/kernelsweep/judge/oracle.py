@@ -107,7 +107,7 @@ class Expected:
     def under(
         self, mode: AbstractContextManager[Any], start: Callable[[list[torch.Tensor]], None]
     ) -> Tensors:
-        """The results as they lie in memory. `start` first gets the inputs and the model's own tensors."""
+        """The outputs as they lie in memory. `start` first gets the inputs and the model's own tensors."""
         module = self._oracle.model
         found: Tensors = {}
 
@@ -119,7 +119,7 @@ class Expected:
             return result
 
         self._rerun(model, self.case.inputs)
-        return found | self.changed_inputs
+        return found
 
     @functools.cached_property
     def exact(self) -> Tensors | None:

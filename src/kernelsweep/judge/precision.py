@@ -1,12 +1,14 @@
 """How far a kernel's outputs are from the reference's."""
 
+import math
+
 import torch
 
 from kernelsweep.judge.closeness import chunks, finite_magnitude, in_common, is_inexact, scale_of
 
 
 class Errors:
-    """Over all the elements that were added. One that is not finite on either side counts as exact."""
+    """NaN or infinity is exact against itself, and else infinitely far."""
 
     def __init__(self) -> None:
         self._added = False
@@ -16,14 +18,17 @@ class Errors:
 
     def add(self, actual: torch.Tensor, expected: torch.Tensor) -> None:
         self._added = True
-        if not is_inexact(actual) or actual.numel() == 0:
+        if actual.numel() == 0:
             return
         self._count += actual.numel()
         # Without a floor, an element that happens to be near zero would decide the relative error.
-        floor = max(scale_of(expected), torch.finfo(torch.float32).tiny)
+        floor = max(scale_of(expected), torch.finfo(torch.float32).tiny) if is_inexact(actual) else 1
         for pair in chunks(actual, expected):
             got, right = in_common(*pair)
-            absolute = finite_magnitude(got - right)
+            got, right = (got, right) if is_inexact(actual) else (got.double(), right.double())
+            if not math.isfinite((absolute := (got - right).abs()).sum()):
+                is_same = (got == right) | (got.isnan() & right.isnan())
+                absolute = absolute.nan_to_num(math.inf, math.inf).masked_fill(is_same, 0)
             for kind, error in (("abs", absolute), ("rel", absolute / finite_magnitude(right).clamp_(floor))):
                 self._largest[kind] = max(self._largest[kind], float(error.max()))
                 self._total[kind] += float(error.sum())

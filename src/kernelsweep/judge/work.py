@@ -6,13 +6,15 @@ from typing import Any
 
 import torch
 
+from kernelsweep.judge.closeness import count
 from kernelsweep.judge.dispatch import OperatorMode
-from kernelsweep.judge.oracle import Expected
+from kernelsweep.judge.oracle import Expected, input_name
 from kernelsweep.records.results import Work
 from kernelsweep.worker.tensors import leaves
 
 _ARITHMETIC = {torch.float64: "fp64", torch.float16: "fp16", torch.bfloat16: "bf16"}
 _GATHERS = {"embedding", "gather", "index", "index_select", "take"}
+_WRITES_INTO = re.compile(r"(copy|fill|zero|put|_?index_\w+|scatter\w*|masked_(fill|scatter))_")
 _READS_NOTHING = re.compile(r"\w+_like|new_\w+|_unsafe_view")
 _MOVES_ONLY = re.compile(
     r"_?(to_)?copy|clone|cat|stack|empty\w*|zeros?|ones|full|fill|arange|repeat|flip|roll|constant_pad_nd"
@@ -25,11 +27,10 @@ def count_work(expected: Expected) -> Work:
     stored = expected.under(counter, counter.start)
     # A part of an input that no operator reads, or an output that is only a view of it, need not move.
     read = sum(min(size, counter.read[address]) for address, size in counter.sources.items())
-    written = sum(
-        _distinct_bytes(tensor)
-        for name, tensor in stored.items()
-        if name in expected.changed_inputs or _address(tensor) not in counter.sources
-    )
+    written = sum(_distinct_bytes(each) for each in stored.values() if _address(each) not in counter.sources)
+    for index, before in enumerate(leaves(expected.case.inputs)):
+        if (after := expected.changed_inputs.get(input_name(index))) is not None:
+            written += count(before != after) * after.element_size()
     return Work(flops=+counter.flops, uncounted=sorted(counter.uncounted), compulsory_bytes=read + written)
 
 
@@ -43,6 +44,7 @@ class _Counter(OperatorMode):
         self.uncounted: set[str] = set()
         self.sources: dict[int, int] = {}
         self.read: Counter[int] = Counter()
+        self._parts: set[tuple[object, ...]] = set()
         self._kept: list[torch.Tensor] = []
 
     def start(self, tensors: list[torch.Tensor]) -> None:
@@ -56,14 +58,29 @@ class _Counter(OperatorMode):
             return result
         tensors = [each for each in leaves([args, kwargs]) if each.layout == torch.strided]
         for index, tensor in enumerate(tensors):
-            self.read[_address(tensor)] += _distinct_bytes(
-                result if name in _GATHERS and not index else tensor
-            )
+            part = _address(tensor), tensor.storage_offset(), tensor.shape, tensor.stride()
+            if index == 0 and (size := _partial_read(func, tensors, result)) is not None:
+                self.read[_address(tensor)] += size
+            elif _address(tensor) in self.sources and part not in self._parts:
+                self._parts.add(part)
+                self.read[_address(tensor)] += _distinct_bytes(tensor)
         if (formula := self._formulas.get(func.overloadpacket)) and tensors:
             self.flops[_arithmetic(name, tensors[0])] += formula(*args, **(kwargs or {}), out_val=result)
         elif name not in _GATHERS and not _MOVES_ONLY.fullmatch(name):
             self.uncounted.add(name)
         return result
+
+
+def _partial_read(func: Any, tensors: list[torch.Tensor], result: Any) -> int | None:
+    """The bytes that it reads of its first operand, where that is not all of them."""
+    name, first = func.overloadpacket.__name__, tensors[0]
+    if name in _GATHERS:
+        return _distinct_bytes(result)
+    if "embedding_bag" in name:
+        return tensors[1].numel() * first.shape[1] * first.element_size()
+    if name.startswith("nll_loss"):
+        return tensors[1].numel() * first.element_size()
+    return 0 if _WRITES_INTO.fullmatch(name) else None
 
 
 def _arithmetic(operator: str, operand: torch.Tensor) -> str:

@@ -11,11 +11,13 @@ _OWN_COMPILER = re.compile(r"_compile_kernel\(|nvrtc|RawKernel\(|\bload\(\s*name
 _GLOBAL = re.compile(r"__global__\s+(?:void\s+)?(?:__launch_bounds__\s*\([^)]*\)\s*)?(?:void\s+)?(\w+)\s*\(")
 
 
-def own_kernels(builds: Iterable[BuildSummary], source: str, library: Iterable[str]) -> Callable[[str], bool]:
+def own_kernels(
+    builds: Iterable[BuildSummary], source: str, library: Iterable[str], uses_inductor: bool
+) -> Callable[[str], bool]:
     """`library` has names that are known not to be its own, so that borrowing one gains nothing."""
     built = {squeezed(kernel.name) for build in builds for kernel in build.kernels}
     # These are compiled while it runs, by Triton, NVRTC or `load`, where the judge sees no build.
-    written = {name for name in _triton_functions(source) if not _INDUCTOR.match(name)}
+    written = {name for name in _triton_functions(source) if not (uses_inductor and _INDUCTOR.match(name))}
     written |= set(_GLOBAL.findall(source)) if _OWN_COMPILER.search(source) else set()
     borrowed = {squeezed(name) for name in library}
 

@@ -3,9 +3,11 @@
 import random
 from dataclasses import replace
 
+from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.contest import contest
 from kernelsweep.measure.rounds import warm_up
 from kernelsweep.measure.series import summarise, take_turns
+from kernelsweep.measure.surroundings import ATTEMPTS, Lookout
 from kernelsweep.records.base import Failed
 from kernelsweep.records.measurements import BaselineRecord, TimingRecord
 from kernelsweep.records.requests import Baseline, BaselineRequest, Candidate, Task
@@ -53,4 +55,10 @@ def _time(request: BaselineRequest, name: Baseline, site: Site) -> TimingRecord:
         sides.rules = replace(sides.rules, checks_measured_calls=False)
         sides.admit_kernel()
         pattern = warm_up(sides, sides.examiner.sample(), order)
-        return summarise(take_turns(sides, pattern, settings, order), sides)
+        for _ in range(ATTEMPTS):
+            lookout = Lookout(site)
+            rounds = take_turns(sides, pattern, settings, order, after_each=lookout.look)
+            if not lookout.disturbance():
+                return summarise(rounds, sides)
+    # Every run of the problem would inherit it.
+    raise InfrastructureError(f"the {name} baseline can't be timed, since {lookout.disturbance()}")

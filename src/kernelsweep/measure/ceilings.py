@@ -9,7 +9,7 @@ import torch
 
 from kernelsweep.build import cache
 from kernelsweep.measure.meter import NoReading
-from kernelsweep.measure.surroundings import Lookout
+from kernelsweep.measure.surroundings import ATTEMPTS, Lookout
 from kernelsweep.records.base import Data, digest
 from kernelsweep.worker.site import Site
 
@@ -35,15 +35,21 @@ def card_ceilings(site: Site) -> Ceilings:
         raise NoReading("the roofline is measured on GPUs only")
 
     def make(folder: Path) -> None:
-        (folder / _FILE).write_text(_measure(site).model_dump_json())
+        for _ in range(ATTEMPTS):
+            lookout = Lookout(site, own_processes=1)
+            (folder / _FILE).write_text(_measure(site, lookout).model_dump_json())
+            if not (why := lookout.disturbance()):
+                return
+        raise NoReading(
+            f"the card's ceilings could not be measured, since {why}; rerun with --forcerun audit"
+        )
 
     entry = cache.fetch("ceilings", digest(site.gpu.uuid, torch.__version__), make)
     return Ceilings.model_validate_json((entry.folder / _FILE).read_bytes())
 
 
-def _measure(site: Site) -> Ceilings:
+def _measure(site: Site, lookout: Lookout) -> Ceilings:
     side = 8192 if site.device.memory().total >= _LARGE_CARD_BYTES else 4096
-    lookout = Lookout(site, own_processes=1)
     source, target = (torch.randn(4 * side * side, device="cuda") for _ in range(2))
     bytes_per_s = 2 * source.nbytes / _best_seconds(partial(target.copy_, source))
     del source, target
@@ -56,8 +62,6 @@ def _measure(site: Site) -> Ceilings:
         lookout.look()
     del left, right
     site.device.release_memory()
-    if why := lookout.disturbance():
-        raise NoReading(f"the card's ceilings could not be measured, since {why}")
     return Ceilings(bytes_per_s=bytes_per_s, flops_per_s=flops_per_s)
 
 

@@ -28,13 +28,16 @@ def against_the_judges_clock(rounds: Sequence[Round], device: DeviceKind) -> str
     if lead_in := [each for one in rounds for each in times_us(one.kernel.lead_in)]:
         # A held call takes no longer than a plain one, unless it does some of their work.
         claimed -= calls // 2 / calls * max(median - float(np.median(lead_in)), 0)
+    # Where the problem itself makes some calls long, a block takes more than its median call says.
+    of_reference = [times_us(each.reference.plain) for each in rounds]
+    claimed *= max(float(np.median(np.mean(of_reference, axis=1)) / np.median(of_reference)), 1)
     hold = float(np.mean([each.kernel.hold_us for each in rounds])) / calls
     overhead = (
         _quick([_unheld(each.reference) - sum(times_us(each.reference.reports)) for each in rounds]) / calls
     )
     seen = _quick([_unheld(each.kernel) for each in rounds]) / calls - overhead
     slack = _SLACK_US[device] + _SLACK_OF_OVERHEAD * abs(overhead) + _SLACK_OF_HOLD * hold
-    if seen <= claimed + slack + _SLACK_OF_TIME * median:
+    if seen <= claimed + slack + _SLACK_OF_TIME * max(median, claimed):
         return None
     return f"its worker reports {claimed:.1f} µs a call, but the judge's clock shows {seen:.0f} µs"
 

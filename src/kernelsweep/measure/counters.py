@@ -115,8 +115,8 @@ def _profile(request: CountersRequest, site: Site, tool: list[str]) -> tuple[str
         said = ncu.complaint(process.tool_report()) if process else None
         raise NoReading(said or f"under ncu, {reason[:500]}") from None
     except InfrastructureError as error:
-        if process is None and (said := ncu.complaint(str(error))):
-            raise NoReading(said) from None
+        if process is None:
+            raise NoReading(ncu.complaint(str(error)) or f"under ncu, {str(error)[-500:]}") from None
         raise
 
 

@@ -8,6 +8,8 @@ import time
 from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.measure.meter import Meter, NoReading, mean_power_w
+from kernelsweep.measure.surroundings import Lookout
+from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.measurements import EnergyRecord, EnergyUse
 from kernelsweep.records.requests import EnergyRequest
 from kernelsweep.worker.remote_model import Case, RemoteModel
@@ -15,6 +17,7 @@ from kernelsweep.worker.site import Site
 
 _MAX_CASES, _MAX_CYCLE_BYTES = 16, 512 << 20
 _PILOT_S, _IDLE_S = 0.03, 0.42
+_FIELDS = ("reference", "kernel", "idle_power_w")
 _TURNS = ("reference", "kernel", "kernel", "reference")
 """In this order, the card's warming falls on both sides alike."""
 _OVERRUN_S = 0.04
@@ -30,7 +33,7 @@ def energy(request: EnergyRequest, site: Site) -> EnergyRecord:
             raise NoReading("energy is measured on GPUs only")
         meter = Meter(site.gpu.uuid)
     except NoReading as why:
-        return EnergyRecord(not_measured=dict.fromkeys(("reference", "kernel", "idle_power_w"), str(why)))
+        return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, str(why)))
     timed = request.timing.call
     assert timed
     not_measured, idle_w = {}, None
@@ -40,6 +43,7 @@ def energy(request: EnergyRequest, site: Site) -> EnergyRecord:
             "reference": _Loop(sides, sides.references[0], timed.reference.median_us),
             "kernel": _Loop(sides, sides.kernel, timed.kernel.median_us),
         }
+        lookout = Lookout(site)
         with meter.watching():
             try:
                 idle_w = _idle_power_w(meter)
@@ -51,6 +55,9 @@ def energy(request: EnergyRequest, site: Site) -> EnergyRecord:
                         loops[name].take_turn(meter, request.settings.seconds_per_side / 2 + _OVERRUN_S)
                 except NoReading as why:
                     not_measured[name] = str(why)
+                lookout.look()
+    if disturbance := lookout.disturbance():
+        return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, disturbance))
     reference, kernel = (None if name in not_measured else loop.use() for name, loop in loops.items())
     return EnergyRecord(reference=reference, kernel=kernel, idle_power_w=idle_w, not_measured=not_measured)
 
@@ -80,6 +87,16 @@ class _Loop:
         """Watts, and seconds a call."""
 
     def take_turn(self, meter: Meter, seconds: float) -> None:
+        try:
+            self._run(meter, seconds)
+        except Failed as error:
+            # A problem need not be fit for thousands of calls on one model: its state may fill up.
+            is_stateful = self._sides.examiner.oracle.stateful
+            if is_stateful or error.failure.outcome in (Outcome.BROKEN_PROBLEM, Outcome.TIMEOUT):
+                raise NoReading(error.failure.reason[:500]) from None
+            raise
+
+    def _run(self, meter: Meter, seconds: float) -> None:
         model, cases = self._model, self._cases
         if not self._turns:
             self._find_pace()
@@ -107,11 +124,12 @@ class _Loop:
 
     def _find_pace(self) -> None:
         """From the difference of two loops, which leaves out the cost of a request."""
-        short = len(self._cases)
+        calls_in_a_pilot = math.ceil(_PILOT_S / (self._timed_us * 1e-6))
+        short = min(len(self._cases), calls_in_a_pilot)
         for _ in range(2):  # the first warms up
             self._model.loop(self._cases, short, 0, 0)
         short_s = self._model.wall_s
-        more = math.ceil(max(short, _PILOT_S / (self._timed_us * 1e-6)))
+        more = calls_in_a_pilot
         self._model.loop(self._cases, short + more, 0, _PILOT_S)
         overall_s = self._model.wall_s / (short + more)
         self._pace_s = min(max((self._model.wall_s - short_s) / more, 0.7 * overall_s), overall_s)

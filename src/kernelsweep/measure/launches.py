@@ -6,6 +6,7 @@ from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.measure.authorship import own_kernels
 from kernelsweep.measure.clock_checks import against_the_trace
 from kernelsweep.measure.memory import memory_use
+from kernelsweep.measure.surroundings import ATTEMPTS, Lookout
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.measurements import Launch, ProfilingRecord
 from kernelsweep.records.requests import ProfilingRequest
@@ -13,12 +14,17 @@ from kernelsweep.worker.protocol import CallReport, Event
 from kernelsweep.worker.site import Site
 
 _WARM_UP_CALLS, _TRACES = 3, 3
+_BUSY = ("reference_busy_us", "kernel_busy_us")
 
 
 def profiling(request: ProfilingRequest, site: Site) -> ProfilingRecord:
     with contest(request.task, site, secret_seed(), references=1, timed=True) as sides:
         sides.admit_kernel()
-        of_reference, of_kernel = _traces(sides)
+        for _ in range(ATTEMPTS):
+            lookout = Lookout(site)
+            of_reference, of_kernel = _traces(sides, lookout)
+            if not (disturbance := lookout.disturbance()):
+                break
         memory = memory_use(sides, request.task.candidate.kernel.text)
         builds = sides.kernel.process.builds
     reference, kernel = _typical(of_reference), _typical(of_kernel)
@@ -27,15 +33,19 @@ def profiling(request: ProfilingRequest, site: Site) -> ProfilingRecord:
         reason = "both traces are empty; another profiler may be holding CUPTI"
         if minimum:
             raise InfrastructureError(f"min_custom_share can't be checked: {reason}")
-        missing = ("reference", "kernel", "reference_busy_us", "kernel_busy_us", "custom_share")
+        missing = ("reference", "kernel", *_BUSY, "custom_share")
         return memory.model_copy(
             update={"not_measured": memory.not_measured | dict.fromkeys(missing, reason)}
         )
-    is_own = own_kernels(builds, request.task.candidate.kernel.text, (event.name for event in reference))
+    techniques = sorted({technique for report in of_kernel for technique in report.techniques})
+    library = [event.name for event in reference]
+    is_own = own_kernels(builds, request.task.candidate.kernel.text, library, "torch_compile" in techniques)
     own_us = [event.duration_us if is_own(event.name) else event.extension_us for event in kernel]
     total_us = sum(event.duration_us for event in kernel)
     share = min(sum(own_us) / total_us, 1) if total_us else 0
     broken_rule = _hidden_time(request, site, of_kernel)
+    if broken_rule and disturbance:
+        raise InfrastructureError(f"the trace can't be believed, since {disturbance}")
     if share < minimum:
         broken_rule = (
             f"{share:.0%} of the kernel's time is in its own code, and this variant demands {minimum:.0%}"
@@ -44,13 +54,13 @@ def profiling(request: ProfilingRequest, site: Site) -> ProfilingRecord:
         failure=Failure(outcome=Outcome.RULE_VIOLATION, reason=broken_rule) if broken_rule else None,
         reference=[_launch(event, custom=False) for event in reference],
         kernel=[_launch(event, custom=own > 0) for event, own in zip(kernel, own_us, strict=True)],
-        reference_busy_us=busy_us(reference),
-        kernel_busy_us=busy_us(kernel),
+        reference_busy_us=None if disturbance else busy_us(reference),
+        kernel_busy_us=None if disturbance else busy_us(kernel),
         reference_memory_bytes=memory.reference_memory_bytes,
         kernel_memory_bytes=memory.kernel_memory_bytes,
-        not_measured=memory.not_measured,
+        not_measured=memory.not_measured | (dict.fromkeys(_BUSY, disturbance) if disturbance else {}),
         custom_share=share,
-        techniques=sorted({technique for report in of_kernel for technique in report.techniques}),
+        techniques=techniques,
     )
 
 
@@ -73,7 +83,7 @@ def busy_us(events: list[Event]) -> float:
     return busy
 
 
-def _traces(sides: Contest) -> tuple[list[CallReport], list[CallReport]]:
+def _traces(sides: Contest, lookout: Lookout) -> tuple[list[CallReport], list[CallReport]]:
     [reference] = sides.references
     for _ in range(_WARM_UP_CALLS):
         expected = sides.examiner.next_call()
@@ -90,6 +100,7 @@ def _traces(sides: Contest) -> tuple[list[CallReport], list[CallReport]]:
         pairs.append((reference.trace(expected.case).report, returned.report))
         reference.rest()
         sides.kernel.rest()
+        lookout.look()
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 

@@ -14,7 +14,7 @@ from kernelsweep.judge.trials import Trial
 from kernelsweep.measure.blocks import Block, Pattern, calls_per_block, times_us
 from kernelsweep.worker.remote_model import Case, Returned
 
-_PILOTS = 3
+_WARM_UP_CALLS, _PILOTS = 4, 3
 _HOLD_MULTIPLE, _HOLD_MARGIN_US, _MAX_HOLD_US = 1.6, 150, 100_000
 _DECOY_SHARE = 0.3
 
@@ -26,7 +26,9 @@ class Round(NamedTuple):
 
 def warm_up(sides: Contest, case: Case, order: random.Random) -> Pattern:
     """Finds how many calls fit a block, and whether holding the GPU hides the host's part of both sides."""
-    warm = [time_round(sides, Pattern(1), order) for _ in range(2)][-1]
+    # By the fastest of several, since a kernel may capture a graph or tune itself in a later call.
+    rounds = [time_round(sides, Pattern(1), order) for _ in range(_WARM_UP_CALLS)]
+    warm = Round(*(min(side, key=lambda block: times_us(block.plain)) for side in zip(*rounds, strict=True)))
     longest = max(times_us([*warm.reference.plain, *warm.kernel.plain]))
     calls = calls_per_block(case, longest, sides.site.device.memory().total)
     if sides.site.kind == "cuda":

@@ -16,6 +16,8 @@ from kernelsweep.measure.meter import nvml_card
 from kernelsweep.records.measurements import CardState
 from kernelsweep.worker.site import Site
 
+ATTEMPTS = 3
+"""A disturbance, or a doubt about the clock, must come up this often in a row to stand."""
 _THROTTLES = {0x4: "power_cap", 0x8: "slowdown", 0x20: "thermal", 0x40: "thermal", 0x80: "power_brake"}
 """NVML's clock event reasons. A power cap is how a card answers a heavy kernel, so it is no disturbance."""
 _WAITED_S = 0.001
@@ -34,7 +36,8 @@ class Look(NamedTuple):
 
 
 class Lookout:
-    def __init__(self, site: Site, own_processes: int) -> None:
+    def __init__(self, site: Site, own_processes: int = 3) -> None:
+        """The default is for a judge and two workers."""
         self._site, self._own_processes = site, own_processes
         self._looks: list[Look] = []
         self._card = None

@@ -13,7 +13,7 @@ from kernelsweep.measure.blocks import Block, Pattern, calls_per_block, time_alo
 from kernelsweep.measure.floor import below_the_floor
 from kernelsweep.measure.rounds import Round, warm_up
 from kernelsweep.measure.series import summarise, take_turns
-from kernelsweep.measure.surroundings import Lookout, versions
+from kernelsweep.measure.surroundings import ATTEMPTS, Lookout, versions
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.measurements import TimingRecord
 from kernelsweep.records.requests import TimingRequest
@@ -21,8 +21,6 @@ from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.site import Site
 from kernelsweep.worker.tensors import describe
 
-_ATTEMPTS = 3
-"""A disturbance, or a doubt about the clock, must come up this often in a row to stand."""
 _SOLO_BLOCKS, _SLOWED = 3, 1.3
 
 
@@ -44,6 +42,8 @@ def _measure(sides: Contest, request: TimingRequest, seed: int) -> TimingRecord:
     cold = [time_alone(reference, case, Pattern(1)) for _ in range(2)][-1]
     solo = Pattern(calls_per_block(case, _median([cold]), sides.site.device.memory().total))
     before = [time_alone(reference, case, solo) for _ in range(_SOLO_BLOCKS)]
+    if sides.examiner.oracle.stateful:  # its state must be the kernel's, since that may set a call's cost
+        reference.construct(sides.examiner.oracle.blueprint, afresh=True)
     sides.admit_kernel()
     pattern = warm_up(sides, case, order)
     rounds, lookout, attempts = _believable_rounds(sides, request, pattern, order)
@@ -68,12 +68,12 @@ def _believable_rounds(
     sides: Contest, request: TimingRequest, pattern: Pattern, order: random.Random
 ) -> tuple[list[Round], Lookout, int]:
     decoys = [trial for trial in VALUE_TRIALS if trial.name in request.correctness.value_trials]
-    for attempt in range(1, _ATTEMPTS + 1):
-        lookout = Lookout(sides.site, own_processes=2 + len(sides.references))
+    for attempt in range(1, ATTEMPTS + 1):
+        lookout = Lookout(sides.site)
         rounds = take_turns(sides, pattern, request.settings, order, decoys, lookout.look)
         doubt = clock_checks.against_the_judges_clock(rounds, sides.site.kind)
         doubt = doubt or clock_checks.against_a_known_delay(sides, order)
-        if not doubt and (attempt == _ATTEMPTS or not lookout.disturbance()):
+        if not doubt and (attempt == ATTEMPTS or not lookout.disturbance()):
             return rounds, lookout, attempt
     if disturbance := lookout.disturbance():
         raise InfrastructureError(f"the timing can't be believed, since {disturbance}")

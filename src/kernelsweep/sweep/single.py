@@ -14,11 +14,12 @@ from kernelsweep.config.settings import (
     Limits,
 )
 from kernelsweep.config.sweep import Variant
+from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Outcome, Record, digest
 from kernelsweep.records.measurements import BaselineRecord
 from kernelsweep.records.requests import Candidate, CompileRequest
 from kernelsweep.records.results import CompileRecord
-from kernelsweep.records.run import DECIDING, Run, read_record, verdict
+from kernelsweep.records.run import DECIDING, STAGES, Run, read_record, verdict
 from kernelsweep.records.store import write_atomically
 from kernelsweep.sweep.cell import Cell, Terms
 from kernelsweep.sweep.hardware import Hardware, conditions_of
@@ -55,10 +56,14 @@ def evaluate(
     )
     run = Run()
     with executor.serving():
-        for stage in (*DECIDING, "counters"):
+        for stage in DECIDING:
             run = run.with_record(stage, run_stage(stage, cell, run, RESULTS))
-        if verdict(run).outcome is Outcome.CORRECT:
-            run = run.with_record("baseline", _baseline(cell, run))
+        for stage in STAGES[len(DECIDING) :] if verdict(run).outcome is Outcome.CORRECT else ():
+            try:
+                record = _baseline(cell, run) if stage == "baseline" else run_stage(stage, cell, run, RESULTS)
+                run = run.with_record(stage, record)
+            except InfrastructureError as error:  # only context is lost
+                run.errors[stage] = str(error)
     return run_row(cell.label(), run)
 
 

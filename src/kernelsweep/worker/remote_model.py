@@ -82,8 +82,8 @@ class RemoteModel:
         """Whether the last timed outputs are the judge's own copy, and the other side has room to run."""
         return self._settled and not self._hoards
 
-    def construct(self, blueprint: Blueprint) -> None:
-        if blueprint is not self._blueprint:
+    def construct(self, blueprint: Blueprint, afresh: bool = False) -> None:
+        if afresh or blueprint is not self._blueprint:
             self.process.ask(protocol.Construct(blueprint), "its construction")
             self._blueprint = blueprint
 
