@@ -36,6 +36,15 @@ def test_a_budget_holds_and_the_model_is_warned(tmp_path, budget, limit, column)
     assert "next reply is the last" in episode.tool_replies_seen()[-1]
 
 
+def test_one_long_reply_does_not_take_away_the_chance_to_submit(episode):
+    long = reply(
+        calls=[call("static_check", kernel_code=RIGHT)],
+        usage={"prompt_tokens": 2400, "completion_tokens": 14_000},
+    )
+    record = episode.run(calling("get_gpu_specs"), long, calling("submit_kernel"), max_tokens=30_000)
+    assert record.kernel.text == RIGHT and "next reply is the last" in str(episode.server.requests[-1].body)
+
+
 def test_a_budget_holds_by_estimates_where_there_is_no_usage(episode):
     record = episode.run(*[reply("word " * 500, usage=False)] * 12, max_tokens=20_000)
     assert record.ended_by == "max_tokens" and 1 < record.turns < 6

@@ -5,7 +5,7 @@ import pytest
 from support.chat_server import call, calling, code_block, error, reply
 from support.episodes import RIGHT
 
-from kernelsweep.agent.endpoints.keys import api_key
+from kernelsweep.agent.endpoints.keys import api_key, default_url
 from kernelsweep.config.sweep import Endpoint
 from kernelsweep.errors import InfrastructureError, UsageError
 
@@ -128,3 +128,17 @@ def test_cached_and_reasoning_tokens_and_their_cost(episode):
 
 def test_a_server_that_does_not_stream(episode):
     assert episode.run(replace(SUBMIT, streamed=False)).kernel.text == RIGHT
+
+
+def test_thinking_that_shows_only_in_the_total_is_output(chat_episode):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 21_500}
+    record = chat_episode.run(reply("Hm.", usage=usage), tools="none")
+    assert (record.output_tokens, record.reasoning_tokens) == (20_500, 20_000)
+
+
+def test_another_vendors_key_does_not_go_to_openai_or_its_proxy(monkeypatch):
+    with pytest.raises(UsageError, match="add base_url"):
+        api_key(Endpoint(name="m", model="m", api_key_env="OWN_KEY"))
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    assert default_url(Endpoint(name="m", model="m")) == "http://127.0.0.1:1/v1"
+    assert "openai.com" in default_url(Endpoint(name="m", model="m", api_key_env="LAB_OPENAI_KEY"))

@@ -24,6 +24,8 @@ PASSING = {
         SUBMIT, edit=lambda events: [events[0], {"error": {"message": "overloaded"}}]
     ),
     "a failed reply": reply("Half a rep", finish_reason="error"),
+    "an empty reply with no output counted": reply(None, usage=False),
+    "a full cache that other requests share": error(500, "Context size has been exceeded."),
     "no choices": Response({"choices": []}),
     "a call that is no object": Response({"choices": [{"message": {"tool_calls": ["submit_kernel"]}}]}),
     "a web page": Response("<html>Sign in</html>"),
@@ -35,6 +37,22 @@ def test_a_passing_fault_is_retried_and_costs_no_turn(episode, fault):
     record = episode.run(PASSING[fault], SUBMIT)
     assert (record.kernel.text, record.turns, len(episode.server.requests)) == (RIGHT, 1, 2)
     assert record.turn_details[0].retries == 1
+
+
+@pytest.mark.parametrize("reason", ["abort", "insufficient_system_resource"])
+def test_a_reply_that_the_server_gave_up_on_is_asked_for_again(chat_episode, reason):
+    assert (
+        chat_episode.run(reply("Half", finish_reason=reason), code_block(RIGHT), tools="none").failure is None
+    )
+
+
+def test_a_broken_stream_counts_towards_the_cap_and_not_against_the_model(episode):
+    priced = {"prices": {"input": 1, "output": 0}, "max_output_tokens": 1000, "max_retries": 9}
+    with pytest.raises(InfrastructureError, match="max_cost_usd"):
+        episode.run(*[PASSING["a broken connection"]] * 3, endpoint=priced, cap_usd=0.0095)
+    assert len(episode.server.requests) == 3
+    forget_stops(episode.root)
+    assert episode.run(SUBMIT, endpoint=priced).cost_usd == pytest.approx(100e-6)
 
 
 def test_a_lasting_fault_fails_the_job_and_the_next_one_goes_on(episode):
@@ -114,3 +132,10 @@ def test_a_conversation_that_outgrows_the_context_goes_on(tmp_path, api, room, r
 def test_a_prompt_that_cannot_fit_is_not_the_models_fault(episode):
     with pytest.raises(InfrastructureError, match="the prompt alone is too long"):
         episode.run(error(400, "x", code="context_length_exceeded"), code_block(RIGHT), tools="none")
+
+
+def test_a_server_with_more_room_gets_the_whole_conversation_back(episode):
+    with pytest.raises(InfrastructureError, match="too long"):
+        episode.run(calling("get_gpu_specs"), *[error(400, "x", code="context_length_exceeded")] * 2)
+    episode.run(SUBMIT)
+    assert episode.server.requests[-1].body == episode.server.requests[1].body

@@ -13,6 +13,8 @@ from kernelsweep.agent.tools import hints
 from kernelsweep.agent.tools.bench import Bench, Refused
 from kernelsweep.agent.tools.disassemble import disassemble_kernel
 from kernelsweep.agent.tools.toolbox import MAX_REPLY_CHARS, TOOLS
+from kernelsweep.build.fast.device_view import device_view
+from kernelsweep.build.fast.source import CudaSource
 from kernelsweep.config.sweep import Variant
 from kernelsweep.measure import sanitizer
 from kernelsweep.records.base import Source
@@ -52,10 +54,21 @@ def test_the_disassembly_is_of_this_very_build():
         disassemble(doubling, kernel_name="other")
 
 
+def test_a_build_for_the_sanitizer_records_the_sources_own_line_numbers():
+    source = CudaSource(
+        "#include <torch/types.h>\n\n// a comment\nvoid host() {}\n\n__global__ void k() {\n\n}\n"
+    )
+    view = device_view(source, set())[0].in_place()
+    assert [view.text.split("\n")[number - 1][:10] for number in (6, 8)] == ["__global__", "}"]
+    assert view.origins[5] == 6
+
+
 def test_a_sanitizers_report_gives_each_place_once_with_its_line():
-    errors, [finding] = sanitizer.parse(REPORT.format(FINDING.format(1) + FINDING.format(2)), {7: 12}.get)
-    assert errors == 11 and "float *, long) at line 12\n" in finding and "====" not in finding
-    assert sanitizer.parse("========= COMPUTE-SANITIZER\n========= ERROR SUMMARY: 0 errors\n", {}.get) == (
+    errors, [finding] = sanitizer.parse(
+        REPORT.format(FINDING.format(1) + FINDING.format(2)), lambda line: f" at line {line + 5}"
+    )
+    assert errors == 11 and "at double_kernel at line 12\n" in finding and "====" not in finding
+    assert sanitizer.parse("========= COMPUTE-SANITIZER\n========= ERROR SUMMARY: 0 errors\n", str) == (
         0,
         [],
     )
@@ -123,6 +136,7 @@ def test_an_episode_through_every_tool(chat_episode):
     assert sanitized.startswith("sanitize_kernel FAILED") and re.search(
         r"Invalid .*\n.* at line \d+", sanitized
     )
+    assert "pi[" in sanitized and "[8, 512, 3]" not in sanitized, "it quotes the line, at odd shapes"
     assert re.search(r"Since the last profile: call .* \(-\d\d%\)", second)
     assert record.kernel.text == code("submitted")
 

@@ -123,6 +123,12 @@ def test_code_with_no_tool_call_need_not_be_sent_again(episode):
     assert "code block is now your last file" in episode.last_messages("user")[-1]["content"]
 
 
+@pytest.mark.parametrize("snippet", ["out = ModelNew()(x, y)", "class ModelNew(nn.Module):\n    ..."])
+def test_a_snippet_in_the_text_is_not_the_last_file(episode, snippet):
+    chatty = reply(f"Use it so:\n```python\n{snippet}\n```", calls=[call("submit_kernel")])
+    assert episode.run(calling("static_check", kernel_code=RIGHT), chatty).kernel.text == RIGHT
+
+
 def test_parallel_calls_are_answered_in_order(episode):
     calls = [
         call("static_check", kernel_code=UNPARSABLE),

@@ -46,7 +46,7 @@ def buy(planned):
     return [run_stage("generate", cell, Run(audit=AUDIT), planned.root) for cell in planned.cells]
 
 
-@pytest.mark.parametrize("change", ["model", "problem", "tools", "template"])
+@pytest.mark.parametrize("change", ["model", "problem", "tools", "template", "name"])
 def test_stale_episodes_are_bought_again_only_when_asked_and_the_old_are_kept(llm, change):
     sweep = {"models": [llm], "variants": [VARIANT | {"template": str(write("own.md", "{{ problem }}"))}]}
     [old] = buy(plan(**sweep))
@@ -57,7 +57,7 @@ def test_stale_episodes_are_bought_again_only_when_asked_and_the_old_are_kept(ll
             ]
         )
     sweep["models"] = [llm | ({"model": "y"} if change == "model" else {})]
-    sweep["variants"][0] |= {"tools": "none"} if change == "tools" else {}
+    sweep["variants"][0] |= {"tools": {"tools": "none"}, "name": {"name": "renamed"}}.get(change, {})
     with pytest.raises(
         UsageError, match=rf"1 episode is stale.*\${old.cost_usd:.2f}, and new ones .*--renew-stale"
     ):
@@ -110,6 +110,41 @@ def test_the_command_gives_the_estimate_with_no_key_and_writes_nothing(llm):
         command, text=True
     )
     assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("lacking", "changes"),
+    [
+        ("prices", {"max_cost_usd": 1}),
+        ("max_output_tokens", {"max_cost_usd": 1}),
+        ("max_output_tokens", {"variants": [VARIANT | {"max_tokens": 9}]}),
+    ],
+)
+def test_a_budget_that_could_not_hold_is_refused(llm, lacking, changes):
+    with pytest.raises(ValueError, match=rf"models\[0\].{lacking}"):
+        plan(models=[llm | {lacking: None}], **changes)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["s.yaml", "--renew-stale", "--config=samples=2", "-n", "-c", "1"], "Sweep t: 2 runs"),
+        (["-n", "s.yaml"], "before Snakemake's flags"),
+        (["s.yaml", "--configfile", "s.yaml"], "not with --configfile"),
+    ],
+)
+def test_the_command_drops_no_flag(flags, said):
+    sweep = {
+        "name": "t",
+        "device": "cpu",
+        "problems": ["suite"],
+        "models": [{"name": "m", "kernels": "mine"}],
+    }
+    write("s.yaml", yaml.safe_dump(sweep))
+    done = subprocess.run(
+        [sys.executable, "-m", "kernelsweep", "run", *flags], capture_output=True, text=True
+    )
+    assert said in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("path", sorted(PROJECT.glob("config/*.yaml")), ids=lambda path: path.name)

@@ -8,7 +8,7 @@ from kernelsweep.agent.budget import Budget
 from kernelsweep.agent.conversation import conversation_of
 from kernelsweep.agent.endpoints.client import complete
 from kernelsweep.agent.endpoints.gate import Gate
-from kernelsweep.agent.journal import Journal
+from kernelsweep.agent.journal import Journal, Loss
 from kernelsweep.agent.ledger import Ledger
 from kernelsweep.agent.messages import Reply
 from kernelsweep.config.sweep import Endpoint, Prices
@@ -38,12 +38,21 @@ class Llm:
     def add_reply(self, episode: Journal, budget: Budget) -> bool:
         self._gate.require_open()
         conversation, limit = conversation_of(episode), budget.output_tokens(episode)
-        longest = max((reply.output_tokens or 0 for reply in episode.replies), default=0)
-        wanted = self.prices.cost(conversation.tokens, limit or longest) if self.prices else 0
-        if not self._ledger.reserve(episode.path, episode.paid_usd, wanted):
-            raise self._gate.stop(f"its next request could pass max_cost_usd, ${self._ledger.cap_usd:g}")
+
+        def cost_usd(output_tokens: int) -> float:
+            return self.prices.cost(conversation.tokens, output_tokens) if self.prices else 0
+
+        def reserve() -> None:
+            if not self._ledger.reserve(episode.path, episode.paid_usd, cost_usd(limit or 0)):
+                raise self._gate.stop(f"its next request could pass max_cost_usd, ${self._ledger.cap_usd:g}")
+
+        def on_loss(events: int) -> None:
+            episode.append(Loss(paid_usd=cost_usd(events)))  # an event is about a token
+            reserve()
+
+        reserve()
         try:
-            reply = complete(self._endpoint, conversation, limit, self._gate)
+            reply = complete(self._endpoint, conversation, limit, self._gate, on_loss)
             reply = reply.model_copy(update={"estimated_input_tokens": conversation.tokens})
             episode.append(reply.model_copy(update={"paid_usd": budget.cost_usd(reply)}))
         finally:

@@ -10,7 +10,7 @@ CHARACTERS_PER_TOKEN = 2
 """Fewer than code or prose has, so that an estimate errs on the high side."""
 _DROPPED = (
     "\n\n[Your first {} replies and their results no longer fit, and are left out. "
-    "The last file that you sent is kept: leave out kernel_code to use it.]"
+    "The last file that you sent is kept: leave out kernel_code to use it. {}]"
 )
 
 
@@ -29,7 +29,9 @@ class Conversation:
 def conversation_of(episode: Journal) -> Conversation:
     trim, prompt = episode.trim, list(episode.start.prompt)
     if trim.dropped:
-        prompt[-1] = prompt[-1] | {"content": prompt[-1]["content"] + _DROPPED.format(trim.dropped)}
+        told = [each.content for each in episode.entries if isinstance(each, ToolReply | Reminder)]
+        notice = told[-1].rpartition("\n")[2] if told and trim.dropped == len(episode.replies) else ""
+        prompt[-1] = prompt[-1] | {"content": prompt[-1]["content"] + _DROPPED.format(trim.dropped, notice)}
     parts: list[Json | Reply] = list(prompt)
     for number, turn in list(enumerate(episode.turns(), 1))[trim.dropped :]:
         parts += [part for entry in turn if (part := _part(entry, shortened=number <= trim.shortened))]

@@ -39,7 +39,7 @@ class ToolReply(Data):
     facts: dict[str, float] = {}
     seconds: float
     waited_s: float = 0
-    """The part of `seconds` that it waited for a GPU."""
+    """The part of `seconds` that it waited for other jobs."""
 
 
 class Reminder(Data):
@@ -57,6 +57,13 @@ class Trim(Data):
     dropped: int = 0
 
 
+class Loss(Data):
+    """A stream that broke. Its estimated price counts towards the sweep's cap, and not against the model."""
+
+    kind: Literal["loss"] = "loss"
+    paid_usd: float
+
+
 class End(Data):
     """Once it is written, no upgrade can take the episode up again."""
 
@@ -64,7 +71,7 @@ class End(Data):
     reason: str
 
 
-Entry = Reply | ToolReply | Reminder | Trim | End
+Entry = Reply | ToolReply | Reminder | Trim | Loss | End
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
 
 
@@ -160,7 +167,7 @@ class Journal:
 
     @property
     def paid_usd(self) -> float:
-        return sum(reply.paid_usd for reply in self.replies)
+        return sum(entry.paid_usd for entry in self.entries if isinstance(entry, Reply | Loss))
 
     @property
     def replies(self) -> list[Reply]:

@@ -7,8 +7,8 @@ from kernelsweep.agent.authors import Author
 from kernelsweep.agent.budget import Budget
 from kernelsweep.agent.conversation import next_trim
 from kernelsweep.agent.endpoints.faults import Overflow
-from kernelsweep.agent.journal import End, Journal, Reminder, Start
-from kernelsweep.agent.messages import Call, Reply
+from kernelsweep.agent.journal import End, Journal, Reminder, Start, ToolReply, Trim
+from kernelsweep.agent.messages import Call
 from kernelsweep.agent.summary import summarise
 from kernelsweep.agent.tools.bench import Assignment
 from kernelsweep.agent.tools.toolbox import answer, schema
@@ -33,23 +33,35 @@ def generate(
 
 def _step(episode: Journal, author: Author, assignment: Assignment, budget: Budget) -> None:
     """It is chosen from the journal alone and adds one entry, so resuming is no special case."""
-    last = episode.entries[-1] if episode.entries else None
     if episode.submission is not None:
         episode.append(End(reason="submitted"))
     elif calls := episode.unanswered_calls():
         _use_tool(calls[0], episode, assignment, budget)
     elif spent := budget.spent(episode):
-        episode.append(End(reason=spent))
-    elif isinstance(last, Reply):
-        episode.append(Reminder(content=prompts.reminder(last, budget.replies_left(episode))))
+        episode.append(_room_to_submit(episode, spent) or End(reason=spent))
+    elif episode.replies and not any(isinstance(each, ToolReply | Reminder) for each in episode.turns()[-1]):
+        episode.append(Reminder(content=prompts.reminder(episode.replies[-1], budget.replies_left(episode))))
     else:
         try:
             if not author.add_reply(episode, budget):
                 episode.append(End(reason="end_of_transcript"))
         except Overflow as error:
             if (trim := next_trim(episode)) is None:
+                episode.append(Trim())  # a server with more room gets it all again
                 raise InfrastructureError(f"{error}; the prompt alone is too long for its context") from None
             episode.append(trim)
+
+
+def _room_to_submit(episode: Journal, spent: str) -> Trim | None:
+    """A long reply can use up a budget unannounced. A shorter conversation may still fit one more."""
+    told = [
+        each.content
+        for turn in episode.turns()[:-1]
+        for each in turn
+        if isinstance(each, ToolReply | Reminder)
+    ]
+    was_warned = any(text.endswith(prompts.turns_notice(1)) for text in told)
+    return next_trim(episode) if spent in ("max_tokens", "max_cost_usd") and not was_warned else None
 
 
 def _use_tool(call: Call, episode: Journal, assignment: Assignment, budget: Budget) -> None:

@@ -75,8 +75,9 @@ class Reply(Data):
         return message | ({"tool_calls": calls} if calls else {"content": message.get("content") or ""})
 
     def kernel(self) -> str | None:
-        """A kernel file in its text."""
-        return code if (code := self.code()) and "ModelNew" in code else None
+        """A whole kernel file in its text, and not a snippet of one."""
+        code = self.code() or ""
+        return code if re.search(r"(?ms)^(import|from) .*^class\s+ModelNew\b", code) else None
 
     def code(self) -> str | None:
         """The answer's last code block that defines `ModelNew`, or else its last block."""

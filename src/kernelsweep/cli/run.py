@@ -24,7 +24,9 @@ def run_command(
         list[str] | None,
         typer.Argument(metavar="[SWEEP] [SNAKEMAKE FLAGS]", help="Without a sweep file, the default sweep."),
     ] = None,
-    cores: Annotated[str, typer.Option(help="For builds and measurements. Episodes take none.")] = "all",
+    cores: Annotated[
+        str, typer.Option("--cores", "-c", help="For builds and measurements. Episodes take none.")
+    ] = "all",
     estimate: Annotated[
         bool, typer.Option("--estimate", help="Count the runs and bound their cost; run nothing.")
     ] = False,
@@ -34,8 +36,7 @@ def run_command(
     as_json: AsJson = False,
 ) -> None:
     """Run a sweep, from any folder."""
-    flags = list(arguments or [])
-    sweep = Path(flags.pop(0)) if flags and not flags[0].startswith("-") else None
+    sweep, flags = _split(arguments or [])
     if not (estimate and sweep) and not (_PROJECT / "Snakefile").exists():
         raise UsageError(
             "the workflow is not beside this package; install kernelsweep from its checkout, with -e"
@@ -56,6 +57,21 @@ def run_command(
         flags[at or len(flags) : at or len(flags)] = [*([] if at else ["--config"]), "renew_stale=true"]
     command = [sys.executable, "-m", "snakemake", *flags, "-s", str(_PROJECT / "Snakefile"), "--cores", cores]
     os.execv(sys.executable, [*command, *(["--configfile", str(sweep)] if sweep else [])])
+
+
+def _split(arguments: list[str]) -> tuple[Path | None, list[str]]:
+    flags = [
+        part
+        for each in arguments
+        for part in (each.split("=", 1) if each.startswith("--config=") else [each])
+    ]
+    if any(flag.startswith("--configfile") for flag in flags):
+        raise UsageError("give the sweep file first, and not with --configfile: kernelsweep run SWEEP")
+    if flags and not flags[0].startswith("-"):
+        return Path(flags[0]), flags[1:]
+    if late := [flag for flag in flags if flag.endswith((".yaml", ".yml")) and "=" not in flag]:
+        raise UsageError(f"give the sweep file before Snakemake's flags: kernelsweep run {late[0]} ...")
+    return None, flags
 
 
 def _describe(found: "Estimate") -> Iterator[str]:

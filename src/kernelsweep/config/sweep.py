@@ -213,12 +213,20 @@ class Sweep(Settings):
                 key = "problems" if variant.problems is None else f"variants[{index}].problems"
                 raise ValueError(f"{key}: list at least one file, folder or glob")
         for index, model in enumerate(self.models):
-            is_capped = self.max_cost_usd or any(variant.max_cost_usd for variant in self.variants)
-            if is_capped and isinstance(model, Endpoint) and model.prices is None:
-                raise ValueError(
-                    f"models[{index}].prices: max_cost_usd needs them, such as {{input: 0, output: 0}}"
-                )
+            if isinstance(model, Endpoint):
+                self._require_bounded(model, f"models[{index}]")
         return self
+
+    def _require_bounded(self, model: Endpoint, key: str) -> None:
+        """A budget holds only if a request's cost is known before it is sent."""
+        caps_cost = self.max_cost_usd or any(variant.max_cost_usd for variant in self.variants)
+        if caps_cost and model.prices is None:
+            raise ValueError(f"{key}.prices: max_cost_usd needs them, such as {{input: 1.25, output: 10}}")
+        is_capped = any(variant.max_tokens for variant in self.variants) or (
+            caps_cost and model.prices and model.prices.output
+        )
+        if is_capped and model.max_output_tokens is None:
+            raise ValueError(f"{key}.max_output_tokens: one reply could pass the budget without it; add it")
 
 
 def _require_distinct(key: str, names: Sequence[str]) -> None:

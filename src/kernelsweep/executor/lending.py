@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -27,6 +28,8 @@ class Loan:
 
     def __init__(self, kind: DeviceKind, uses_device: bool, is_timed: bool) -> None:
         self._kind = kind
+        self.waited_s = 0.0
+        """For room to build in."""
         self.lease: Lease | None = None
         self.gpu: Gpu | None = None
         if kind == "cuda" and uses_device:
@@ -46,9 +49,16 @@ class Loan:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
+    @contextlib.contextmanager
+    def _slot(self, cores: int, needed_bytes: int) -> Iterator[None]:
+        started = time.monotonic()
+        with build_slot(cores, needed_bytes):
+            self.waited_s += time.monotonic() - started
+            yield
+
     def _build(self, extension: Extension, candidate: Candidate) -> Built:
         cores = build_cores(visible_gpus())
-        jobs = Jobs(candidate.limits, candidate.hidden_paths, partial(build_slot, len(cores)), cores)
+        jobs = Jobs(candidate.limits, candidate.hidden_paths, partial(self._slot, len(cores)), cores)
         with contextlib.ExitStack() as building:
 
             @cache

@@ -76,6 +76,7 @@ def _run(request: Request[Any]) -> Record:
         update={
             "started_at": started_at,
             "wall_s": time.monotonic() - started,
+            "waited_s": loan.waited_s,
             "device_name": device_name if request.uses_device else None,
             "device_held_s": loan.lease.held_s if loan.lease else None,
         }

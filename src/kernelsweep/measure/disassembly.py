@@ -53,7 +53,8 @@ def parse(dump: str) -> Iterator[Listing]:
         # A kernel is padded with a branch to itself, and then no-ops.
         while sass and sass[-1][1] in ("NOP", f"BRA {sass[-1][0]:#x}"):
             sass.pop()
-        lines = (" ".join(line.partition("//")[0].split()) for line in ptx.get(symbol, "").splitlines())
+        body = ptx.get(symbol, "").partition("\n{")[2]
+        lines = (" ".join(line.partition("//")[0].split()) for line in body.splitlines())
         resources = zip(
             ("registers", "stack_bytes", "shared_memory_bytes"), usage.get(symbol, ()), strict=False
         )
@@ -61,7 +62,11 @@ def parse(dump: str) -> Iterator[Listing]:
             {
                 "name": demangle(symbol),
                 "sass": sass,
-                "ptx": [line for line in lines if line and not line.startswith(".loc ")],
+                "ptx": [
+                    line
+                    for line in lines
+                    if line and not line.startswith((".loc ", ".reg ", "$L__tmp", "$L__func"))
+                ],
                 **dict(resources),
             }
         )

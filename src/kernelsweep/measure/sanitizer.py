@@ -32,6 +32,7 @@ def sanitizer(request: SanitizerRequest, site: Site) -> SanitizerRecord:
     candidate = request.task.candidate.model_copy(update={"line_info": True})
     task, failure = request.task.model_copy(update={"candidate": candidate}), None
     with contest(task, site, secret_seed(), tool=tool, environment=_ENVIRONMENT) as sides:
+        sides.examiner.set(DEFAULT)  # shows whether the problem jitters its sizes
         try:
             case = sides.examiner.set(next(each for each in SHAPE_TRIALS if each.sizes == "odd")).case
         except (NotApplicable, BrokenProblem):
@@ -45,13 +46,14 @@ def sanitizer(request: SanitizerRequest, site: Site) -> SanitizerRecord:
         report = process.finish(_FINISH_S)
     sources = [each.files().get(CUDA_FILE, "").split("\n") for each in process.extensions]
 
-    def locate(number: int) -> int | None:
+    def locate(number: int) -> str:
         found = {
             line_in_kernel(lines, number - 1, candidate.kernel.text)
             for lines in sources
             if number <= len(lines)
         }
-        return found.pop() if len(found) == 1 else None
+        line = found.pop() if len(found) == 1 else None
+        return f" at line {line}: {candidate.kernel.text.splitlines()[line - 1].strip()}" if line else ""
 
     errors, findings = parse(report, locate)
     said = f"compute-sanitizer did not finish: {report.strip()[-300:]}"
@@ -64,16 +66,11 @@ def sanitizer(request: SanitizerRequest, site: Site) -> SanitizerRecord:
     )
 
 
-def parse(report: str, locate: Callable[[int], int | None]) -> tuple[int | None, list[str]]:
+def parse(report: str, locate: Callable[[int], str]) -> tuple[int | None, list[str]]:
     """The count of errors, and the first at each place. `locate` finds a CUDA line in the kernel file."""
-
-    def place(found: re.Match[str]) -> str:
-        return f" at line {line}" if (line := locate(int(found[1]))) else ""
-
-    text = re.sub(r"(?m)^=+ ?", "", report)
-    text = re.sub(
-        r" in \S*kernel\.py:(\d+)", r" at line \1", re.sub(rf" in \S*{CUDA_FILE}:(\d+)", place, text)
-    )
+    text = re.sub(r"(?m)^=+ ?|\([^()\n]*\)(?=\+0x)", "", report)
+    text = re.sub(rf" in \S*{CUDA_FILE}:(\d+)", lambda found: locate(int(found[1])), text)
+    text = re.sub(r" in \S*kernel\.py:(\d+)", r" at line \1", text)  # Triton's
     findings: dict[str, str] = {}
     for block in re.split(r"\n\s*\n", text):
         lines = [line for line in block.splitlines() if line.strip() and not _ABOUT_THE_PROCESS.search(line)]

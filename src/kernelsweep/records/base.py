@@ -69,6 +69,8 @@ class Record(Data):
     failure: Failure | None = None
     started_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     wall_s: float | None = None
+    waited_s: float = 0
+    """The part of `wall_s` that its builds waited for other jobs."""
     device_name: str | None = None
     device_held_s: float | None = None
     not_measured: dict[str, str] = {}

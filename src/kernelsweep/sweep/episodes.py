@@ -1,5 +1,7 @@
 """Which of a plan's episodes are still to be bought, and whether they may be."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -21,12 +23,23 @@ class Pending(NamedTuple):
 
 
 def pending_episodes(plan: Plan) -> Iterator[Pending]:
+    unclaimed = functools.cache(lambda: _unclaimed(plan))
     for cell, entry in zip(plan.cells, plan.manifest.cells, strict=True):
         if not isinstance(cell.author, Endpoint) or (plan.root / entry.records["generate"]).exists():
             continue
         if not ((folder := plan.root / episode_folder(cell)) / EPISODE).exists():
-            paid = [path for path in folder.parent.glob(f"episode-*/{TRANSCRIPT}") if has_replies(path)]
+            renamed = unclaimed().get((cell.model, *folder.parts[-2:]), [])
+            paid = list(filter(has_replies, [*folder.parent.glob(f"episode-*/{TRANSCRIPT}"), *renamed]))
             yield Pending(cell, cell.author, [] if folder / TRANSCRIPT in paid else paid)
+
+
+def _unclaimed(plan: Plan) -> dict[tuple[str, ...], list[Path]]:
+    """Journals that no cell has, by model, sample and key. After a renaming, its own are among them."""
+    claimed = {plan.root / entry.transcript for entry in plan.manifest.cells if entry.transcript}
+    found = defaultdict(list)
+    for path in set((runs := plan.root / "runs").glob(f"**/episode-*/{TRANSCRIPT}")) - claimed:
+        found[path.relative_to(runs).parts[0], *path.parts[-3:-1]].append(path)
+    return found
 
 
 def require_ready(plan: Plan) -> None:
@@ -50,7 +63,7 @@ def _about_stale(stale: list[Pending]) -> str:
     return (
         f"{len(stale)} {'episode is' if len(stale) == 1 else 'episodes are'} stale, such as "
         f"{first.model}/{first.variant.name} on {first.problem.id}: the model, template, problem or variant "
-        f"has changed since. They took {tokens:,} tokens{f' and ${paid:,.2f}' if paid else ''}{new}. "
+        f"was changed or renamed. They took {tokens:,} tokens{f' and ${paid:,.2f}' if paid else ''}{new}. "
         "Undo the change, or buy new ones with `kernelsweep run --renew-stale` (or --config "
         "renew_stale=true); the old are kept"
     )

@@ -11,6 +11,7 @@ from kernelsweep.agent.messages import Json, Reply, count_at
 from kernelsweep.config.sweep import Endpoint
 
 PATH = "/chat/completions"
+_ABORTED = ("error", "abort", "aborted", "insufficient_system_resource")
 _PIECEWISE = {
     "content",
     "refusal",
@@ -44,7 +45,7 @@ def read(events: Iterable[Json]) -> Reply:
         for event in events:
             usage = event.get("usage") or usage
             for choice in (event.get("choices") or [])[:1]:
-                if choice.get("error") or choice.get("finish_reason") == "error":
+                if choice.get("error") or choice.get("finish_reason") in _ABORTED:
                     raise classify(None, choice)
                 if choice.get("message") and "delta" not in choice:
                     message, is_whole = choice["message"], True
@@ -58,13 +59,22 @@ def read(events: Iterable[Json]) -> Reply:
     for call in message.get("tool_calls") or []:
         call.pop("index", None)
     _Message.model_validate(message)
+    sent, answered = count_at(usage, "prompt_tokens"), count_at(usage, "completion_tokens")
+    reasoning = count_at(usage, "completion_tokens_details.reasoning_tokens")
+    # Gemini and xAI bill thinking as output, but show it only in the total.
+    if (
+        sent
+        and answered is not None
+        and (unseen := (count_at(usage, "total_tokens") or 0) - sent - answered) > 0
+    ):
+        answered, reasoning = answered + unseen, reasoning or unseen
     return Reply(
         message=message,
         finish_reason=finish_reason,
-        input_tokens=count_at(usage, "prompt_tokens"),
-        output_tokens=count_at(usage, "completion_tokens"),
+        input_tokens=sent,
+        output_tokens=answered,
         cached_tokens=count_at(usage, "prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens"),
-        reasoning_tokens=count_at(usage, "completion_tokens_details.reasoning_tokens"),
+        reasoning_tokens=reasoning,
     )
 
 

@@ -1,31 +1,38 @@
 """Streamed requests to one endpoint, tried again for as long as that can help."""
 
+import itertools
 import json
 import os
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from kernelsweep.agent.conversation import Conversation
 from kernelsweep.agent.endpoints import chat, responses
 from kernelsweep.agent.endpoints.faults import Fault, Overflow, classify
 from kernelsweep.agent.endpoints.gate import Gate
-from kernelsweep.agent.endpoints.keys import api_key
+from kernelsweep.agent.endpoints.keys import api_key, default_url
 from kernelsweep.agent.messages import Json, Reply, parse_json
 from kernelsweep.config.sweep import Endpoint
 from kernelsweep.errors import InfrastructureError
 
-_OPENAI_URL = "https://api.openai.com/v1"
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 60
 _SHORTEST_SECRET = 12
 """A placeholder such as EMPTY may be a word of a kernel."""
 
 
 def complete(
-    endpoint: Endpoint, conversation: Conversation, max_output_tokens: int | None, gate: Gate
+    endpoint: Endpoint,
+    conversation: Conversation,
+    max_output_tokens: int | None,
+    gate: Gate,
+    on_loss: Callable[[int], None],
 ) -> Reply:
-    """The model's next reply. Anything else is `Overflow` or an `InfrastructureError`."""
+    """The model's next reply. Anything else is `Overflow` or an `InfrastructureError`.
+
+    `on_loss` gets the number of events in a stream that broke, since those may be billed.
+    """
     key, protocol = api_key(endpoint), responses if endpoint.api == "responses" else chat
     body = {"model": endpoint.model, **protocol.request(endpoint, conversation, max_output_tokens)}
     for name, value in endpoint.parameters.items():
@@ -35,15 +42,19 @@ def complete(
     if not body.get("stream"):
         body.pop("stream_options", None)
     for attempt in range(endpoint.max_retries + 1):
+        arrived = itertools.count()
         try:
             with gate.turn(conversation.tokens + (max_output_tokens or 0)) as settle:
                 started = time.monotonic()
-                reply = _read(protocol, _events(endpoint, key, protocol.PATH, body))
+                events = zip(_events(endpoint, key, protocol.PATH, body), arrived, strict=False)
+                reply = _read(protocol, (event for event, _ in events))
                 settle(reply)
                 if key and len(key) >= _SHORTEST_SECRET:
                     reply = Reply.model_validate_json(reply.model_dump_json().replace(key, "[key]"))
                 return reply.model_copy(update={"seconds": time.monotonic() - started, "retries": attempt})
         except Fault as fault:
+            if (count := next(arrived)) > 1:
+                on_loss(count)
             detail = " ".join((fault.detail.replace(key, "[key]") if key else fault.detail).split())[:400]
             message = f"model {endpoint.name}: {fault.what}" + (f": {detail}" if detail else "")
             if fault.remedy == "trim":
@@ -64,6 +75,8 @@ def _read(protocol: Any, events: Iterator[Json]) -> Reply:
         reply: Reply = protocol.read(events)
     except (ValueError, TypeError, LookupError, AttributeError) as error:  # JSON of another shape
         raise Fault("retry", "the endpoint sent no completion", repr(error)) from None
+    if not (reply.output_tokens or reply.items or any(v for k, v in reply.message.items() if k != "role")):
+        raise Fault("retry", "the endpoint sent an empty reply, and counted no output for it")
     return reply
 
 
@@ -111,7 +124,7 @@ def _client(endpoint: Endpoint, key: str | None) -> Any:
     try:
         return openai.OpenAI(
             api_key=key or "none",
-            base_url=endpoint.base_url or _OPENAI_URL,
+            base_url=endpoint.base_url or default_url(endpoint),
             max_retries=0,
             timeout=openai.Timeout(endpoint.timeout_s, connect=10),
         )

@@ -46,7 +46,8 @@ def classify(status: int | None, body: object, headers: Mapping[str, str] = {}) 
     # A 403 may be a gateway's moderation of this one request.
     if status in _FINAL or (status == 403 and not re.search(r"moderat|flagged", text)):
         return Fault("stop", _FINAL.get(status, _FINAL[401]), text)
-    if status == 413 or (status != 429 and _OVERFLOW.search(text)):
+    # A 500 that names the context is llama.cpp's, whose other requests have filled a shared cache.
+    if status == 413 or (status in (None, 400, 422) and _OVERFLOW.search(text)):
         return Fault("trim", what, text)
     if status is None or status in (408, 409, 429) or status >= 500:
         return Fault("retry", what, text, _retry_after_s(headers))

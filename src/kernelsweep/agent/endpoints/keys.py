@@ -7,6 +7,7 @@ from kernelsweep.config.sweep import Endpoint
 from kernelsweep.errors import UsageError
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
+_OPENAI_URL = "https://api.openai.com/v1"
 
 
 def api_key(endpoint: Endpoint) -> str | None:
@@ -23,4 +24,14 @@ def api_key(endpoint: Endpoint) -> str | None:
         raise UsageError(f"{where} is {variable}, which is not set; export it, or name another variable")
     if not (key.isascii() and key.isprintable()):
         raise UsageError(f"{where} is {variable}, which holds characters that no key has; export it again")
+    if not endpoint.base_url and "OPENAI" not in variable.upper():
+        raise UsageError(
+            f"{where} is {variable}, which may not be OpenAI's; add base_url ({_OPENAI_URL} if it is)"
+        )
     return key
+
+
+def default_url(endpoint: Endpoint) -> str:
+    """OPENAI_BASE_URL goes with OPENAI_API_KEY, and with no other key."""
+    is_paired = endpoint.api_key_env in (None, DEFAULT_KEY_VARIABLE)
+    return (is_paired and os.environ.get("OPENAI_BASE_URL")) or _OPENAI_URL

@@ -37,7 +37,7 @@ class Bench:
     arguments: Json = field(default_factory=dict)
     earlier: Sequence[ToolReply] = ()
     waited_s: float = 0
-    """For a GPU that other jobs held."""
+    """For a GPU, or room to build in, that other jobs held."""
     correct: bool = False
     """Whether the kernel has passed the correctness stage."""
     facts: dict[str, float] = field(default_factory=dict)
@@ -59,7 +59,8 @@ class Bench:
     def attempt(self, request: Request[R]) -> R:
         started = time.monotonic()
         record = executor.run(request)
-        self.waited_s += max(time.monotonic() - started - (record.wall_s or 0), 0)
+        working_s = max((record.wall_s or 0) - record.waited_s, 0)
+        self.waited_s += max(time.monotonic() - started - working_s, 0)
         return record
 
 

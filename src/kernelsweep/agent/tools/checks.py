@@ -67,8 +67,8 @@ def sanitize_kernel(bench: Bench) -> str:
     check = bench.arguments.get("check", "memcheck")
     record = bench.run(SanitizerRequest(task=bench.task, check=check))
     if record.findings and record.errors != 0:
-        count = f"{record.errors} errors" if record.errors else "errors"
-        raise Refused("\n".join([f"{check} found {count} on {record.inputs}. The first:", *record.findings]))
+        count = f" ({record.errors} in all)" if record.errors else ""
+        raise Refused("\n".join([f"{check} found errors on {record.inputs}{count}:", *record.findings]))
     if record.errors is None:
         raise Refused(
             f"this machine can't run it, which says nothing of your kernel: {record.not_measured['errors']}"
@@ -81,10 +81,11 @@ def get_gpu_specs(bench: Bench) -> str:
     lines = [str(audit.device_name), *(f"{name}: {value}" for name, value in audit.specs.items())]
     if (roofline := audit.roofline) and (work := audit.work):
         rates = ", ".join(f"{kind} {rate / 1e12:.0f}" for kind, rate in roofline.flops_per_s.items())
+        flops = sum(work.flops.values())
+        arithmetic = f" and do {flops / 1e9:.3g} GFLOP of matrix work" if flops else ""
         lines += [
             f"Measured ceilings: {roofline.bytes_per_s / 1e9:.0f} GB/s; dense TFLOP/s {rates}",
-            f"This problem must move {work.compulsory_bytes / 1e6:.3g} MB and do "
-            f"{sum(work.flops.values()) / 1e9:.3g} GFLOP of matrix work: "
+            f"This problem must move {work.compulsory_bytes / 1e6:.3g} MB{arithmetic}: "
             f"at least {roofline.floor_us:.1f} µs, bound by {roofline.bound}",
         ]
     return "\n".join(lines)

@@ -57,7 +57,8 @@ def _hints(facts: Mapping[str, float], kernels: Sequence[Kernel]) -> Iterator[st
         if kernel.custom and kernel.counters and kernel.share >= _WORTH_A_LOOK:
             yield from (f"{kernel.name} {each}." for each in _of_kernel(kernel.counters))
     if gpu_us and gpu_us < _TINY_US:
-        yield f"of {gpu_us:.0f} µs, about 4 are the cost of any launch, so little is left to gain."
+        around_us = max(gpu_us - sum(each.time_us for each in kernels), 0)
+        yield f"it takes only {gpu_us:.1f} µs, and {around_us:.1f} of them lie outside any kernel."
 
 
 def _of_kernel(counters: Counters) -> Iterator[str]:

@@ -104,6 +104,7 @@ class _Build:
             instances = [symbol for symbol in launched if symbol.startswith("void ")]
             flags = [*flags, *cuda_toolchain().template_flags]
         view, left_out = device_view(source, host.shared_variables, instances)
+        view = view.in_place() if "-lineinfo" in flags else view
         text = with_prelude(view, instances)
         unit = units.compile_device(text, flags, self._fingerprint, self._jobs)
         # With torch's types in device code, any error may be for want of one of its headers.

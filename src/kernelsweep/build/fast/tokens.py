@@ -47,6 +47,15 @@ class View(NamedTuple):
     origins: list[int]
     """The line of the whole source that each of its lines came from."""
 
+    def in_place(self) -> "View":
+        """With blank lines that put each line back where it was, for a build that records line numbers."""
+        lines: list[str] = []
+        origins: list[int] = []
+        for line, origin in zip(self.text.split("\n"), self.origins, strict=False):
+            blanks = max(origin - 1 - len(lines), 0)
+            lines, origins = [*lines, *[""] * blanks, line], [*origins, *[origin] * (blanks + 1)]
+        return View("".join(f"{line}\n" for line in lines), origins)
+
 
 def tokenize(source: str) -> list[Token]:
     tokens: list[Token] = []
