@@ -6,7 +6,7 @@ from support.chat_server import call, calling, code_block, error, reply
 from support.episodes import RIGHT
 
 from kernelsweep.agent.endpoints.keys import api_key, default_url
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 from kernelsweep.errors import InfrastructureError, UsageError
 
 OPENAI_KEY, OWN_KEY = "sk-made-up-for-openai", "gsk_MadeUpForThisServer1"

@@ -15,7 +15,7 @@ from kernelsweep.agent.tools.disassemble import disassemble_kernel
 from kernelsweep.agent.tools.toolbox import MAX_REPLY_CHARS, TOOLS
 from kernelsweep.build.fast.device_view import device_view
 from kernelsweep.build.fast.source import CudaSource
-from kernelsweep.config.sweep import Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.measure import sanitizer
 from kernelsweep.records.base import Source
 from kernelsweep.records.measurements import Counters

@@ -8,7 +8,7 @@ from support.episodes import AUDIT, PROBLEM, RIGHT
 from kernelsweep.agent import prompts
 from kernelsweep.agent.conversation import conversation_of
 from kernelsweep.agent.journal import Journal
-from kernelsweep.config.sweep import Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.base import Source
 

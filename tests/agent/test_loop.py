@@ -8,7 +8,7 @@ from support.episodes import RIGHT, UNPARSABLE, WRONG, assignment
 
 from kernelsweep.agent.authors import Replayed
 from kernelsweep.agent.loop import generate
-from kernelsweep.config.sweep import Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.results import AuditRecord
 from kernelsweep.sweep.transcripts import read_transcript

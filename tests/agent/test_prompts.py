@@ -7,7 +7,7 @@ from support.episodes import AUDIT, CONDITIONS, PROBLEM
 from kernelsweep import executor
 from kernelsweep.agent.prompts import opening
 from kernelsweep.config.settings import BuildSettings, Conditions
-from kernelsweep.config.sweep import Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Source
 from kernelsweep.records.requests import Candidate, CompileRequest, CorrectnessRequest, Task

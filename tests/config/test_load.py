@@ -6,7 +6,9 @@ from pydantic import BaseModel
 from support.sweeps import PROJECT, write
 
 from kernelsweep.config.load import load_default_sweep, load_sweep
-from kernelsweep.config.sweep import Endpoint, KernelFolder, Replay, Sweep, Variant
+from kernelsweep.config.models import Endpoint, KernelFolder, Replay
+from kernelsweep.config.sweep import Sweep
+from kernelsweep.config.variant import Variant
 from kernelsweep.errors import UsageError
 
 BASE = "name: demo\nproblems: [p]\n"

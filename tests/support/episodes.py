@@ -9,8 +9,9 @@ from support.judging import QUICK
 from kernelsweep.agent.authors import Llm
 from kernelsweep.agent.loop import generate
 from kernelsweep.agent.tools.bench import Assignment
+from kernelsweep.config.models import Endpoint
 from kernelsweep.config.settings import Conditions
-from kernelsweep.config.sweep import Endpoint, Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.records.base import Source
 from kernelsweep.records.requests import Candidate
 from kernelsweep.records.results import AuditRecord

@@ -157,6 +157,7 @@ def test_the_example_sweeps_load(path):
     [
         ("{\n", "line 1 is no journal entry"),
         ('\n{"kind": "reply", "message": {"tool_calls": [1]}}', "line 2"),
+        ('{"kind": "Reply", "message": {}}', "line 1"),
         ("", "nothing to replay"),
     ],
 )

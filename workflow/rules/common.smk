@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from kernelsweep.agent.endpoints.gate import forget_stops, stopped_models
 from kernelsweep.agent.ledger import forget_ledger
 from kernelsweep.config.load import load_default_sweep, load_sweep
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.run import error_path, has_failed, stages_before
 from kernelsweep.sweep.aggregate import adopt, aggregate

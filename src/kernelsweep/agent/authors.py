@@ -11,7 +11,7 @@ from kernelsweep.agent.endpoints.gate import Gate
 from kernelsweep.agent.journal import Journal, Loss
 from kernelsweep.agent.ledger import Ledger
 from kernelsweep.agent.messages import Reply
-from kernelsweep.config.sweep import Endpoint, Prices
+from kernelsweep.config.models import Endpoint, Prices
 
 
 class Author(Protocol):

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from kernelsweep.agent.conversation import conversation_of, estimate_tokens
 from kernelsweep.agent.journal import Entry, Journal, ToolReply
 from kernelsweep.agent.messages import Reply
-from kernelsweep.config.sweep import SUBMIT, Prices, Variant
+from kernelsweep.config.models import Prices
+from kernelsweep.config.variant import SUBMIT, Variant
 
 Rates = tuple[float, float, float]
 _SHORTEST_REPLY_TOKENS = 256

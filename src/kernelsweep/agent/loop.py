@@ -12,7 +12,7 @@ from kernelsweep.agent.messages import Call
 from kernelsweep.agent.summary import summarise
 from kernelsweep.agent.tools.bench import Assignment
 from kernelsweep.agent.tools.toolbox import answer, schema
-from kernelsweep.config.sweep import Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Source, digest
 from kernelsweep.records.results import GenerationRecord

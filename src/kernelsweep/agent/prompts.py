@@ -7,7 +7,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from kernelsweep.agent.messages import Json, Reply
 from kernelsweep.config.settings import TOLERANCE, Conditions
-from kernelsweep.config.sweep import Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Source
 from kernelsweep.records.results import AuditRecord

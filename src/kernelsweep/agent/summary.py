@@ -5,7 +5,8 @@ from typing import TypeVar
 from kernelsweep.agent.journal import Entry, Journal, ToolReply
 from kernelsweep.agent.messages import Reply
 from kernelsweep.agent.tools.bench import kernel_file
-from kernelsweep.config.sweep import Prices, Variant
+from kernelsweep.config.models import Prices
+from kernelsweep.config.variant import Variant
 from kernelsweep.records.base import Failure, Outcome, digest
 from kernelsweep.records.results import GenerationRecord, Turn
 

@@ -10,7 +10,7 @@ import typer
 
 from kernelsweep.cli.output import AsJson, exit_code, say, say_json
 from kernelsweep.config.settings import Limits, Precision, Shapes
-from kernelsweep.config.sweep import Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Outcome
 from kernelsweep.sweep.hardware import find_hardware

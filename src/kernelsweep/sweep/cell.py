@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from kernelsweep.config.models import Endpoint
 from kernelsweep.config.settings import (
     BaselineSettings,
     BuildSettings,
@@ -11,7 +12,7 @@ from kernelsweep.config.settings import (
     Limits,
     TimingSettings,
 )
-from kernelsweep.config.sweep import Endpoint, Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.records.base import Source
 from kernelsweep.records.requests import Candidate
 from kernelsweep.sweep.problems import Problem

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kernelsweep.agent.endpoints.keys import api_key
 from kernelsweep.agent.journal import Journal, has_replies
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 from kernelsweep.errors import UsageError
 from kernelsweep.sweep.cell import Cell
 from kernelsweep.sweep.paths import EPISODE, TRANSCRIPT, episode_folder

@@ -4,7 +4,7 @@ from kernelsweep.agent.conversation import CHARACTERS_PER_TOKEN, estimate_tokens
 from kernelsweep.agent.ledger import spent_usd
 from kernelsweep.agent.prompts import opening
 from kernelsweep.agent.tools.toolbox import MAX_REPLY_CHARS, schema
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 from kernelsweep.records.base import Data
 from kernelsweep.records.results import AuditRecord
 from kernelsweep.sweep.cell import Cell

@@ -5,7 +5,7 @@ from typing import Literal
 
 from kernelsweep.config.gpus import processor_name, visible_gpus
 from kernelsweep.config.settings import Backend, Conditions, DeviceKind
-from kernelsweep.config.sweep import Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.errors import UsageError
 
 BACKENDS: dict[DeviceKind, tuple[Backend, ...]] = {"cuda": ("cuda", "triton"), "cpu": ("cpp",)}

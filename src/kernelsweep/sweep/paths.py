@@ -8,7 +8,7 @@ import json
 
 from pydantic import BaseModel
 
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 from kernelsweep.records.base import FORMAT_VERSION, digest
 from kernelsweep.records.run import PER_PROBLEM, STAGES, Stage, stages_before
 from kernelsweep.sweep.cell import Cell

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.config.document import read_text
+from kernelsweep.config.models import Endpoint, KernelFolder
 from kernelsweep.config.settings import Conditions
-from kernelsweep.config.sweep import GPU_TOOLS, Endpoint, KernelFolder, Sweep, Variant
+from kernelsweep.config.sweep import Sweep
+from kernelsweep.config.variant import GPU_TOOLS, Variant
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Source, digest
 from kernelsweep.records.results import AuditRecord

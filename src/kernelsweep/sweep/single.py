@@ -13,7 +13,7 @@ from kernelsweep.config.settings import (
     EnergySettings,
     Limits,
 )
-from kernelsweep.config.sweep import Variant
+from kernelsweep.config.variant import Variant
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Outcome, Record, digest
 from kernelsweep.records.measurements import BaselineRecord

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep import executor
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 from kernelsweep.records.base import Record
 from kernelsweep.records.requests import (
     AuditRequest,

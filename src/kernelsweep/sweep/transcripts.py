@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelsweep.agent.messages import Reply, parse_json
+from kernelsweep.agent.messages import Json, Reply, parse_json
 from kernelsweep.config.document import read_text
 from kernelsweep.config.settings import Backend
 from kernelsweep.errors import UsageError
@@ -32,12 +32,19 @@ def find_transcript(
     return read_transcript(path) if path else None
 
 
+def _is_reply(entry: Json) -> bool:
+    """One with a misspelt kind must not be skipped."""
+    if "message" in entry and entry["kind"] != "reply":
+        raise ValueError(entry["kind"])
+    return bool(entry["kind"] == "reply")
+
+
 def read_transcript(path: Path) -> Transcript:
     """Only its `reply` lines count."""
     replies = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
-            if line.strip() and (entry := parse_json(line))["kind"] == "reply":
+            if line.strip() and _is_reply(entry := parse_json(line)):
                 replies.append(Reply.model_validate(entry))
                 replies[-1].calls(), replies[-1].code()  # fails now rather than in a job
         except (ValueError, LookupError, TypeError, AttributeError):

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from kernelsweep.agent.conversation import Conversation
 from kernelsweep.agent.endpoints.faults import Fault, classify
 from kernelsweep.agent.messages import Json, Reply, count_at
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 
 PATH = "/chat/completions"
 _ABORTED = ("error", "abort", "aborted", "insufficient_system_resource")

@@ -14,7 +14,7 @@ from kernelsweep.agent.endpoints.faults import Fault, Overflow, classify
 from kernelsweep.agent.endpoints.gate import Gate
 from kernelsweep.agent.endpoints.keys import api_key, default_url
 from kernelsweep.agent.messages import Json, Reply, parse_json
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 from kernelsweep.errors import InfrastructureError
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 60

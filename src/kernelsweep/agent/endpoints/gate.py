@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kernelsweep.agent.messages import Json, Reply
 from kernelsweep.agent.shared_file import editing
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 from kernelsweep.errors import AlreadyReported, InfrastructureError
 from kernelsweep.executor.leases import Lease
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 from kernelsweep.errors import UsageError
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from kernelsweep.agent.conversation import Conversation
 from kernelsweep.agent.endpoints.faults import Fault, classify
 from kernelsweep.agent.messages import Json, Reply, count_at
-from kernelsweep.config.sweep import Endpoint
+from kernelsweep.config.models import Endpoint
 
 PATH = "/responses"
 

@@ -10,7 +10,7 @@ from kernelsweep.agent.tools import checks
 from kernelsweep.agent.tools.bench import Assignment, Bench, Refused
 from kernelsweep.agent.tools.disassemble import disassemble_kernel
 from kernelsweep.agent.tools.profile import profile_kernel
-from kernelsweep.config.sweep import SUBMIT
+from kernelsweep.config.variant import SUBMIT
 from kernelsweep.records.base import NOT_THE_MODELS, Failed
 from kernelsweep.records.inspections import SanitizerCheck
 

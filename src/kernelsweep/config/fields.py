@@ -1,0 +1,37 @@
+"""The kinds of text that a sweep file holds."""
+
+import re
+from typing import Annotated
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+)
+
+
+def _matching(pattern: str, remedy: str) -> AfterValidator:
+    """The message leaves the value out, since it may be a secret in the wrong place."""
+
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(remedy)
+        return value
+
+    return AfterValidator(check)
+
+
+Name = Annotated[
+    str,
+    _matching(
+        r"[^\W_][\w.+-]{0,79}",
+        "a name becomes a folder: start with a letter or digit, and use up to 80 letters, digits and ._+-",
+    ),
+]
+Text = Annotated[str, Field(min_length=1)]
+Url = Annotated[str, _matching(r"https?://\S+", "write a whole URL, such as http://127.0.0.1:8000/v1")]
+Variable = Annotated[
+    str,
+    _matching(r"[A-Za-z_][A-Za-z0-9_]*", "give the name of the environment variable, such as OPENAI_API_KEY"),
+]
+Paths = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
