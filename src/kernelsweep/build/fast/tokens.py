@@ -53,7 +53,8 @@ class View(NamedTuple):
         origins: list[int] = []
         for line, origin in zip(self.text.split("\n"), self.origins, strict=False):
             blanks = max(origin - 1 - len(lines), 0)
-            lines, origins = [*lines, *[""] * blanks, line], [*origins, *[origin] * (blanks + 1)]
+            lines += [""] * blanks + [line]
+            origins += [origin] * (blanks + 1)
         return View("".join(f"{line}\n" for line in lines), origins)
 
 
