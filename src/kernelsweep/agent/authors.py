@@ -70,7 +70,8 @@ class Replayed:
     max_output_tokens = None
 
     def add_reply(self, episode: Journal, budget: Budget) -> bool:
-        for reply in self.replies[len(episode.replies) :][:1]:
-            episode.append(Reply(message=reply.message, finish_reason=reply.finish_reason, replayed=True))
-            return True
-        return False
+        if (turn := len(episode.replies)) >= len(self.replies):
+            return False
+        reply = self.replies[turn]
+        episode.append(Reply(message=reply.message, finish_reason=reply.finish_reason, replayed=True))
+        return True

@@ -27,8 +27,7 @@ class Budget:
         if len(episode.replies) >= (self.variant.max_turns if episode.start.tools else 1):
             return "max_turns"
         # Past these two, the model gets one more reply to submit in.
-        before_the_last_reply = [entry for turn in episode.turns()[:-1] for entry in turn]
-        if name := self._closed(before_the_last_reply):
+        if name := self._closed(episode.before_the_last_reply()):
             return name
         return next(
             (name for name, room in self._room(episode).items() if room < _SHORTEST_REPLY_TOKENS), None

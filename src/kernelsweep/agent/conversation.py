@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from kernelsweep.agent.journal import Entry, Journal, Reminder, ToolReply, Trim
+from kernelsweep.agent.journal import Entry, Journal, Reminder, ToolReply, Trim, told
 from kernelsweep.agent.messages import Json, Reply
 
 CHARACTERS_PER_TOKEN = 2
@@ -29,8 +29,8 @@ class Conversation:
 def conversation_of(episode: Journal) -> Conversation:
     trim, prompt = episode.trim, list(episode.start.prompt)
     if trim.dropped:
-        told = [each.content for each in episode.entries if isinstance(each, ToolReply | Reminder)]
-        notice = told[-1].rpartition("\n")[2] if told and trim.dropped == len(episode.replies) else ""
+        said = told(episode.entries)
+        notice = said[-1].rpartition("\n")[2] if said and trim.dropped == len(episode.replies) else ""
         prompt[-1] = prompt[-1] | {"content": prompt[-1]["content"] + _DROPPED.format(trim.dropped, notice)}
     parts: list[Json | Reply] = list(prompt)
     for number, turn in list(enumerate(episode.turns(), 1))[trim.dropped :]:

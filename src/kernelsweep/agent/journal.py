@@ -3,7 +3,7 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,6 +14,9 @@ from kernelsweep.agent.messages import Call, Json, Reply
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.base import Data
 from kernelsweep.records.store import write_atomically
+
+JOURNALS = "episode-*/transcript.jsonl"
+"""A glob for those in one run's folder."""
 
 
 class Start(Data):
@@ -82,7 +85,11 @@ class Journal:
     @classmethod
     def read(cls, path: Path) -> "Journal":
         """Changes nothing, so it is safe while the episode runs. A torn last line is left out."""
-        first, *rest = path.read_bytes().rpartition(b"\n")[0].split(b"\n")
+        return cls._parse(path, path.read_bytes())
+
+    @classmethod
+    def _parse(cls, path: Path, content: bytes) -> "Journal":
+        first, *rest = content.rpartition(b"\n")[0].split(b"\n")
         try:
             return cls(path, Start.model_validate_json(first), [_ENTRY.validate_json(line) for line in rest])
         except ValidationError:
@@ -110,14 +117,14 @@ class Journal:
     @classmethod
     def _open(cls, path: Path, start: Start) -> "Journal":
         try:
-            whole_lines = path.read_bytes().rpartition(b"\n")[0] if path.exists() else b""
             if not has_replies(path):
                 write_atomically(path, start.model_dump_json() + "\n")
                 _sync_folder(path.parent)
                 return cls(path, start, [])
-            journal = cls.read(path)
-            if path.stat().st_size > len(whole_lines) + 1:
-                os.truncate(path, len(whole_lines) + 1)
+            content = path.read_bytes()
+            journal = cls._parse(path, content)
+            if not content.endswith(b"\n"):
+                os.truncate(path, content.rindex(b"\n") + 1)
         except OSError as error:
             raise InfrastructureError(f"cannot open the journal {path}: {error.strerror}") from error
         if changed := [
@@ -152,6 +159,9 @@ class Journal:
             if turns:
                 turns[-1].append(entry)
         return turns
+
+    def before_the_last_reply(self) -> list[Entry]:
+        return [entry for turn in self.turns()[:-1] for entry in turn]
 
     @property
     def tool_names(self) -> list[str]:
@@ -196,6 +206,11 @@ class Journal:
         if not (self.replies and self.start.tools):
             return []
         return self.replies[-1].calls()[sum(isinstance(entry, ToolReply) for entry in self.turns()[-1]) :]
+
+
+def told(entries: Iterable[Entry]) -> list[str]:
+    """What the model was told after its replies."""
+    return [entry.content for entry in entries if isinstance(entry, ToolReply | Reminder)]
 
 
 def has_replies(path: Path) -> bool:

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelsweep.agent.journal import Journal, is_in_use
+from kernelsweep.agent.journal import JOURNALS, Journal, is_in_use
 from kernelsweep.agent.messages import Json
 from kernelsweep.agent.shared_file import editing
 
@@ -21,15 +21,14 @@ class Ledger:
         """Waits while other requests in flight might leave room. False once they can't."""
         while self.cap_usd is not None:
             with editing(self.root / _FILE) as episodes:
-                episodes.update({} if episodes else _from_journals(self.root))
-                episodes[self._name(journal)] = [spent_usd, 0]
+                self._enter(episodes, journal, spent_usd)
                 spent = sum(each[0] for each in episodes.values())
                 # What a killed job had set aside is free again.
                 aside = sum(
                     each[1] for name, each in episodes.items() if each[1] and is_in_use(self.root / name)
                 )
                 if spent + aside + wanted_usd <= self.cap_usd:
-                    episodes[self._name(journal)] = [spent_usd, wanted_usd]
+                    self._enter(episodes, journal, spent_usd, wanted_usd)
                     return True
             if spent + wanted_usd > self.cap_usd:
                 return False
@@ -39,11 +38,12 @@ class Ledger:
     def settle(self, journal: Path, spent_usd: float) -> None:
         if self.cap_usd is not None:
             with editing(self.root / _FILE) as episodes:
-                episodes.update({} if episodes else _from_journals(self.root))
-                episodes[self._name(journal)] = [spent_usd, 0]
+                self._enter(episodes, journal, spent_usd)
 
-    def _name(self, journal: Path) -> str:
-        return str(journal.relative_to(self.root))
+    def _enter(self, episodes: Json, journal: Path, spent_usd: float, aside_usd: float = 0) -> None:
+        if not episodes:
+            episodes.update(_from_journals(self.root))
+        episodes[str(journal.relative_to(self.root))] = [spent_usd, aside_usd]
 
 
 def spent_usd(root: Path) -> float:
@@ -57,5 +57,5 @@ def forget_ledger(root: Path) -> None:
 
 
 def _from_journals(root: Path) -> Json:
-    paths = root.glob("runs/**/episode-*/transcript.jsonl")
+    paths = root.glob(f"runs/**/{JOURNALS}")
     return {str(path.relative_to(root)): [Journal.read(path).paid_usd, 0] for path in paths}

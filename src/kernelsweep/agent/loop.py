@@ -7,7 +7,7 @@ from kernelsweep.agent.authors import Author
 from kernelsweep.agent.budget import Budget
 from kernelsweep.agent.conversation import next_trim
 from kernelsweep.agent.endpoints.faults import Overflow
-from kernelsweep.agent.journal import End, Journal, Reminder, Start, ToolReply, Trim
+from kernelsweep.agent.journal import End, Journal, Reminder, Start, Trim, told
 from kernelsweep.agent.messages import Call
 from kernelsweep.agent.summary import summarise
 from kernelsweep.agent.tools.bench import Assignment
@@ -39,7 +39,7 @@ def _step(episode: Journal, author: Author, assignment: Assignment, budget: Budg
         _use_tool(calls[0], episode, assignment, budget)
     elif spent := budget.spent(episode):
         episode.append(_room_to_submit(episode, spent) or End(reason=spent))
-    elif episode.replies and not any(isinstance(each, ToolReply | Reminder) for each in episode.turns()[-1]):
+    elif episode.replies and not told(episode.turns()[-1]):
         episode.append(Reminder(content=prompts.reminder(episode.replies[-1], budget.replies_left(episode))))
     else:
         try:
@@ -54,13 +54,7 @@ def _step(episode: Journal, author: Author, assignment: Assignment, budget: Budg
 
 def _room_to_submit(episode: Journal, spent: str) -> Trim | None:
     """A long reply can use up a budget unannounced. A shorter conversation may still fit one more."""
-    told = [
-        each.content
-        for turn in episode.turns()[:-1]
-        for each in turn
-        if isinstance(each, ToolReply | Reminder)
-    ]
-    was_warned = any(text.endswith(prompts.turns_notice(1)) for text in told)
+    was_warned = any(text.endswith(prompts.turns_notice(1)) for text in told(episode.before_the_last_reply()))
     return next_trim(episode) if spent in ("max_tokens", "max_cost_usd") and not was_warned else None
 
 

@@ -13,8 +13,12 @@ _CODE_BLOCK = re.compile(r"(`{3,})[^\n`]*\n(.*?\n)[ \t]*\1", re.DOTALL)
 
 
 def parse_json(text: str | bytes) -> Any:
+    return storable(json.loads(text))
+
+
+def storable(value: Any) -> Any:
     """JSON can spell half of a surrogate pair, which no UTF-8 file or request can hold. Those become `?`."""
-    return json.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def count_at(usage: Json, *paths: str) -> int | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.agent.endpoints.keys import api_key
-from kernelsweep.agent.journal import Journal, has_replies
+from kernelsweep.agent.journal import JOURNALS, Journal, has_replies
 from kernelsweep.config.models import Endpoint
 from kernelsweep.errors import UsageError
 from kernelsweep.sweep.cell import Cell
@@ -29,7 +29,7 @@ def pending_episodes(plan: Plan) -> Iterator[Pending]:
             continue
         if not ((folder := plan.root / episode_folder(cell)) / EPISODE).exists():
             renamed = unclaimed().get((cell.model, *folder.parts[-2:]), [])
-            paid = list(filter(has_replies, [*folder.parent.glob(f"episode-*/{TRANSCRIPT}"), *renamed]))
+            paid = list(filter(has_replies, [*folder.parent.glob(JOURNALS), *renamed]))
             yield Pending(cell, cell.author, [] if folder / TRANSCRIPT in paid else paid)
 
 
@@ -37,7 +37,7 @@ def _unclaimed(plan: Plan) -> dict[tuple[str, ...], list[Path]]:
     """Journals that no cell has, by model, sample and key. After a renaming, its own are among them."""
     claimed = {plan.root / entry.transcript for entry in plan.manifest.cells if entry.transcript}
     found = defaultdict(list)
-    for path in set((runs := plan.root / "runs").glob(f"**/episode-*/{TRANSCRIPT}")) - claimed:
+    for path in set((runs := plan.root / "runs").glob(f"**/{JOURNALS}")) - claimed:
         found[path.relative_to(runs).parts[0], *path.parts[-3:-1]].append(path)
     return found
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernelsweep.agent.journal import JOURNALS
 from kernelsweep.agent.messages import Json, Reply, parse_json
 from kernelsweep.config.document import read_text
 from kernelsweep.config.settings import Backend
@@ -26,7 +27,7 @@ def find_transcript(
     folder: Path, backend: Backend, problem: Problem, sample: int, name_is_unique: bool
 ) -> Transcript | None:
     """By its name as a kernel file is found, or else the latest in a sweep's runs/<model>/<variant>."""
-    stored = (folder / problem.id / str(sample)).glob("episode-*/transcript.jsonl")
+    stored = (folder / problem.id / str(sample)).glob(JOURNALS)
     path = find_file(folder, backend, problem, ".jsonl", name_is_unique)
     path = path or max(stored, key=lambda each: each.stat().st_mtime, default=None)
     return read_transcript(path) if path else None

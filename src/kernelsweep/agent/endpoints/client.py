@@ -13,7 +13,7 @@ from kernelsweep.agent.endpoints import chat, responses
 from kernelsweep.agent.endpoints.faults import Fault, Overflow, classify
 from kernelsweep.agent.endpoints.gate import Gate
 from kernelsweep.agent.endpoints.keys import api_key, default_url
-from kernelsweep.agent.messages import Json, Reply, parse_json
+from kernelsweep.agent.messages import Json, Reply, storable
 from kernelsweep.config.models import Endpoint
 from kernelsweep.errors import InfrastructureError
 
@@ -84,8 +84,8 @@ def _events(endpoint: Endpoint, key: str | None, path: str, body: Json) -> Itera
     """A server that does not stream gives one."""
     import openai  # Slow to import, and checking a sweep file does not need it.
 
-    def cleaned(text: str) -> Json:
-        event = parse_json(text)
+    def cleaned(decoded: object) -> Json:
+        event = storable(decoded)
         if event.get("error"):
             raise classify(None, event["error"])
         return dict(event)
@@ -96,9 +96,9 @@ def _events(endpoint: Endpoint, key: str | None, path: str, body: Json) -> Itera
                 path, body=body, cast_to=object, stream=True, stream_cls=openai.Stream[object]
             )
             if "event-stream" in stream.response.headers.get("content-type", ""):
-                yield from (cleaned(json.dumps(event)) for event in stream)
+                yield from map(cleaned, stream)
             else:
-                yield cleaned(_whole_text(stream.response))
+                yield cleaned(json.loads(_whole_text(stream.response)))
     except openai.APIStatusError as error:
         raise classify(error.status_code, error.body, error.response.headers) from None
     except openai.APIConnectionError as error:

@@ -20,7 +20,7 @@ _GATES, _STOPS = ".gates", ".stopped"
 class Gate:
     def __init__(self, root: Path, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._folder, self._stop = root / _GATES / endpoint.name, root / _STOPS / endpoint.name
+        self._folder, self._stop = root / _GATES / endpoint.name, root / _STOPS / f"{endpoint.name}.json"
         self._state = self._folder / "recent.json"
 
     @contextlib.contextmanager
@@ -51,14 +51,14 @@ class Gate:
             f"model {self._endpoint.name} is stopped, since {what}{f' ({detail})' if detail else ''}. "
             "Nothing counts against it; mend that, and run the sweep again"
         )
-        with editing(self._stop.with_name(f"{self._stop.name}.json")) as state:
+        with editing(self._stop) as state:
             is_first = not state
             state.update({"what": what, "message": message} if is_first else {})
         return InfrastructureError(message) if is_first else AlreadyReported(state["message"])
 
     def require_open(self) -> None:
-        if (path := self._stop.with_name(f"{self._stop.name}.json")).exists():
-            with editing(path) as state:
+        if self._stop.exists():
+            with editing(self._stop) as state:
                 raise AlreadyReported(state.get("message", f"model {self._endpoint.name} is stopped"))
 
     def _admit(self, tokens: int) -> float:
