@@ -63,6 +63,14 @@ def test_a_build_for_the_sanitizer_records_the_sources_own_line_numbers():
     assert view.origins[5] == 6
 
 
+@pytest.mark.parametrize("comment", ["# plain", "# a form feed: \f", "# a line separator: \u2028"])
+def test_a_finding_quotes_the_line_that_it_numbers(comment):
+    cuda = "__global__ void k(float* y) {\n    y[9] = 0;\n}"
+    kernel = f'{comment}\nSOURCE = """\n{cuda}\n"""\n'
+    assert sanitizer.quote_line([cuda.split("\n")], kernel, 2) == " at line 4: y[9] = 0;"
+    assert sanitizer.quote_line([cuda.split("\n")], kernel, 9) == ""
+
+
 def test_a_sanitizers_report_gives_each_place_once_with_its_line():
     errors, [finding] = sanitizer.parse(
         REPORT.format(FINDING.format(1) + FINDING.format(2)), lambda line: f" at line {line + 5}"

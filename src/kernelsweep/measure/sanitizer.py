@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from kernelsweep.build.diagnostics import line_in_kernel
 from kernelsweep.build.extension import CUDA_FILE
@@ -45,17 +46,7 @@ def sanitizer(request: SanitizerRequest, site: Site) -> SanitizerRecord:
             failure = error.failure
         report = process.finish(_FINISH_S)
     sources = [each.files().get(CUDA_FILE, "").split("\n") for each in process.extensions]
-
-    def locate(number: int) -> str:
-        found = {
-            line_in_kernel(lines, number - 1, candidate.kernel.text)
-            for lines in sources
-            if number <= len(lines)
-        }
-        line = found.pop() if len(found) == 1 else None
-        return f" at line {line}: {candidate.kernel.text.splitlines()[line - 1].strip()}" if line else ""
-
-    errors, findings = parse(report, locate)
+    errors, findings = parse(report, partial(quote_line, sources, candidate.kernel.text))
     said = f"compute-sanitizer did not finish: {report.strip()[-300:]}"
     return SanitizerRecord(
         failure=None if findings else failure,
@@ -64,6 +55,15 @@ def sanitizer(request: SanitizerRequest, site: Site) -> SanitizerRecord:
         findings=findings,
         not_measured={"errors": said} if errors is None else {},
     )
+
+
+def quote_line(sources: list[list[str]], kernel_text: str, number: int) -> str:
+    """Where a line of a CUDA source stands in the kernel file. Empty unless there is one answer."""
+    found = {line_in_kernel(lines, number - 1, kernel_text) for lines in sources if number <= len(lines)}
+    if len(found) != 1 or (line := found.pop()) is None:
+        return ""
+    quoted = kernel_text.split("\n")[line - 1]
+    return f" at line {line}: {quoted.strip()}"
 
 
 def parse(report: str, locate: Callable[[int], str]) -> tuple[int | None, list[str]]:
