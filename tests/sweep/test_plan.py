@@ -18,6 +18,18 @@ def test_cells_fan_out_and_a_variant_may_have_its_own_problems():
     assert sum("/audit-" in path for path in planned.jobs) == 2
 
 
+def test_a_replays_named_file_serves_every_sample_and_a_stored_episode_only_its_own():
+    line = '{"kind": "reply", "message": {"content": "Hm."}}'
+    write("named/triple.jsonl", line)
+    write(f"stored/{plan().cells[0].problem.id}/1/episode-0/transcript.jsonl", line)
+    planned = plan(samples=2, models=[{"name": name, "replay": name} for name in ("named", "stored")])
+    assert [(cell.model, cell.sample) for cell in planned.cells] == [
+        ("named", 0),
+        ("named", 1),
+        ("stored", 1),
+    ]
+
+
 def test_kernels_cannot_read_results_kernels_or_problems(folder):
     hidden = plan().cells[0].terms.hidden_paths
     assert set(hidden) == {str(folder.resolve() / name) for name in ("results", "mine", "suite/level1")}

@@ -3,15 +3,15 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.config.document import read_text
-from kernelsweep.config.models import Endpoint, KernelFolder
-from kernelsweep.config.settings import Conditions
+from kernelsweep.config.models import Endpoint, KernelFolder, Model
+from kernelsweep.config.settings import Backend, Conditions
 from kernelsweep.config.sweep import Sweep
 from kernelsweep.config.variant import GPU_TOOLS, Variant
 from kernelsweep.errors import UsageError
@@ -24,7 +24,7 @@ from kernelsweep.sweep.paths import KEY_LENGTH, TRANSCRIPT, episode_folder, reco
 from kernelsweep.sweep.problems import Problem, find_files, load_problems
 from kernelsweep.sweep.sources import as_text
 from kernelsweep.sweep.submissions import Submission, find_submission
-from kernelsweep.sweep.transcripts import Transcript, find_transcript
+from kernelsweep.sweep.transcripts import Transcript, find_transcripts
 from kernelsweep.tables.manifest import Entry, Manifest
 
 RESULTS = Path("results")
@@ -97,39 +97,28 @@ def _cells(sweep: Sweep, hardware: Hardware) -> Iterator[Cell]:
         max_cost_usd=sweep.max_cost_usd,
         hidden_paths=tuple(sorted({str(path.resolve()) for path in hidden})),
     )
+
+    def authors(
+        model: Model, backend: Backend, problem: Problem
+    ) -> Sequence[Submission | Endpoint | Transcript | None]:
+        """Each sample's. A replay has none where it has no transcript."""
+        if isinstance(model, Endpoint):
+            return [model] * sweep.samples
+        folder, unique = folders[model.name], namesakes[problem.name] == 1
+        if isinstance(model, KernelFolder):
+            return [find_submission(folder, backend, problem, name_is_unique=unique)] * sweep.samples
+        return find_transcripts(folder, backend, problem, sweep.samples, unique)
+
     for index, model in enumerate(sweep.models):
         cells = []
         for variant in sweep.variants:
-            conditions = conditions_of(variant, hardware.device)
-            for problem in problems[variant.name]:
-                unique = namesakes[problem.name] == 1
-                authors: list[Submission | Endpoint | Transcript | None]
-                if isinstance(model, Endpoint):
-                    authors = [model] * sweep.samples
-                elif isinstance(model, KernelFolder):
-                    found = find_submission(
-                        folders[model.name], conditions.backend, problem, name_is_unique=unique
-                    )
-                    authors = [found] * sweep.samples
-                else:
-                    authors = [
-                        find_transcript(folders[model.name], conditions.backend, problem, sample, unique)
-                        for sample in range(sweep.samples)
-                    ]
-                cells += [
-                    Cell(
-                        model.name,
-                        variant,
-                        problem,
-                        sample,
-                        author,
-                        conditions,
-                        terms,
-                        templates[variant.name],
-                    )
-                    for sample, author in enumerate(authors)
-                    if author
-                ]
+            conditions, template = conditions_of(variant, hardware.device), templates[variant.name]
+            cells += [
+                Cell(model.name, variant, problem, sample, author, conditions, terms, template)
+                for problem in problems[variant.name]
+                for sample, author in enumerate(authors(model, conditions.backend, problem))
+                if author
+            ]
         if not cells:
             raise UsageError(
                 f"models[{index}].replay: it has no <problem>.jsonl for any problem of the sweep"

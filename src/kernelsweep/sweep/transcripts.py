@@ -23,13 +23,17 @@ class Transcript:
         return digest(*(json.dumps(reply.message, sort_keys=True) for reply in self.replies))
 
 
-def find_transcript(
-    folder: Path, backend: Backend, problem: Problem, sample: int, name_is_unique: bool
-) -> Transcript | None:
-    """By its name as a kernel file is found, or else the latest in a sweep's runs/<model>/<variant>."""
-    stored = (folder / problem.id / str(sample)).glob(JOURNALS)
-    path = find_file(folder, backend, problem, ".jsonl", name_is_unique)
-    path = path or max(stored, key=lambda each: each.stat().st_mtime, default=None)
+def find_transcripts(
+    folder: Path, backend: Backend, problem: Problem, samples: int, name_is_unique: bool
+) -> list[Transcript | None]:
+    """Each sample's: by name, as a kernel file is found, or else the latest in runs/<model>/<variant>."""
+    if path := find_file(folder, backend, problem, ".jsonl", name_is_unique):
+        return [read_transcript(path)] * samples
+    return [_latest(folder / problem.id / str(sample)) for sample in range(samples)]
+
+
+def _latest(run_folder: Path) -> Transcript | None:
+    path = max(run_folder.glob(JOURNALS), key=lambda each: each.stat().st_mtime, default=None)
     return read_transcript(path) if path else None
 
 
