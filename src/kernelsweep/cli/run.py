@@ -52,9 +52,8 @@ def run_command(
         return
     if as_json:
         raise UsageError("--json goes with --estimate; after a run, use `kernelsweep leaderboard --json`")
-    if renew_stale:  # a second --config would replace the first
-        at = next((index + 1 for index, flag in enumerate(flags) if flag in ("--config", "-C")), None)
-        flags[at or len(flags) : at or len(flags)] = [*([] if at else ["--config"]), "renew_stale=true"]
+    if renew_stale:
+        flags = _with_setting(flags, "renew_stale=true")
     command = [sys.executable, "-m", "snakemake", *flags, "-s", str(_PROJECT / "Snakefile"), "--cores", cores]
     os.execv(sys.executable, [*command, *(["--configfile", str(sweep)] if sweep else [])])
 
@@ -72,6 +71,14 @@ def _split(arguments: list[str]) -> tuple[Path | None, list[str]]:
     if late := [flag for flag in flags if flag.endswith((".yaml", ".yml")) and "=" not in flag]:
         raise UsageError(f"give the sweep file before Snakemake's flags: kernelsweep run {late[0]} ...")
     return None, flags
+
+
+def _with_setting(flags: list[str], setting: str) -> list[str]:
+    """Inside the user's own --config, since a second would replace it."""
+    for after, flag in enumerate(flags, 1):
+        if flag in ("--config", "-C"):
+            return [*flags[:after], setting, *flags[after:]]
+    return [*flags, "--config", setting]
 
 
 def _describe(found: "Estimate") -> Iterator[str]:

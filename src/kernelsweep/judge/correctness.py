@@ -84,8 +84,9 @@ class _Hearing:
                 return
             finding = self._call(sides, expected, label)
         self.notes += finding.notes
-        for name, got in finding.actual.items() if trial.change is None else ():
-            self.errors.add(got, expected.results[name])
+        if trial.change is None:
+            for name, got in finding.actual.items():
+                self.errors.add(got, expected.results[name])
         if not finding.mismatch:
             self.passed.append(label)
             self.value_trials += [trial.name] if trial.change else []

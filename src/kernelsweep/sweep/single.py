@@ -58,7 +58,9 @@ def evaluate(
     with executor.serving():
         for stage in DECIDING:
             run = run.with_record(stage, run_stage(stage, cell, run, RESULTS))
-        for stage in STAGES[len(DECIDING) :] if verdict(run).outcome is Outcome.CORRECT else ():
+        if verdict(run).outcome is not Outcome.CORRECT:
+            return run_row(cell.label(), run)
+        for stage in STAGES[len(DECIDING) :]:
             try:
                 record = _baseline(cell, run) if stage == "baseline" else run_stage(stage, cell, run, RESULTS)
                 run = run.with_record(stage, record)

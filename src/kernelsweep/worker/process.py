@@ -188,9 +188,7 @@ class WorkerProcess:
         return answer
 
     def _fail_as_raised(self, reply: protocol.Raised, doing: str, on_error: Outcome) -> NoReturn:
-        if any(reply.error == build.diagnostic for build in self.builds):
-            self._fail(Outcome.COMPILE_ERROR, reply.error)
-        if _TRITON_ERROR.match(reply.error):
+        if any(reply.error == build.diagnostic for build in self.builds) or _TRITON_ERROR.match(reply.error):
             self._fail(Outcome.COMPILE_ERROR, reply.error)
         if reply.broke_rule:
             self._fail(Outcome.RULE_VIOLATION, reply.error)
