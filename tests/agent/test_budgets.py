@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import pytest
 from support.chat_server import ChatServer, call, calling, code_block, reply
-from support.episodes import RIGHT, Episode
+from support.episodes import RIGHT, SUBMIT, Episode
 
 from kernelsweep.agent.endpoints import gate
 from kernelsweep.agent.endpoints.gate import forget_stops
 from kernelsweep.agent.ledger import spent_usd
 from kernelsweep.errors import InfrastructureError
 
-SUBMIT = calling("submit_kernel", kernel_code=RIGHT)
 PRICED = {"prices": {"input": 1, "output": 10}, "max_output_tokens": 1000}
 
 

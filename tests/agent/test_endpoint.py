@@ -2,15 +2,14 @@ import traceback
 from dataclasses import replace
 
 import pytest
-from support.chat_server import call, calling, code_block, error, reply
-from support.episodes import RIGHT
+from support.chat_server import call, code_block, error, reply
+from support.episodes import RIGHT, SUBMIT
 
 from kernelsweep.agent.endpoints.keys import api_key, default_url
 from kernelsweep.config.models import Endpoint
 from kernelsweep.errors import InfrastructureError, UsageError
 
 OPENAI_KEY, OWN_KEY = "sk-made-up-for-openai", "gsk_MadeUpForThisServer1"
-SUBMIT = calling("submit_kernel", kernel_code=RIGHT)
 
 
 @pytest.fixture(autouse=True)

@@ -7,13 +7,12 @@ from dataclasses import replace
 
 import pytest
 from support.chat_server import ChatServer, Response, calling, code_block, error, reply
-from support.episodes import RIGHT, Episode
+from support.episodes import RIGHT, SUBMIT, Episode
 
 from kernelsweep.agent.endpoints.faults import classify
 from kernelsweep.agent.endpoints.gate import forget_stops
 from kernelsweep.errors import AlreadyReported, InfrastructureError
 
-SUBMIT = calling("submit_kernel", kernel_code=RIGHT)
 PASSING = {
     "429": error(429, "slow down"),
     "503": error(503, "busy"),

@@ -2,8 +2,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.chat_server import call, calling, code_block, error, reply
-from support.episodes import AUDIT, PROBLEM, RIGHT
+from support.chat_server import call, code_block, error, reply
+from support.episodes import AUDIT, PROBLEM, RIGHT, SUBMIT
 
 from kernelsweep.agent import prompts
 from kernelsweep.agent.conversation import conversation_of
@@ -12,7 +12,6 @@ from kernelsweep.config.variant import Variant
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.base import Source
 
-SUBMIT = calling("submit_kernel", kernel_code=RIGHT)
 SCRIPT = [reply("Thinking."), reply(calls=[call("unknown"), call("compile_kernel", "{")]), SUBMIT]
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from support.chat_server import INPUT_TOKENS, OUTPUT_TOKENS, call, calling, code_block, reply
-from support.episodes import RIGHT, UNPARSABLE, WRONG, assignment
+from support.episodes import RIGHT, SUBMIT, UNPARSABLE, WRONG, assignment
 
 from kernelsweep.agent.authors import Replayed
 from kernelsweep.agent.loop import generate
@@ -12,8 +12,6 @@ from kernelsweep.config.variant import Variant
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.results import AuditRecord
 from kernelsweep.sweep.transcripts import read_transcript
-
-SUBMIT = calling("submit_kernel", kernel_code=RIGHT)
 
 
 def test_without_tools_one_reply_gives_the_kernel(episode):

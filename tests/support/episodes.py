@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.chat_server import ChatServer
+from support.chat_server import ChatServer, calling
 from support.judging import QUICK
 
 from kernelsweep.agent.authors import Llm
@@ -42,6 +42,7 @@ UNPARSABLE = "class ModelNew(:\n"
 AUDIT = AuditRecord(
     device_name="Test CPU", shapes="jitter", default_inputs="float32[32, 48], float32[32, 48]"
 )
+SUBMIT = calling("submit_kernel", kernel_code=RIGHT)
 CONDITIONS = Conditions(device="cpu", backend="cpp")
 
 
