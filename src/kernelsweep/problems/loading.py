@@ -6,10 +6,12 @@ from pathlib import Path
 from types import ModuleType
 
 from kernelsweep.problems.sizes import SizeSampler
+from kernelsweep.problems.stand_ins import provide_kernelbench
 
 
 def run_as_module(path: Path, sizes: SizeSampler) -> ModuleType:
     """It is a real file, since Triton and TorchScript read a function's source from disk."""
+    provide_kernelbench(sizes)
     module = ModuleType(f"kernelsweep_{path.stem}")
     module.__file__ = str(path)
     module.__dict__["popcorn_pri"] = sizes
@@ -26,4 +28,6 @@ def describe_error(error: BaseException, path: Path) -> str:
         frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
     ]
     where = f"line {lines[-1]}: " if lines else ""
+    if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
+        return f"{where}ModuleNotFoundError: the package '{error.name}' is not installed"[:1500]
     return f"{where}{type(error).__name__}: {str(error).strip()}"[:1500]

@@ -1,15 +1,23 @@
 """`popcorn_pri`, the global through which a problem draws its sizes."""
 
 import random
+import re
+from collections.abc import Sequence
 from typing import Literal
+
+from kernelsweep.problems import experts, graphs
 
 SizeMode = Literal["fixed", "jitter", "odd", "larger"]
 LARGER_RATIO = 1.5
+_STRUCTURAL = re.compile(r"head|expert|fanout|group|rank")
+"""Names of dimensions that often must divide one another."""
 
 
 class SizeSampler:
+    """Sizes depend on the trial alone, and values on torch's generator alone."""
+
     def __init__(self, small: bool) -> None:
-        self._small = small
+        self.small = small
         self._mode: SizeMode = "fixed"
         self._seed = 0
         self._drawn: dict[tuple[str, int], int] = {}
@@ -21,7 +29,7 @@ class SizeSampler:
 
     def size(self, full: int, *, small: int) -> int:
         """`full` on a GPU, and `small` on the CPU."""
-        return small if self._small else full
+        return small if self.small else full
 
     def dim(self, name: str, full: int, *, small: int | None = None, minimum: int = 1, align: int = 1) -> int:
         """A jittered dimension. Those with other names are drawn apart, even where their sizes are equal."""
@@ -51,5 +59,108 @@ class SizeSampler:
                 sizes = range(sizes.stop, max(n + 1, int(n * LARGER_RATIO)) // align + 1) or sizes[-1:]
             if self._mode == "odd":
                 sizes = sizes[1 - sizes.start % 2 :: 2] or sizes
-            self._drawn[name, n] = random.Random(f"{self._seed}/{name}{n}").choice(sizes) * align
-        return self._drawn[name, n]
+            self._drawn[name, n] = self._random(f"{name}{n}").choice(sizes) * align
+        # An equal `n` may have been drawn first, under looser conditions.
+        return max(self._drawn[name, n] // align, -(-minimum // align), 1) * align
+
+    def trial_int(self, low: int, high: int) -> int:
+        """Both ends are included, in either order. The default is the middle."""
+        low, high = sorted((low, high))
+        return self._choose(f"{low} to {high}", range(low, high + 1), default=(low + high) // 2)
+
+    def sample_input_mode(
+        self,
+        *,
+        p_large_band: float | None = None,
+        p_awkward: float | None = None,
+        p_wide: float | None = None,
+    ) -> str:
+        """A `mode` for `trial_dim`. Odd trials are awkward and larger ones wide, if that has any weight."""
+        weights = {
+            "large_band": 0.6 if p_large_band is None else p_large_band,
+            "awkward": 0.3 if p_awkward is None else p_awkward,
+            "wide": 0.1 if p_wide is None else p_wide,
+        }
+        if self._mode == "fixed" or sum(weights.values()) <= 0:
+            return "large_band"
+        wanted = {"odd": "awkward", "larger": "wide"}.get(self._mode)
+        if wanted and weights[wanted] > 0:
+            return wanted
+        return self._random("mode").choices(list(weights), list(weights.values()))[0]
+
+    def trial_dim(
+        self,
+        center: int,
+        name: str = "",
+        *,
+        mode: str | None = None,
+        min_ratio: float | None = None,
+        max_ratio: float | None = None,
+        minimum: int = 1,
+        align: int = 1,
+        pair_attention: bool = False,
+    ) -> int:
+        """Within 10% of `center` or the given ratios; 20% if wide; the next odd multiple if awkward.
+
+        With `pair_attention`, memory is quadratic in it, so an awkward size is the odd multiple below.
+        """
+        self.used = True
+        if self._mode == "fixed":
+            return center
+        mode = mode or self.sample_input_mode()
+        if mode == "awkward":
+            if center < 2 or _STRUCTURAL.search(name):
+                return center
+            odd = ((center - 1) // align - 1 if pair_attention else center // align + 1) | 1
+            return max(odd, -(-minimum // align), 1) * align
+        low, high = 0.9 if min_ratio is None else min_ratio, 1.1 if max_ratio is None else max_ratio
+        if mode == "wide":
+            low, high = 0.8, 1.2
+        return self.jitter_int(center, name=name, min_ratio=low, max_ratio=high, minimum=minimum, align=align)
+
+    def sample_multihead_dims(
+        self,
+        num_heads_default: int,
+        head_dim_default: int,
+        *,
+        head_choices: tuple[int, ...] = (4, 8, 16),
+        dim_choices: tuple[int, ...] = (16, 32, 64),
+    ) -> tuple[int, int]:
+        """A number of heads and their width, from the choices near the defaults if there are any."""
+
+        def near(name: str, default: int, choices: tuple[int, ...], reach: int) -> int:
+            close = [each for each in choices if abs(each - default) <= reach]
+            return self._choose(f"{name}{default}", close or choices, default)
+
+        return (
+            near("heads", num_heads_default, head_choices, reach=8),
+            near("head width", head_dim_default, dim_choices, reach=32),
+        )
+
+    def extent(self, n: int, name: str, mode: str | None, align: int = 1) -> int:
+        """A builder's size, which matches what its caller would draw: by name if it has a mode."""
+        if mode is None:
+            return self.jitter_int(n, align=align)
+        return self.trial_dim(n, name, mode=mode, align=align)
+
+    random_node_degrees = graphs.random_node_degrees
+    csr_row_ptr_from_degrees = graphs.csr_row_ptr_from_degrees
+    random_csr_row_ptr = graphs.random_csr_row_ptr
+    make_csr_graph = graphs.make_csr_graph
+    make_csr_graph_with_edge_weights = graphs.make_csr_graph_with_edge_weights
+    make_csr_fused_attention_value_graph = graphs.make_csr_graph_with_edge_weights
+    make_csr_degree_normalized_graph = graphs.make_csr_degree_normalized_graph
+    make_csr_multihead_spmm_graph = graphs.make_csr_multihead_spmm_graph
+    make_csr_scalar_edge_scores = graphs.make_csr_scalar_edge_scores
+    make_csr_multihead_edge_scores = graphs.make_csr_multihead_edge_scores
+    moe_dispatch_inputs = experts.moe_dispatch_inputs
+    moe_combine_inputs = experts.moe_combine_inputs
+
+    def _choose(self, label: str, choices: Sequence[int], default: int) -> int:
+        self.used = True
+        if self._mode == "fixed":
+            return default
+        return max(choices) if self._mode == "larger" else self._random(label).choice(choices)
+
+    def _random(self, label: str) -> random.Random:
+        return random.Random(f"{self._seed}/{label}")
