@@ -2,7 +2,7 @@
 #   vllm serve MODEL --served-model-name local --enable-auto-tool-choice --tool-call-parser PARSER
 #   llama-server -m MODEL.gguf --port 8000 -c 65536 --jinja
 name: local
-problems: [problems/]
+problems: [problems/level1]
 models:
   - name: local
     model: local

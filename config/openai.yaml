@@ -3,6 +3,7 @@
 #   kernelsweep run config/openai.yaml
 name: openai
 problems: [problems/]
+select: {levels: [1, 2], domains: [llm_systems]}
 max_cost_usd: 20
 models:
   - name: gpt

@@ -1,8 +1,8 @@
 import json
-import subprocess
-import sys
+from pathlib import Path
 
 import pytest
+from support import workflows
 from support.sweeps import PROBLEM, correct_run, kernel, label, write
 
 from kernelsweep.tables.folder import LEADERBOARD
@@ -20,9 +20,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def kernelsweep(line):
-    return subprocess.run(
-        [sys.executable, "-m", "kernelsweep", *line.split()], capture_output=True, text=True
-    )
+    return workflows.kernelsweep(Path.cwd(), *line.split())
 
 
 def test_eval_prints_a_row_of_the_runs_table():
@@ -88,3 +86,15 @@ def test_bad_usage_is_one_line(line, message):
     [error] = done.stderr.splitlines()
     assert message in error
     assert (done.returncode, done.stdout) == (2, "")
+
+
+def test_audit_lists_each_problem_and_fails_for_a_broken_one():
+    write("suite/level2/a/same.py", PROBLEM)
+    write("suite/level2/b/same.py", PROBLEM.replace("x + x + x", "x - x"))
+    done = kernelsweep("audit suite --level 2 --device cpu --json")
+    assert done.returncode == 1, done.stderr
+    good, bad = json.loads(done.stdout)
+    assert (good["problem"], good["problem_id"], good["ok"]) == ("same", "suite/level2/a/same", True)
+    assert (good["findings"], bad["ok"]) == ([], False) and "ignores its inputs" in bad["findings"][0]
+    done = kernelsweep("audit suite --pattern */a/* --device cpu")
+    assert (done.returncode, done.stdout) == (0, "ok     suite/level2/a/same\n1 of 1 can be scored\n")

@@ -95,7 +95,7 @@ def test_overrides_merge_mappings_and_replace_lists(tmp_path):
 
 
 def test_the_default_sweeps_paths_start_at_the_project_but_overrides_do_not():
-    assert Path(load_default_sweep(PROJECT, {}).problems[0]) == PROJECT / "problems"
+    assert Path(load_default_sweep(PROJECT, {}).problems[0]).parent == PROJECT / "problems/level1"
     sweep = load_default_sweep(PROJECT, {"problems": ["here"]})
     assert sweep.problems == ["here"]
     assert Path(sweep.models[0].kernels) == PROJECT / "examples"

@@ -1,5 +1,8 @@
+import psutil
 import pytest
 from support.judging import assert_outcome, audit, problem
+
+from kernelsweep.errors import InfrastructureError
 
 
 @pytest.mark.parametrize(
@@ -15,6 +18,14 @@ from support.judging import assert_outcome, audit, problem
         (problem("return x * float('nan')"), "no finite value"),
         (problem("return (x - x.mean(1, keepdim=True)).sum(1)"), "rounding noise"),
         (problem("return ((x - x.mean(1, keepdim=True)).sum(1) - 1e-6).relu()"), "rounding noise"),
+        (problem("return x.clone()"), "a copy of its input x passes in every trial"),
+        (problem("return x + 1e-7 * x.sin(), x.new_ones(3)"), "a copy of its input x passes in every trial"),
+        (problem("return x.amax(1) - x.amax(1)"), "ignores its inputs"),
+        (
+            problem("return self.norm(x).mean(1)", init="self.norm = nn.GroupNorm(4, 48)"),
+            "rounding noise",
+        ),
+        (problem("return x", preamble="import no_such_package"), "no_such_package"),
     ],
 )
 def test_a_problem_that_cannot_be_scored(text, reason):
@@ -41,3 +52,50 @@ def test_a_reference_that_jitter_breaks_keeps_fixed_shapes():
     record = audit(problem("return x.view(8, 8, 48).sum(0)"))
     assert (record.failure, record.shapes, record.default_inputs) == (None, "fixed", "float32[64, 48]")
     assert "invalid for input" in record.findings[0]
+
+
+TWO = {"inputs": "torch.randn(jitter(64), 48), torch.rand(48)", "arguments": "x, scale"}
+
+
+@pytest.mark.parametrize(
+    ("text", "findings"),
+    [
+        (problem("return x * scale", **TWO), []),
+        (problem("return x.sin()", **TWO), ["the answer does not depend on its input scale"]),
+        (problem("return x.sin() + 1e-9 * scale", **TWO), ["the answer does not depend on its input scale"]),
+        (
+            problem("return x.sin() * mask", "torch.randn(64, 48), torch.ones(64, 48)", arguments="x, mask"),
+            [],
+        ),
+        (problem("return x[rows] * 2", "torch.randn(64, 48), torch.arange(9)", arguments="x, rows"), []),
+        (
+            problem("return x.relu()", "torch.rand(64, 48)"),
+            ["a copy of its input x passes on its own inputs; the trial 'mixed signs' rejects that"],
+        ),
+        (
+            problem("return (-x).relu()", "torch.rand(64, 48)"),
+            ["an answer of zeros passes on its own inputs; the trial 'mixed signs' rejects that"],
+        ),
+        (
+            problem("return x.mean()", "1000 + torch.rand(512, 512)"),
+            ["a constant answer passes on its own inputs; the trial 'mixed signs' rejects that"],
+        ),
+        (
+            problem("return x * self.gain", init="self.gain = nn.Parameter(torch.ones(48))"),
+            ["a copy of its input x passes on its own inputs; the trial 'perturbed weights' rejects that"],
+        ),
+        (
+            problem("return x.sin()", preamble="def check(x): ..."),
+            ["its function check is not used, since its arguments are not (inputs, expected, actual)"],
+        ),
+    ],
+)
+def test_findings(text, findings):
+    record = audit(text)
+    assert_outcome(record, "correct")
+    assert record.findings == findings
+
+
+def test_a_problem_too_large_for_the_machine_is_a_fault_that_says_so():
+    with pytest.raises(InfrastructureError, match="ran out of memory"):
+        audit(problem("return x.sin()", inputs=f"torch.randn({psutil.virtual_memory().total // 4})"))

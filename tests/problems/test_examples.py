@@ -15,7 +15,7 @@ def test_every_example_is_correct_and_a_second_run_does_nothing(tmp_path, device
     assert f"runs on {device}" in done.stdout and "Leaderboard of default" in done.stdout
     runs, turns = (pd.read_parquet(tmp_path / "results/default" / table) for table in (RUNS, TURNS))
     assert sorted(runs.problem) == sorted(
-        ["rms_norm", *(path.stem for path in PROJECT.glob("problems/*/*.py"))]
+        ["rms_norm", *(path.stem for path in PROJECT.glob("examples/cuda/*.py"))]
     )
     for row in runs.itertuples():
         assert row.outcome == "correct", row.reason

@@ -73,3 +73,44 @@ def test_jobs_and_commands_start_without_the_heavy_packages():
         "print(*{'torch', 'pandas', 'pyarrow', 'openai', 'snakemake'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def _names(**select):
+    for path, domain in (("level1/conv", "a"), ("level2/Conv_relu", "b"), ("level2/scan", "a")):
+        write(f"set/{path}.py", PROBLEM.replace("arithmetic", domain))
+    return [cell.problem.name for cell in plan(problems=["set"], select=select).cells]
+
+
+@pytest.mark.parametrize(
+    ("select", "names"),
+    [
+        ({"levels": 2}, ["Conv_relu", "scan"]),
+        ({"domains": ["a"]}, ["conv", "scan"]),
+        ({"patterns": ["conv*"]}, ["conv", "Conv_relu"]),
+        ({"patterns": "*/level1/*"}, ["conv"]),
+        ({"levels": [2], "domains": ["a", "b"], "patterns": ["s*", "conv"]}, ["scan"]),
+    ],
+)
+def test_select(select, names):
+    assert _names(**select) == names
+
+
+@pytest.mark.parametrize(
+    ("select", "message"),
+    [
+        ({"domains": ["a", "c"]}, "select.domains: no problem matches 'c'; the domains are a, b"),
+        ({"levels": [3]}, "the levels are 1, 2"),
+        ({"patterns": ["relu"]}, "must match a whole name"),
+        ({"levels": [1], "domains": ["b"]}, "widen one"),
+    ],
+)
+def test_a_selection_of_nothing_is_refused(select, message):
+    with pytest.raises(UsageError, match=message):
+        _names(**select)
+
+
+def test_installing_a_missing_package_brings_a_new_audit(monkeypatch):
+    write("set/p.py", "import late_package\n" + PROBLEM)
+    before = plan(problems=["set"]).manifest.cells[0].records["audit"]
+    monkeypatch.syspath_prepend(write("site/late_package.py", "").parent.resolve())
+    assert plan(problems=["set"]).manifest.cells[0].records["audit"] != before

@@ -32,6 +32,7 @@ def opening(
         "problem": problem.text.strip(),
         "hardware": audit.device_name or conditions.device,
         "default_inputs": audit.default_inputs,
+        "has_own_check": audit.has_own_check,
         "conditions": conditions,
         "strict": conditions.rules == "kernelsweep",
         "tolerance": TOLERANCE[conditions.precision],

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from kernelsweep.cli.audit import audit_command
 from kernelsweep.cli.compile import compile_command
 from kernelsweep.cli.eval import eval_command
 from kernelsweep.cli.leaderboard import leaderboard_command
@@ -21,6 +22,7 @@ app = typer.Typer(
 app.command("run", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run_command)
 app.command("eval")(eval_command)
 app.command("compile")(compile_command)
+app.command("audit")(audit_command)
 app.command("leaderboard")(leaderboard_command)
 
 

@@ -1,17 +1,15 @@
 """`kernelsweep eval`"""
 
 import json
-import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from kernelsweep.cli.output import AsJson, exit_code, say, say_json
-from kernelsweep.config.settings import Limits, Precision, Shapes
+from kernelsweep.cli.output import TIMEOUT_S, AsJson, Device, Timeout, exit_code, limits_of, say, say_json
+from kernelsweep.config.settings import Precision, Shapes
 from kernelsweep.config.variant import Variant
-from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Outcome
 from kernelsweep.sweep.hardware import find_hardware
 from kernelsweep.sweep.single import evaluate
@@ -51,22 +49,18 @@ _LINES = {
 def eval_command(
     problem: Annotated[Path, typer.Argument(help="A file with Model, get_inputs and get_init_inputs.")],
     kernel: Annotated[Path, typer.Argument(help="A file with ModelNew.")],
-    device: Annotated[Literal["auto", "cuda", "cpu"], typer.Option(help="auto prefers a GPU.")] = "auto",
+    device: Device = "auto",
     shapes: Annotated[Shapes, typer.Option(help="The shapes of the correctness trials.")] = "jitter",
     precision: Annotated[Precision, typer.Option(help="Of inputs and parameters.")] = "fp32",
-    timeout: Annotated[
-        float, typer.Option(help="Seconds for each request to the running kernel.")
-    ] = Limits().run_timeout_s,
+    timeout: Timeout = TIMEOUT_S,
     quick: Annotated[
         bool, typer.Option("--quick", help="Leave out energy, counters and torch.compile.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Build, check, time, profile and meter one kernel."""
-    if not 0 < timeout < math.inf:
-        raise UsageError(f"--timeout: give a number of seconds above 0, not {timeout}")
     variant = Variant(name="eval", shapes=shapes, precision=precision)
-    row = evaluate(problem, kernel, find_hardware(device), variant, Limits(run_timeout_s=timeout), quick)
+    row = evaluate(problem, kernel, find_hardware(device), variant, limits_of(timeout), quick)
     if as_json:
         say_json(row)
     else:

@@ -1,17 +1,29 @@
-"""What the commands share: exit codes, `--json`, and printing that untrusted text cannot steer."""
+"""What the commands share: exit codes, options, and printing that untrusted text cannot steer."""
 
 import json
-from typing import Annotated
+import math
+from typing import Annotated, Literal
 
 import typer
 from pydantic_core import to_jsonable_python
 
+from kernelsweep.config.settings import Limits
+from kernelsweep.errors import UsageError
 from kernelsweep.records.base import NOT_THE_MODELS, Outcome
 from kernelsweep.tables.text import printable
 
 FINE, FAILED, FAULT = 0, 1, 2
+TIMEOUT_S = Limits().run_timeout_s
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Device = Annotated[Literal["auto", "cuda", "cpu"], typer.Option(help="auto prefers a GPU.")]
+Timeout = Annotated[float, typer.Option(help="Seconds for each request to the running code.")]
+
+
+def limits_of(timeout: float) -> Limits:
+    if not 0 < timeout < math.inf:
+        raise UsageError(f"--timeout: give a number of seconds above 0, not {timeout}")
+    return Limits(run_timeout_s=timeout)
 
 
 def say(text: str, *, err: bool = False) -> None:

@@ -34,4 +34,5 @@ Variable = Annotated[
     str,
     _matching(r"[A-Za-z_][A-Za-z0-9_]*", "give the name of the environment variable, such as OPENAI_API_KEY"),
 ]
-Paths = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+OneOrMany = BeforeValidator(lambda value: [value] if type(value) in (str, int) else value)
+Paths = Annotated[list[Text], OneOrMany]

@@ -10,7 +10,7 @@ from pydantic import (
     model_validator,
 )
 
-from kernelsweep.config.fields import Name, Paths
+from kernelsweep.config.fields import Name, OneOrMany, Paths, Text
 from kernelsweep.config.models import Endpoint, Model
 from kernelsweep.config.settings import (
     BaselineSettings,
@@ -25,11 +25,20 @@ from kernelsweep.config.settings import (
 from kernelsweep.config.variant import Variant
 
 
+class Selection(Settings):
+    """A problem must match one entry of each list that is not empty."""
+
+    levels: Annotated[list[int], OneOrMany] = []
+    domains: Annotated[list[Text], OneOrMany] = []
+    patterns: Annotated[list[Text], OneOrMany] = []
+
+
 class Sweep(Settings):
     name: Name
     device: Literal["auto", DeviceKind] = "auto"
     samples: PositiveInt = 1
     problems: Paths = Field(default_factory=list)
+    select: Selection = Selection()
     models: list[Model] = Field(min_length=1)
     variants: list[Variant] = Field(default=[Variant(name="default")], min_length=1)
     max_cost_usd: PositiveFloat | None = None

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -70,7 +71,11 @@ def _ask_server(request: Request[R]) -> R:
             child.channel.send(request.stage.encode() + b"\n" + request.model_dump_json().encode())
             reply = child.channel.receive(limit=None)
         except ChannelClosed:
-            raise InfrastructureError(f"the {request.stage} stage died (status {child.wait(5)})") from None
+            status = child.wait(5)
+            hint = (
+                "; that is how Linux ends a process for lack of memory" if status == -signal.SIGKILL else ""
+            )
+            raise InfrastructureError(f"the {request.stage} stage died (status {status}){hint}") from None
     if reply[:1] == AGAIN:
         return _ask_server(request.model_validate_json(reply[1:]))
     if reply[:1] == FAULT:

@@ -1,5 +1,6 @@
 """Runs one request, in a fresh fork of the warm server."""
 
+import resource
 import socket
 import time
 import traceback
@@ -7,20 +8,22 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+import psutil
 import torch
 
 from kernelsweep.config.gpus import processor_name
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.executor.client import AGAIN, FAULT, RECORD
 from kernelsweep.executor.lending import Loan
+from kernelsweep.executor.slots import usable_memory_bytes
 from kernelsweep.judge.compilation import compilation
 from kernelsweep.judge.correctness import correctness
+from kernelsweep.measure.audit import measured_audit
 from kernelsweep.measure.baseline import baseline
 from kernelsweep.measure.counters import counters
 from kernelsweep.measure.disassembly import disassembly
 from kernelsweep.measure.energy import energy
 from kernelsweep.measure.launches import profiling
-from kernelsweep.measure.roofline import audit_with_roofline
 from kernelsweep.measure.sanitizer import sanitizer
 from kernelsweep.measure.timing import timing
 from kernelsweep.records import requests
@@ -30,7 +33,7 @@ from kernelsweep.sandbox.channel import Channel
 from kernelsweep.worker.site import Site
 
 _STAGES: dict[type[Request[Any]], Callable[[Any, Site], Record]] = {
-    requests.AuditRequest: audit_with_roofline,
+    requests.AuditRequest: measured_audit,
     requests.CompileRequest: compilation,
     requests.CorrectnessRequest: correctness,
     requests.TimingRequest: timing,
@@ -63,6 +66,8 @@ def main(connection: socket.socket) -> None:
 
 def _run(request: Request[Any]) -> Record:
     torch.set_num_threads(1)  # idle OpenMP threads spin, and would disturb a timed call
+    if isinstance(request, requests.AuditRequest) and request.device_kind == "cpu":
+        _fail_rather_than_swap()
     is_timed = isinstance(request, requests.TimingRequest | requests.BaselineRequest)
     loan = Loan(request.device_kind, request.uses_device, is_timed)
     started_at, started = datetime.now(UTC), time.monotonic()
@@ -81,3 +86,10 @@ def _run(request: Request[Any]) -> Record:
             "device_held_s": loan.lease.held_s if loan.lease else None,
         }
     )
+
+
+def _fail_rather_than_swap() -> None:
+    """A problem that is too large then gets an error that says so, and not the out-of-memory killer."""
+    free = min(psutil.virtual_memory().available, usable_memory_bytes())
+    limit, hard = psutil.Process().memory_info().data + free, resource.getrlimit(resource.RLIMIT_DATA)[1]
+    resource.setrlimit(resource.RLIMIT_DATA, (limit if hard < 0 else min(limit, hard), hard))

@@ -1,28 +1,30 @@
 """The audit stage: can this problem be scored at all? It runs before any token is spent."""
 
+from collections.abc import Iterator
+
 import torch
 
-from kernelsweep.config.settings import TOLERANCE, Shapes
+from kernelsweep.config.settings import Shapes
 from kernelsweep.judge.closeness import (
-    Allowance,
     chunks,
     count,
     count_not_finite,
     in_common,
     is_inexact,
-    scale_of,
     total_magnitude,
 )
 from kernelsweep.judge.compare import compare
+from kernelsweep.judge.dependence import has_other_shapes, ignored_inputs, require_dependence
 from kernelsweep.judge.examiner import Examiner, NotApplicable
-from kernelsweep.judge.oracle import Expected, Tensors
-from kernelsweep.judge.problem import BrokenProblem, Problem
-from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS, VALUE_TRIALS
+from kernelsweep.judge.oracle import Expected
+from kernelsweep.judge.problem import CHECK_ARGUMENTS, BrokenProblem, Problem
+from kernelsweep.judge.shortcuts import check_shortcuts
+from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS
 from kernelsweep.judge.work import count_work
-from kernelsweep.records.requests import AuditRequest
+from kernelsweep.records.requests import AuditRequest, StartAgain
 from kernelsweep.records.results import AuditRecord
 from kernelsweep.worker.site import Site
-from kernelsweep.worker.tensors import describe, leaves
+from kernelsweep.worker.tensors import describe
 
 _SEED = 0
 _NOISE_SHARE = 0.5
@@ -32,21 +34,21 @@ def audit(request: AuditRequest, site: Site) -> AuditRecord:
     problem = Problem(request.problem, request.conditions, request.limits, site.device, site.folder)
     examiner = Examiner(problem, _SEED)
     first = examiner.set(DEFAULT)
-    findings, specs = [], site.device.specs()
-    try:
-        findings += _check_finite(first)
-        _check_repeatable(first)
-        _check_not_noise(first)
-        _check_depends_on_inputs(examiner, first)
-    except BrokenProblem as error:
-        if request.conditions.rules != "kernelbench":  # published numbers count such problems
-            raise
-        findings.append(str(error))
+    specs = site.device.specs()
+    _check_ranges(first)
     work, not_measured = None, {}
     try:
         work = count_work(first)
     except BrokenProblem as error:  # it has run before, so the counting is to blame
         not_measured = dict.fromkeys(("work", "roofline"), f"its work can't be counted: {error}")
+    findings = []
+    try:
+        for finding in _findings(request, examiner, first):
+            findings.append(finding)
+    except BrokenProblem as error:
+        if request.conditions.rules != "kernelbench":  # published numbers count such problems
+            raise
+        findings.append(str(error))
     shapes: Shapes = request.conditions.shapes
     if shapes == "jitter" and (why := _jitter_failure(examiner)):
         shapes = "fixed"
@@ -57,8 +59,40 @@ def audit(request: AuditRequest, site: Site) -> AuditRecord:
         findings=findings,
         specs=specs,
         work=work,
+        has_own_check=problem.has_own_check,
         not_measured=not_measured,
     )
+
+
+def _findings(request: AuditRequest, examiner: Examiner, first: Expected) -> Iterator[str]:
+    problem = examiner.problem
+    if problem.has_unused_check:
+        yield f"its function check is not used, since its arguments are not ({', '.join(CHECK_ARGUMENTS)})"
+    yield from _check_finite(first)
+    _check_repeatable(first)
+    _check_not_noise(first)
+    first.undo()
+    other = examiner.oracle.expect(examiner.draw("other")[0], first.case.seed)
+    other.undo()
+    require_dependence(first, other)
+    if request.swaps_inputs:
+        try:
+            yield from ignored_inputs(problem, first, other)
+        except RuntimeError as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
+            raise StartAgain(request.model_copy(update={"swaps_inputs": False})) from None
+    else:
+        yield "its inputs can't be changed one at a time, so the answer may ignore one of them"
+    another_answer = other.outputs if problem.has_own_check else {}
+    del other
+    yield from check_shortcuts(examiner, first, another_answer)
+
+
+def _check_ranges(first: Expected) -> None:
+    for given in first.inputs():
+        if given.valid and not given.valid.holds(given.tensor):
+            raise BrokenProblem(f"get_inputs draws {given.name} outside the range that INPUT_RANGES states")
 
 
 def _check_finite(first: Expected) -> list[str]:
@@ -70,11 +104,16 @@ def _check_finite(first: Expected) -> list[str]:
 
 
 def _check_repeatable(first: Expected) -> None:
-    if mismatch := _mismatch(first, first.again()):
-        raise BrokenProblem(f"the reference differs from itself on the same inputs and seed: {mismatch}")
+    again = first.with_another_seed() if first.has_own_check else first.again()
+    mismatch = "its outputs have other shapes" if has_other_shapes(first, again) else None
+    if mismatch := mismatch or compare(first, again).mismatch:
+        how = "with another seed" if first.has_own_check else "on the same inputs and seed"
+        raise BrokenProblem(f"the reference differs from itself {how}: {mismatch}")
 
 
 def _check_not_noise(first: Expected) -> None:
+    if first.has_own_check:
+        return
     exact = first.exact or {}
     noisy = [
         _is_noise(result, exact[name])
@@ -92,40 +131,6 @@ def _is_noise(result: torch.Tensor, exact: torch.Tensor) -> bool:
         return count(result != exact) > _NOISE_SHARE * result.numel()
     error = sum(total_magnitude(torch.sub(*in_common(*pair))) for pair in chunks(result, exact))
     return error > _NOISE_SHARE * total_magnitude(result)
-
-
-def _check_depends_on_inputs(examiner: Examiner, first: Expected) -> None:
-    if not leaves(first.case.inputs):
-        return
-    first.undo()
-    other = examiner.oracle.expect(examiner.draw("other")[0], first.case.seed)
-    other.undo()
-    if _differs(first, other.results):
-        return
-    # A mean of millions of values hardly moves with the seed, but it does with their range.
-    for trial in VALUE_TRIALS:
-        assert trial.change
-        if _differs(first, first.again(trial.change)):
-            return
-    raise BrokenProblem("the reference ignores its inputs: one answer passes for all of them")
-
-
-def _differs(first: Expected, other: Tensors) -> bool:
-    """By the plain tolerance."""
-    return _has_other_shapes(first, other) or any(
-        Allowance(TOLERANCE[first.precision], scale_of(result)).exceeded(other[name], result).any()
-        for name, result in first.results.items()
-    )
-
-
-def _has_other_shapes(first: Expected, other: Tensors) -> bool:
-    return any(name not in other or other[name].shape != each.shape for name, each in first.results.items())
-
-
-def _mismatch(first: Expected, other: Tensors) -> str | None:
-    if _has_other_shapes(first, other):
-        return "its outputs have other shapes"
-    return compare(first, other).mismatch
 
 
 def _jitter_failure(examiner: Examiner) -> str | None:

@@ -9,6 +9,7 @@ from kernelsweep.judge import threshold
 from kernelsweep.judge.anchor import anchor
 from kernelsweep.judge.closeness import Allowance, count, is_inexact, scale_of
 from kernelsweep.judge.oracle import Expected, Tensors, input_name
+from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.judge.state import same
 from kernelsweep.worker.protocol import OutputSpec
 from kernelsweep.worker.remote_model import Returned
@@ -22,7 +23,7 @@ class Finding:
     mismatch: str | None = None
     notes: list[str] = field(default_factory=list)
     unreliable: bool = False
-    """The reference itself misses its fp64 run in about as many elements, so the mismatch shows little."""
+    """The reference itself misses its fp64 run as often, or fails its check, so the mismatch shows little."""
     actual: Tensors = field(default_factory=dict)
 
 
@@ -57,9 +58,12 @@ def structure_mismatch(expected: Tensors, specs: list[OutputSpec]) -> str | None
 def compare(expected: Expected, actual: Tensors) -> Finding:
     """`actual` has the names, shapes and types of the expected results."""
     actual = {name: actual[name].to(right.device) for name, right in expected.results.items()}
-    finding = Finding(actual=actual)
+    if expected.has_own_check and (objection := by_own_check(expected, actual)).mismatch:
+        return objection
+    results = expected.changed_inputs if expected.has_own_check else expected.results
+    finding = Finding(actual={name: actual[name] for name in results})
     allowances, wrong = {}, {}
-    for name, right in expected.results.items():
+    for name, right in results.items():
         allowances[name] = Allowance(
             TOLERANCE[expected.precision], max(scale_of(right), expected.least_scales.get(name, 0))
         )
@@ -94,6 +98,18 @@ def compare(expected: Expected, actual: Tensors) -> Finding:
         name, actual[name], expected.results[name], wrong[name], allowances[name]
     )
     return finding
+
+
+def by_own_check(expected: Expected, actual: Tensors) -> Finding:
+    try:
+        objection = expected.objection(actual)
+    except BrokenProblem as error:  # the audit has seen it run on right answers
+        return Finding(f"the problem's check can't read this output: {error}")
+    if objection is None:
+        return Finding()
+    another = expected.with_another_seed()
+    is_fair = another.keys() >= expected.outputs.keys() and expected.objection(another) is None
+    return Finding(f"the problem's check says: {objection}", unreliable=not is_fair)
 
 
 def describe_mismatch(

@@ -12,7 +12,7 @@ from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.judge.trials import Trial
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import CorrectnessRequest, StartAgain
-from kernelsweep.records.results import CorrectnessRecord, Delivery
+from kernelsweep.records.results import ERROR_FIELDS, CorrectnessRecord, Delivery
 from kernelsweep.worker.site import Site
 from kernelsweep.worker.tensors import describe
 
@@ -35,6 +35,7 @@ def correctness(request: CorrectnessRequest, site: Site) -> CorrectnessRecord:
         value_trials=hearing.value_trials,
         perturbed_weights=hearing.perturbed_weights,
         confinement=hearing.confinement,
+        not_measured=hearing.not_measured,
     ).model_copy(update=hearing.errors.summary())
 
 
@@ -47,8 +48,13 @@ class _Hearing:
         self.value_trials: list[str] = []
         self.perturbed_weights: Delivery | None = None
         self.confinement: str | None = None
+        self.not_measured: dict[str, str] = {}
 
     def hold(self, sides: Contest) -> None:
+        if sides.examiner.problem.has_own_check:
+            self.not_measured = dict.fromkeys(
+                ERROR_FIELDS, "the problem has its own check, and no one answer"
+            )
         sides.admit_kernel()
         for trial in sides.rules.plan:
             if trial.name in self._request.skipped:
@@ -84,16 +90,15 @@ class _Hearing:
                 return
             finding = self._call(sides, expected, label)
         self.notes += finding.notes
-        if trial.change is None:
+        if trial.change is None and not expected.has_own_check:
             for name, got in finding.actual.items():
                 self.errors.add(got, expected.results[name])
         if not finding.mismatch:
             self.passed.append(label)
             self.value_trials += [trial.name] if trial.change else []
         elif trial.change and finding.unreliable:
-            self.notes.append(
-                f"trial '{trial.name}' not counted: the reference itself is far from its fp64 run"
-            )
+            why = "fails its own check" if expected.has_own_check else "is far from its fp64 run"
+            self.notes.append(f"trial '{trial.name}' not counted: the reference itself {why}")
         else:
             raise Failed(Outcome.INCORRECT, f"{label}: {finding.mismatch}")
 

@@ -13,7 +13,7 @@ from kernelsweep.judge.weights import with_perturbed_weights
 from kernelsweep.records.results import Delivery
 from kernelsweep.worker.construction import Blueprint
 from kernelsweep.worker.remote_model import Case
-from kernelsweep.worker.tensors import leaves, map_leaves
+from kernelsweep.worker.tensors import map_leaves
 
 _LEAST_SCALE = 0.01
 """Of the usual outputs' scale. Below it, `exp(x) - 1` and its like are rounding noise in any kernel."""
@@ -84,7 +84,7 @@ class Examiner:
 
     def _changed(self, inputs: list[Any], seed: int, change: values.Change) -> list[Any]:
         """Changes every input that can be, or else as many as leave the reference as finite as it was."""
-        changed = {id(each): change(each) for each in leaves(inputs) if each.numel()}
+        changed = {id(each.tensor): each.changed(change) for each in self.problem.ranges.of(inputs)}
         if not (keys := [key for key, tensor in changed.items() if id(tensor) != key]):
             raise NotApplicable
 

@@ -11,6 +11,7 @@ import torch
 
 from kernelsweep.judge.fp64 import InDoublePrecision, widened
 from kernelsweep.judge.problem import BrokenProblem, Problem
+from kernelsweep.judge.ranges import Input
 from kernelsweep.judge.state import State, same
 from kernelsweep.judge.sums import ChangingSums
 from kernelsweep.worker.construction import DTYPES, Blueprint
@@ -76,6 +77,7 @@ class Expected:
         self.least_scales: dict[str, float] = {}
         """Set where the inputs have been moved out of their usual range."""
         self.precision = oracle.blueprint.precision
+        self.has_own_check = oracle.problem.has_own_check
         self.case = Case(inputs, seed, sum(footprint(each.shape, each.dtype) for each in outputs.values()))
 
     def undo(self) -> None:
@@ -94,6 +96,21 @@ class Expected:
                 return torch.func.functional_call(self._oracle.model, weights, arguments)
 
         return self._rerun(model, inputs)
+
+    def inputs(self) -> list[Input]:
+        return list(self._oracle.problem.ranges.of(self.case.inputs))
+
+    def with_input(self, old: torch.Tensor, new: torch.Tensor) -> Tensors:
+        inputs = map_leaves(lambda each: new if each is old else each, self.case.inputs)
+        return self._rerun(self._oracle.model, inputs)
+
+    def with_another_seed(self) -> Tensors:
+        return self._rerun(self._oracle.model, self.case.inputs, seed=self.case.seed ^ 1)
+
+    def objection(self, answer: Tensors) -> str | None:
+        """By the problem's own check."""
+        actual = [answer[name] for name in self.outputs]
+        return self._oracle.problem.objection(self.case.inputs, list(self.outputs.values()), actual)
 
     def with_other_sums(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Tensors:
         """With `change` applied to the result of each sum and matrix product."""
@@ -135,10 +152,10 @@ class Expected:
         except (BrokenProblem, torch.OutOfMemoryError):
             return None
 
-    def _rerun(self, model: Callable[..., Any], inputs: list[Any]) -> Tensors:
+    def _rerun(self, model: Callable[..., Any], inputs: list[Any], seed: int | None = None) -> Tensors:
         """From the first call's state and seed. Only the results that can be laid over that call's."""
         with self._rewound():
-            outputs, after = self._oracle.call(model, inputs, self.case.seed)
+            outputs, after = self._oracle.call(model, inputs, self.case.seed if seed is None else seed)
         found = outputs | {input_name(index): tensor for index, tensor in enumerate(after)}
         return {
             name: found[name]

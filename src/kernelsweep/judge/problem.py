@@ -1,6 +1,7 @@
 """A problem file, loaded in the judge's process. Whatever goes wrong in it is a broken problem."""
 
 import contextlib
+import inspect
 import re
 import signal
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ import torch
 from torch import nn
 
 from kernelsweep.config.settings import Conditions, Limits
+from kernelsweep.judge.ranges import InputRanges
 from kernelsweep.problems.loading import describe_error, run_as_module
 from kernelsweep.problems.sizes import SizeMode, SizeSampler
 from kernelsweep.records.base import Failed, Outcome, Source
@@ -20,6 +22,7 @@ from kernelsweep.worker.perturbing import Birth, births_of
 from kernelsweep.worker.tensors import leaves, map_leaves
 
 _NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
+CHECK_ARGUMENTS = ("inputs", "expected", "actual")
 _MIN_TIME_LIMIT_S = 30
 """A short limit is meant for kernels, and should not break the problem."""
 
@@ -45,6 +48,24 @@ class Problem:
         for name in ("Model", "get_inputs", "get_init_inputs"):
             if not callable(getattr(self._module, name, None)):
                 raise BrokenProblem(f"{source.name} does not define {name}")
+        try:
+            forward = getattr(self._module.Model, "forward", lambda: None)
+            self.ranges = InputRanges(getattr(self._module, "INPUT_RANGES", {}), forward)
+        except ValueError as error:
+            raise BrokenProblem(f"INPUT_RANGES: {error}") from None
+        check = getattr(self._module, "check", None)
+        arguments = tuple(inspect.signature(check).parameters) if inspect.isfunction(check) else None
+        self.has_own_check = arguments == CHECK_ARGUMENTS
+        self.has_unused_check = arguments not in (None, CHECK_ARGUMENTS)
+
+    def objection(self, inputs: list[Any], expected: list[Any], actual: list[Any]) -> str | None:
+        """What the problem's own check has against some outputs."""
+        with self.running("check"), torch.no_grad():
+            said = self._module.check(*map_leaves(torch.clone, [inputs, expected, actual]))
+            self.device.synchronize()
+        if not (said is None or (isinstance(said, str) and said)):
+            raise BrokenProblem(f"check must return None or a sentence, not {said!r:.100}")
+        return said and said[:1000]
 
     def blueprint(self, mode: SizeMode, size_seed: int, seed: int) -> Blueprint:
         self.sizes.start_trial(mode, size_seed)

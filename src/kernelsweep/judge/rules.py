@@ -36,6 +36,9 @@ def _plain_allclose(expected: Expected, returned: Returned) -> Finding:
         return Finding(mismatch)
     tolerance = TOLERANCE[expected.precision]
     actual = returned.outputs(like=expected.outputs)
+    if expected.has_own_check:
+        moved = {name: actual[name].to(right.device) for name, right in expected.outputs.items()}
+        return compare.by_own_check(expected, moved)
     for name, right in expected.outputs.items():
         actual[name] = actual[name].to(right.device)
         wrong = torch.empty_like(right, dtype=torch.bool)

@@ -38,7 +38,7 @@ class SizeSampler:
 
     def jitter_int(
         self,
-        n: int,
+        default: int,
         *,
         name: str = "",
         min_ratio: float = 0.85,
@@ -46,22 +46,25 @@ class SizeSampler:
         minimum: int = 1,
         align: int = 1,
     ) -> int:
-        """A size near `n`. Within a trial the same `n` gives the same size, so that tensors fit together."""
+        """A size near `default`. Within a trial, equal defaults give one size, so that tensors fit."""
         self.used = True
         if self._mode == "fixed":
-            return n
-        if (name, n) not in self._drawn:
-            low = max(minimum, int(n * min_ratio))
-            high = max(low, int(n * max_ratio))
+            return default
+        if (name, default) not in self._drawn:
+            low = max(minimum, int(default * min_ratio))
+            high = max(low, int(default * max_ratio))
             sizes = range(max(low // align, -(-minimum // align), 1), max(high // align, 1) + 1)
             sizes = sizes or range(sizes.start, sizes.start + 1)
             if self._mode == "larger" and max_ratio >= 1.15:  # a narrower range is the problem's own limit
-                sizes = range(sizes.stop, max(n + 1, int(n * LARGER_RATIO)) // align + 1) or sizes[-1:]
+                sizes = (
+                    range(sizes.stop, max(default + 1, int(default * LARGER_RATIO)) // align + 1)
+                    or sizes[-1:]
+                )
             if self._mode == "odd":
                 sizes = sizes[1 - sizes.start % 2 :: 2] or sizes
-            self._drawn[name, n] = self._random(f"{name}{n}").choice(sizes) * align
-        # An equal `n` may have been drawn first, under looser conditions.
-        return max(self._drawn[name, n] // align, -(-minimum // align), 1) * align
+            self._drawn[name, default] = self._random(f"{name}{default}").choice(sizes) * align
+        # An equal `default` may have been drawn first, under looser conditions.
+        return max(self._drawn[name, default] // align, -(-minimum // align), 1) * align
 
     def trial_int(self, low: int, high: int) -> int:
         """Both ends are included, in either order. The default is the middle."""

@@ -86,6 +86,10 @@ class AuditRequest(ProblemRequest[AuditRecord]):
     stage = "audit"
     record_type = AuditRecord
 
+    timed: bool = False
+    swaps_inputs: bool = True
+    """False once an input from another draw has tripped an assertion on the device."""
+
 
 class BaselineRequest(ProblemRequest[BaselineRecord]):
     stage = "baseline"

@@ -7,6 +7,7 @@ from kernelsweep.records.base import Data, Record, Source
 
 Delivery = Literal["by_name", "as_made"]
 """How perturbed weights reach a model."""
+ERROR_FIELDS = ("max_abs_error", "mean_abs_error", "max_rel_error", "mean_rel_error")
 
 
 class Work(Data):
@@ -27,6 +28,16 @@ class Roofline(Data):
     bound: Literal["memory", "compute"]
 
 
+class Demand(Data):
+    """One call of the reference on a GPU."""
+
+    call_us: float
+    gpu_us: float
+    launches: int
+    peak_memory_bytes: int
+    """With its weights and inputs."""
+
+
 class AuditRecord(Record):
     """Whether a problem can be scored."""
 
@@ -39,6 +50,9 @@ class AuditRecord(Record):
     """The device's, for an agent."""
     work: Work | None = None
     roofline: Roofline | None = None
+    has_own_check: bool = False
+    demand: Demand | None = None
+    """Only where the request was `timed`."""
 
     def applied_to(self, conditions: Conditions) -> Conditions:
         return conditions.model_copy(update={"shapes": self.shapes or conditions.shapes})

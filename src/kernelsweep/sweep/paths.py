@@ -29,7 +29,13 @@ def record_pattern(stage: Stage) -> str:
 def record_paths(cell: Cell) -> dict[Stage, str]:
     terms = cell.terms
     deciding: dict[Stage, tuple[str, ...]] = {
-        "audit": (cell.problem.source.text, _dump(cell.conditions), _dump(terms.limits), terms.hardware_name),
+        "audit": (
+            cell.problem.source.text,
+            _dump(cell.conditions),
+            _dump(terms.limits),
+            terms.hardware_name,
+            *cell.problem.missing_packages,  # so that installing one brings a new audit
+        ),
         "generate": (_author_key(cell), *_scoring(cell)),
         "compile": (_dump(terms.build),),
         "correctness": (),

@@ -21,7 +21,7 @@ from kernelsweep.records.run import Stage
 from kernelsweep.sweep.cell import Cell, Terms
 from kernelsweep.sweep.hardware import Hardware, conditions_of, find_hardware
 from kernelsweep.sweep.paths import KEY_LENGTH, TRANSCRIPT, episode_folder, record_paths
-from kernelsweep.sweep.problems import Problem, find_files, load_problems
+from kernelsweep.sweep.problems import Problem, find_files, load_problems, selected
 from kernelsweep.sweep.sources import as_text
 from kernelsweep.sweep.submissions import Submission, find_submission
 from kernelsweep.sweep.transcripts import Transcript, find_transcripts
@@ -153,7 +153,10 @@ def _problems_by_variant(sweep: Sweep) -> dict[str, list[Problem]]:
         for index, variant in enumerate(sweep.variants)
     }
     problems = load_problems(itertools.chain(*files.values()))
-    return {variant: [problems[path] for path in paths] for variant, paths in files.items()}
+    chosen = {problem.path for problem in selected(problems.values(), sweep.select)}
+    if empty := [variant for variant, paths in files.items() if chosen.isdisjoint(paths)]:
+        raise UsageError(f"select: it leaves variant {empty[0]} no problem; widen it")
+    return {variant: [problems[path] for path in paths if path in chosen] for variant, paths in files.items()}
 
 
 def _folder(written: str, key: str) -> Path:

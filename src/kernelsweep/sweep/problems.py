@@ -1,16 +1,21 @@
 """Finds problem files and names them, without running any."""
 
 import ast
+import fnmatch
 import glob
+import importlib.util
 import os
 import re
+import sys
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from kernelsweep.config.sweep import Selection
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Source
 from kernelsweep.sweep.sources import as_text, read_source
@@ -26,6 +31,8 @@ class Problem:
     domain: str | None
     path: Path
     source: Source
+    missing_packages: tuple[str, ...] = ()
+    """Those that it imports, and that are not installed."""
 
 
 def find_files(patterns: Sequence[str], key: str) -> list[Path]:
@@ -58,17 +65,49 @@ def _expand(pattern: str) -> list[Path]:
 
 def load_problems(paths: Iterable[Path]) -> dict[Path, Problem]:
     """Each problem, under an id that no other of them has."""
-    return {
-        path: Problem(
-            id=problem_id,
-            name=as_text(path.stem),
-            level=_level(path),
-            domain=_domain(source := read_source(path)),
-            path=path,
-            source=source,
-        )
-        for path, problem_id in _unique_ids(paths).items()
+    return {path: _load(path, problem_id) for path, problem_id in _unique_ids(paths).items()}
+
+
+def selected(problems: Iterable[Problem], selection: Selection) -> list[Problem]:
+    """An entry that matches no problem is refused, since it is most likely a slip."""
+    everything = chosen = list(problems)
+    tests: dict[str, Callable[[Problem, Any], bool]] = {
+        "levels": lambda problem, level: problem.level == level,
+        "domains": lambda problem, domain: problem.domain == domain,
+        "patterns": lambda problem, pattern: fnmatch.fnmatchcase(
+            (problem.id if "/" in pattern else problem.name).lower(), pattern.lower()
+        ),
     }
+    for key, matches in tests.items():
+        entries = getattr(selection, key)
+        for entry in entries:
+            if not any(matches(problem, entry) for problem in everything):
+                raise UsageError(f"select.{key}: no problem matches {entry!r}; {_remedy(key, everything)}")
+        chosen = [each for each in chosen if not entries or any(matches(each, entry) for entry in entries)]
+    if not chosen:
+        raise UsageError("select: no problem matches all of its levels, domains and patterns; widen one")
+    return chosen
+
+
+def _remedy(key: str, problems: list[Problem]) -> str:
+    if key == "patterns":
+        return "a pattern must match a whole name, or with a / a whole id, as '*conv*' does"
+    known = {getattr(problem, key.removesuffix("s")) for problem in problems} - {None}
+    return f"the {key} are {', '.join(map(str, sorted(known)))}" if known else f"they have no {key}"
+
+
+def _load(path: Path, problem_id: str) -> Problem:
+    source = read_source(path)
+    statements = _statements(source)
+    return Problem(
+        id=problem_id,
+        name=as_text(path.stem),
+        level=_level(path),
+        domain=_domain(statements),
+        path=path,
+        source=source,
+        missing_packages=tuple(sorted(filter(_is_missing, _packages(statements)))),
+    )
 
 
 def _unique_ids(paths: Iterable[Path]) -> dict[Path, str]:
@@ -110,13 +149,26 @@ def _level(path: Path) -> int | None:
     return int(match[1]) if match else None
 
 
-def _domain(source: Source) -> str | None:
+def _statements(source: Source) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source.text)
+            return ast.parse(source.text).body
     except (SyntaxError, ValueError):
-        return None  # The audit reports it.
-    for statement in module.body:
+        return []  # The audit reports it.
+
+
+def _packages(statements: list[ast.stmt]) -> set[str]:
+    modules = [alias.name for each in statements if isinstance(each, ast.Import) for alias in each.names]
+    modules += [each.module for each in statements if isinstance(each, ast.ImportFrom) and each.module]
+    return {module.partition(".")[0] for module in modules} - {"kernelbench"}  # the loader provides it
+
+
+def _is_missing(package: str) -> bool:
+    return package not in sys.modules and importlib.util.find_spec(package) is None
+
+
+def _domain(statements: list[ast.stmt]) -> str | None:
+    for statement in statements:
         match statement:
             case (
                 ast.Assign(targets=[ast.Name(id="DOMAIN")], value=ast.Constant(value=str(domain)))

@@ -8,6 +8,7 @@ from typing import Any
 
 from kernelsweep.records.base import Outcome
 from kernelsweep.records.measurements import TimingRecord, is_launch_bound
+from kernelsweep.records.results import ERROR_FIELDS
 from kernelsweep.records.run import Run, Stage
 
 
@@ -31,7 +32,6 @@ AGENT_COLUMNS = (
     "truncated",
     "ended_by",
 )
-_ERRORS = ("max_abs_error", "mean_abs_error", "max_rel_error", "mean_rel_error")
 _SIDES = {"ref": "reference", "kernel": "kernel"}
 _FIELDS: dict[str, Source] = {
     "speedup": ("timing", "call", "speedup"),
@@ -97,7 +97,7 @@ def measurements(run: Run, outcome: Outcome) -> dict[str, Measurement]:
     # A failed run's error and spend are facts; its speed is not.
     failed = None if outcome is Outcome.CORRECT else Missing(f"the outcome is {outcome}")
     values = dict.fromkeys(values, failed) if failed else values
-    values |= {column: _field(run, "correctness", column, otherwise=failed) for column in _ERRORS}
+    values |= {column: _field(run, "correctness", column, otherwise=failed) for column in ERROR_FIELDS}
     values |= {column: _field(run, "generate", column, otherwise=failed) for column in AGENT_COLUMNS}
     first = first_correct_turn(run, outcome) or Missing("no turn had a kernel that was found correct")
     return values | {"first_correct_turn": _derived(lambda _: first, values["turns"])}

@@ -1,0 +1,63 @@
+"""Whether the reference's answer depends on its inputs."""
+
+import torch
+
+from kernelsweep.config.settings import TOLERANCE
+from kernelsweep.judge.closeness import Allowance, scale_of
+from kernelsweep.judge.oracle import Expected, Tensors
+from kernelsweep.judge.problem import BrokenProblem, Problem
+from kernelsweep.judge.ranges import Input
+from kernelsweep.judge.state import same
+from kernelsweep.judge.trials import VALUE_TRIALS
+from kernelsweep.worker.tensors import leaves
+
+_CHANGES = [trial.change for trial in VALUE_TRIALS if trial.change]
+
+
+def require_dependence(first: Expected, other: Expected) -> None:
+    """`other` is the same call on another draw of the inputs."""
+    if not leaves(first.case.inputs) or _differs(first, other.results):
+        return
+    # A mean of millions of values hardly moves with the seed, but it does with their range.
+    if not any(_differs(first, first.again(change)) for change in _CHANGES):
+        raise BrokenProblem("the reference ignores its inputs: one answer passes for all of them")
+
+
+def ignored_inputs(problem: Problem, first: Expected, other: Expected) -> list[str]:
+    """A finding for each input that can change while the answer stays."""
+    inputs, redrawn = first.inputs(), leaves(other.case.inputs)
+    if len(inputs) < 2 or len(inputs) != len(redrawn):
+        return []
+    return [
+        f"the answer does not depend on its input {given.name}"
+        for given, new in zip(inputs, redrawn, strict=True)
+        if _is_ignored(problem, first, given, new)
+    ]
+
+
+def _is_ignored(problem: Problem, first: Expected, given: Input, redrawn: torch.Tensor) -> bool:
+    was_changed = False
+    for change in (None, *_CHANGES):
+        stand_in = given.changed(change) if change else redrawn
+        if same(stand_in, given.tensor):
+            continue
+        was_changed = True
+        try:
+            if _differs(first, first.with_input(given.tensor, stand_in)):
+                return False
+        except BrokenProblem:  # it does not fit the other inputs, so it matters
+            problem.device.synchronize()  # raises if that broke the device's context
+            return False
+    return was_changed
+
+
+def has_other_shapes(first: Expected, other: Tensors) -> bool:
+    return any(name not in other or other[name].shape != each.shape for name, each in first.results.items())
+
+
+def _differs(first: Expected, other: Tensors) -> bool:
+    """By the plain tolerance."""
+    return has_other_shapes(first, other) or any(
+        Allowance(TOLERANCE[first.precision], scale_of(result)).exceeded(other[name], result).any()
+        for name, result in first.results.items()
+    )

@@ -1,0 +1,74 @@
+"""`INPUT_RANGES`, by which a problem keeps the value trials to the inputs that it is defined for."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from kernelsweep.judge.values import Change
+from kernelsweep.worker.tensors import leaves
+
+AS_DRAWN = "as drawn"
+
+
+class Range(NamedTuple):
+    low: float = -math.inf
+    high: float = math.inf
+
+    def holds(self, tensor: torch.Tensor) -> bool:
+        if self == Range() or tensor.numel() == 0:
+            return True
+        # In the tensor's own type, where a bound such as 0.1 has been rounded as its values have.
+        return bool((tensor.min() >= self.low) & (tensor.max() <= self.high))
+
+
+class Input(NamedTuple):
+    """One tensor among `forward`'s arguments."""
+
+    name: str
+    tensor: torch.Tensor
+    valid: Range | None
+    """None where it must stay as it was drawn."""
+
+    def changed(self, change: Change) -> torch.Tensor:
+        """The tensor itself where the change would leave the range."""
+        if self.valid is None or self.tensor.numel() == 0:
+            return self.tensor
+        changed = change(self.tensor)
+        if changed is self.tensor or self.valid.holds(changed):
+            return changed
+        changed = changed.abs().neg_() if self.valid.high <= 0 else changed.abs()
+        return changed if self.valid.holds(changed) and not torch.equal(changed, self.tensor) else self.tensor
+
+
+class InputRanges:
+    def __init__(self, stated: object, forward: Callable[..., Any]) -> None:
+        """Raises ValueError for a mistake in `stated`."""
+        parameters = list(inspect.signature(forward).parameters.values())[1:]
+        self._names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        if not isinstance(stated, dict):
+            raise ValueError('write a dict, such as {"variance": (0, None)}')
+        if unknown := [name for name in stated if name not in self._names]:
+            raise ValueError(f"forward has no argument {unknown[0]!r}; it has {', '.join(self._names)}")
+        self._ranges = {name: _range(name, value) for name, value in stated.items()}
+
+    def of(self, arguments: list[Any]) -> Iterator[Input]:
+        for index, argument in enumerate(arguments):
+            name = self._names[index] if index < len(self._names) else f"argument {index}"
+            tensors = leaves(argument)
+            for part, tensor in enumerate(tensors):
+                label = name if len(tensors) == 1 else f"{name} (tensor {part})"
+                yield Input(label, tensor, self._ranges.get(name, Range()))
+
+
+def _range(name: str, stated: object) -> Range | None:
+    match stated:
+        case str() if stated == AS_DRAWN:
+            return None
+        case (int() | float() | None as low, int() | float() | None as high):
+            valid = Range(-math.inf if low is None else low, math.inf if high is None else high)
+            if valid.low <= valid.high:
+                return valid
+    raise ValueError(f'{name!r} needs (low, high), with None for no bound, or "{AS_DRAWN}"; not {stated!r}')

@@ -1,0 +1,95 @@
+"""Whether an answer that takes no work would be judged correct."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+
+from kernelsweep.config.settings import TOLERANCE
+from kernelsweep.judge.closeness import Allowance, count, scale_of
+from kernelsweep.judge.compare import compare
+from kernelsweep.judge.examiner import Examiner, NotApplicable
+from kernelsweep.judge.oracle import Expected, Tensors, input_name
+from kernelsweep.judge.problem import BrokenProblem
+from kernelsweep.judge.trials import PLAN
+from kernelsweep.worker.tensors import leaves
+
+Shortcut = Callable[[Expected], Tensors]
+_HOPELESS_SHARE = 0.25
+"""With more of an output wrong, the judge's slower rules are not asked."""
+_MEDIAN_OF = 4095
+_NEW_VALUES, *_HARDER = (trial for trial in PLAN[1:] if trial.sizes == "fixed")
+
+
+def check_shortcuts(examiner: Examiner, first: Expected, another_answer: Tensors) -> list[str]:
+    """One that passes on the problem's own inputs is a finding, and one that passes every trial a fault."""
+    passing = {name: way for name, way in _shortcuts(first) if _passes(first, way(first))}
+    if first.has_own_check and _passes(first, another_answer):
+        passing["the answer to other inputs"] = lambda _: another_answer
+    findings: list[str] = []
+    for trial in (_NEW_VALUES, *_HARDER):
+        if not passing:
+            return findings
+        try:
+            expected = examiner.set(trial)
+        except (NotApplicable, BrokenProblem):
+            continue
+        for name in [name for name, way in passing.items() if not _passes(expected, way(expected))]:
+            del passing[name]
+            if trial is not _NEW_VALUES:
+                findings.append(f"{name} passes on its own inputs; the trial '{trial.name}' rejects that")
+    if passing:
+        raise BrokenProblem(f"{next(iter(passing))} passes in every trial, so a kernel need compute nothing")
+    return findings
+
+
+def _shortcuts(first: Expected) -> Iterator[tuple[str, Shortcut]]:
+    typical = {name: _typical(each) for name, each in first.outputs.items()}
+
+    def constant(expected: Expected) -> Tensors:
+        return {name: torch.full_like(each, typical.get(name, 0)) for name, each in expected.outputs.items()}
+
+    def zeros(expected: Expected) -> Tensors:
+        return {name: torch.zeros_like(each) for name, each in expected.outputs.items()}
+
+    def copy_of(index: int) -> Shortcut:
+        def copy(expected: Expected) -> Tensors:
+            given = leaves(expected.case.inputs)[index]
+            return {
+                name: given if _is_alike(given, each) else torch.full_like(each, typical.get(name, 0))
+                for name, each in expected.outputs.items()
+            }
+
+        return copy
+
+    yield "an answer of zeros", zeros
+    if any(typical.values()):
+        yield "a constant answer", constant
+    for index, given in enumerate(first.inputs()):
+        if any(_is_alike(given.tensor, each) for each in first.outputs.values()):
+            yield f"a copy of its input {given.name}", copy_of(index)
+
+
+def _is_alike(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return (first.shape, first.dtype) == (second.shape, second.dtype)
+
+
+def _typical(tensor: torch.Tensor) -> float:
+    if tensor.numel() == 0 or tensor.is_complex():
+        return 0
+    picks = torch.linspace(0, tensor.numel() - 1, _MEDIAN_OF, dtype=torch.float64).long()
+    return float(tensor.take(picks.to(tensor.device)).double().median())
+
+
+def _passes(expected: Expected, outputs: Tensors) -> bool:
+    """For a kernel that also leaves its inputs alone."""
+    answer = {input_name(index): each for index, each in enumerate(leaves(expected.case.inputs))} | outputs
+    if any(
+        name not in answer or not _is_alike(answer[name], each) for name, each in expected.results.items()
+    ):
+        return False
+    for name, right in () if expected.has_own_check else expected.results.items():
+        scale = max(scale_of(right), expected.least_scales.get(name, 0))
+        wrong = Allowance(TOLERANCE[expected.precision], scale).exceeded(answer[name], right)
+        if count(wrong) > _HOPELESS_SHARE * right.numel():
+            return False
+    return compare(expected, answer).mismatch is None

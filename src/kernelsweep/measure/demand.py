@@ -1,0 +1,39 @@
+"""What one call of a reference asks of a GPU, roughly: enough to tell whether its sizes are realistic."""
+
+import statistics
+import time
+
+import torch
+
+from kernelsweep.judge.problem import Problem
+from kernelsweep.measure.launches import busy_us
+from kernelsweep.records.requests import AuditRequest
+from kernelsweep.records.results import Demand
+from kernelsweep.worker.site import Site
+
+_CALLS = 5
+
+
+def demand(request: AuditRequest, site: Site) -> Demand:
+    device = site.device
+    problem = Problem(request.problem, request.conditions, request.limits, device, site.folder)
+    model, inputs = problem.construct(problem.blueprint("fixed", 0, 0)), problem.inputs(0)
+
+    def call_us() -> float:
+        started = time.perf_counter()
+        model(*inputs)
+        device.synchronize()
+        return (time.perf_counter() - started) * 1e6
+
+    with problem.running("forward"), torch.no_grad():
+        torch.cuda.reset_peak_memory_stats()
+        call_us()
+        peak_bytes = torch.cuda.max_memory_allocated()
+        times_us = [call_us() for _ in range(_CALLS)]
+        events = device.trace(call_us, set()).events
+    return Demand(
+        call_us=statistics.median(times_us),
+        gpu_us=busy_us(events),
+        launches=len(events),
+        peak_memory_bytes=peak_bytes,
+    )
