@@ -4,7 +4,7 @@ CORES ?= all
 ENVIRONMENT := $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
 PYTEST := $(PYTHON) -m pytest -q
 
-.PHONY: install run lint test test-all test-gpu
+.PHONY: install run lint test test-all test-gpu catalogue
 
 install: $(ENVIRONMENT)
 
@@ -30,3 +30,6 @@ test-all: $(ENVIRONMENT)
 test-gpu: $(ENVIRONMENT)
 	$(PYTHON) -c 'from kernelsweep.config.gpus import visible_gpus; exit(0 if visible_gpus() else "no GPU is visible")'
 	$(PYTEST) -n 8 --dist loadfile -rP -m 'gpu and not slow'
+
+catalogue: $(ENVIRONMENT)
+	$(PYTHON) docs/catalogue.py
