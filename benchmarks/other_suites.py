@@ -9,6 +9,7 @@ import multiprocessing
 import random
 import signal
 import time
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -166,6 +167,7 @@ def main() -> None:
     if empty := [str(folder) for folder, paths in files.items() if not paths]:
         parser.error(f"no .py files in {', '.join(empty)}")
 
+    warnings.simplefilter("ignore")  # the problems' own, which would bury the report
     everything, started = [], time.monotonic()
     with contextlib.closing(Examiner(options.device, options.jitters, options.limit)) as examiner:
         for folder, paths in files.items():
