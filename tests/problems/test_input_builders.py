@@ -44,7 +44,9 @@ def every_trial(name, device):
 
 
 @pytest.mark.parametrize("name", BUILDERS)
-@pytest.mark.parametrize("where", ["cpu", "meta", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "where", ["cpu", "meta", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.slow])]
+)
 def test_default_shapes_on_the_default_device(name, where):
     made = build(name, device=where)
     assert describe(made) == BUILDERS[name][1]

@@ -128,3 +128,9 @@ def test_any_draw_at_fixed_shapes_shows_that_the_problem_can_jitter(draw):
     assert not sizes.used
     draw(sizes)
     assert sizes.used
+
+
+def test_the_size_to_jitter_goes_by_either_name():
+    sizes = SizeSampler(small=False)
+    sizes.start_trial("odd", 0)
+    assert sizes.jitter_int(n=64) == sizes.jitter_int(default=64) == sizes.jitter_int(64) != 64

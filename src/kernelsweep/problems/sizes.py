@@ -38,15 +38,18 @@ class SizeSampler:
 
     def jitter_int(
         self,
-        default: int,
+        n: int | None = None,
         *,
+        default: int | None = None,
         name: str = "",
         min_ratio: float = 0.85,
         max_ratio: float = 1.15,
         minimum: int = 1,
         align: int = 1,
     ) -> int:
-        """A size near `default`. Within a trial, equal defaults give one size, so that tensors fit."""
+        """A size near `n`, which PopcornBench calls `default`. Within a trial, equal ones give one size."""
+        if (default := default if n is None else n) is None:
+            raise TypeError("jitter_int needs a size")
         self.used = True
         if self._mode == "fixed":
             return default
