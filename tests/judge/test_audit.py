@@ -99,3 +99,27 @@ def test_findings(text, findings):
 def test_a_problem_too_large_for_the_machine_is_a_fault_that_says_so():
     with pytest.raises(InfrastructureError, match="ran out of memory"):
         audit(problem("return x.sin()", inputs=f"torch.randn({psutil.virtual_memory().total // 4})"))
+
+
+def test_copies_of_several_inputs_are_no_answer_either():
+    text = problem("return y.clone(), x.clone()", "torch.randn(9, 9), torch.randn(9, 9)", arguments="x, y")
+    assert_outcome(audit(text), "broken_problem", "a copy of its input y and x")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        problem("return torch.where(x > 1, 3, torch.iinfo(torch.int64).max)"),
+        problem(
+            "return x // 3", "torch.randint(256, (64, 48)).byte()", preamble="INPUT_RANGES = {'x': (0, 256)}"
+        ),
+        problem(
+            "assert (x > 0).all(); return x.mean()",
+            "1000 + torch.rand(512, 512)",
+            preamble="INPUT_RANGES = {'x': (0, None)}",
+        ),
+    ],
+    ids=["the largest integer", "a bound beyond the type", "refuses what is out of range"],
+)
+def test_values_at_the_edge_of_a_type_or_a_range(text):
+    assert_outcome(audit(text), "correct")

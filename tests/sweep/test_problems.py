@@ -57,3 +57,9 @@ def test_a_problem_is_neither_run_nor_refused_for_its_code(text):
     write("odd/p.py", text)
     assert problems("odd")[0].domain is None
     assert not Path("ran").exists()
+
+
+def test_a_folder_whose_name_starts_with_an_underscore_holds_no_problems():
+    write("_set/p.py", PROBLEM)
+    write("_set/_sources/q.py", PROBLEM)
+    assert [problem.name for problem in problems("_set")] == ["p"]

@@ -92,6 +92,8 @@ def _findings(request: AuditRequest, examiner: Examiner, first: Expected) -> Ite
 def _check_ranges(first: Expected) -> None:
     for given in first.inputs():
         if given.valid and not given.valid.holds(given.tensor):
+            if given.tensor.is_complex():
+                raise BrokenProblem(f'INPUT_RANGES: {given.name} is complex, so it can only be "as drawn"')
             raise BrokenProblem(f"get_inputs draws {given.name} outside the range that INPUT_RANGES states")
 
 

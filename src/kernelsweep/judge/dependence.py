@@ -9,6 +9,7 @@ from kernelsweep.judge.problem import BrokenProblem, Problem
 from kernelsweep.judge.ranges import Input
 from kernelsweep.judge.state import same
 from kernelsweep.judge.trials import VALUE_TRIALS
+from kernelsweep.judge.values import Change
 from kernelsweep.worker.tensors import leaves
 
 _CHANGES = [trial.change for trial in VALUE_TRIALS if trial.change]
@@ -19,8 +20,16 @@ def require_dependence(first: Expected, other: Expected) -> None:
     if not leaves(first.case.inputs) or _differs(first, other.results):
         return
     # A mean of millions of values hardly moves with the seed, but it does with their range.
-    if not any(_differs(first, first.again(change)) for change in _CHANGES):
+    if not any(_differs(first, _with_changed_inputs(first, change)) for change in _CHANGES):
         raise BrokenProblem("the reference ignores its inputs: one answer passes for all of them")
+
+
+def _with_changed_inputs(first: Expected, change: Change) -> Tensors:
+    changed = {id(given.tensor): given.changed(change) for given in first.inputs()}
+    try:
+        return first.again(lambda tensor: changed[id(tensor)] if id(tensor) in changed else change(tensor))
+    except BrokenProblem:  # it is not defined there, which shows nothing
+        return first.results
 
 
 def ignored_inputs(problem: Problem, first: Expected, other: Expected) -> list[str]:

@@ -20,6 +20,10 @@ class Range(NamedTuple):
     def holds(self, tensor: torch.Tensor) -> bool:
         if self == Range() or tensor.numel() == 0:
             return True
+        if tensor.is_complex():
+            return False
+        if not tensor.is_floating_point():
+            return self.low <= int(tensor.min()) and int(tensor.max()) <= self.high
         # In the tensor's own type, where a bound such as 0.1 has been rounded as its values have.
         return bool((tensor.min() >= self.low) & (tensor.max() <= self.high))
 

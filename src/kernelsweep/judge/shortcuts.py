@@ -1,5 +1,6 @@
 """Whether an answer that takes no work would be judged correct."""
 
+import statistics
 from collections.abc import Callable, Iterator
 
 import torch
@@ -44,6 +45,7 @@ def check_shortcuts(examiner: Examiner, first: Expected, another_answer: Tensors
 
 def _shortcuts(first: Expected) -> Iterator[tuple[str, Shortcut]]:
     typical = {name: _typical(each) for name, each in first.outputs.items()}
+    nearest = _nearest_inputs(first)
 
     def constant(expected: Expected) -> Tensors:
         return {name: torch.full_like(each, typical.get(name, 0)) for name, each in expected.outputs.items()}
@@ -51,22 +53,35 @@ def _shortcuts(first: Expected) -> Iterator[tuple[str, Shortcut]]:
     def zeros(expected: Expected) -> Tensors:
         return {name: torch.zeros_like(each) for name, each in expected.outputs.items()}
 
-    def copy_of(index: int) -> Shortcut:
-        def copy(expected: Expected) -> Tensors:
-            given = leaves(expected.case.inputs)[index]
-            return {
-                name: given if _is_alike(given, each) else torch.full_like(each, typical.get(name, 0))
-                for name, each in expected.outputs.items()
-            }
-
-        return copy
+    def copies(expected: Expected) -> Tensors:
+        given = leaves(expected.case.inputs)
+        return constant(expected) | {name: given[index] for name, index in nearest.items()}
 
     yield "an answer of zeros", zeros
     if any(typical.values()):
         yield "a constant answer", constant
-    for index, given in enumerate(first.inputs()):
-        if any(_is_alike(given.tensor, each) for each in first.outputs.values()):
-            yield f"a copy of its input {given.name}", copy_of(index)
+    if nearest:
+        names = dict.fromkeys(first.inputs()[index].name for index in nearest.values())
+        yield f"a copy of its input {' and '.join(names)}", copies
+
+
+def _nearest_inputs(first: Expected) -> dict[str, int]:
+    """For each output that an input could stand in for, the one that is right in the most elements."""
+    inputs, nearest = leaves(first.case.inputs), {}
+    for name, output in first.outputs.items():
+        wrong = {
+            i: _count_wrong(first, name, each) for i, each in enumerate(inputs) if _is_alike(each, output)
+        }
+        if wrong:
+            nearest[name] = min(wrong, key=wrong.__getitem__)
+    return nearest
+
+
+def _count_wrong(expected: Expected, name: str, answer: torch.Tensor) -> int:
+    """By the plain tolerance."""
+    right = expected.results[name]
+    scale = max(scale_of(right), expected.least_scales.get(name, 0))
+    return count(Allowance(TOLERANCE[expected.precision], scale).exceeded(answer, right))
 
 
 def _is_alike(first: torch.Tensor, second: torch.Tensor) -> bool:
@@ -77,7 +92,8 @@ def _typical(tensor: torch.Tensor) -> float:
     if tensor.numel() == 0 or tensor.is_complex():
         return 0
     picks = torch.linspace(0, tensor.numel() - 1, _MEDIAN_OF, dtype=torch.float64).long()
-    return float(tensor.take(picks.to(tensor.device)).double().median())
+    sample: list[float] = tensor.take(picks.to(tensor.device)).tolist()
+    return statistics.median_low(sample)  # one of its own values, so it fits the type
 
 
 def _passes(expected: Expected, outputs: Tensors) -> bool:
@@ -88,8 +104,6 @@ def _passes(expected: Expected, outputs: Tensors) -> bool:
     ):
         return False
     for name, right in () if expected.has_own_check else expected.results.items():
-        scale = max(scale_of(right), expected.least_scales.get(name, 0))
-        wrong = Allowance(TOLERANCE[expected.precision], scale).exceeded(answer[name], right)
-        if count(wrong) > _HOPELESS_SHARE * right.numel():
+        if _count_wrong(expected, name, answer[name]) > _HOPELESS_SHARE * right.numel():
             return False
     return compare(expected, answer).mismatch is None

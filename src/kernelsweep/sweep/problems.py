@@ -57,7 +57,7 @@ def _expand(pattern: str) -> list[Path]:
     for path in map(Path, named):
         if path.is_dir():
             inside = sorted(glob.glob("**/*.py", root_dir=path, recursive=True))
-            files += [path / name for name in inside if not Path(name).name.startswith("_")]
+            files += [path / name for name in inside if "/_" not in f"/{name}"]
         elif path.suffix == ".py" and path.name != "__init__.py":
             files.append(path)
     return [file for file in files if file.is_file()]
