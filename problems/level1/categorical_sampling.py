@@ -20,6 +20,11 @@ class Model(nn.Module):
         return (logits - (-uniform.log()).log()).argmax(-1)
 
 
+def implausible(excess, variance):
+    """Bernstein's bound on a count, which holds for rare outcomes too: by chance under 1e-15 for each."""
+    return (excess.abs() > 12 + (144 + 72 * variance).sqrt()).any()
+
+
 def check(inputs, expected, actual):
     """A draw's quantile in its own row's distribution is uniform, in any order of the categories."""
     (logits,), (drawn,) = inputs, actual
@@ -43,6 +48,23 @@ def check(inputs, expected, actual):
             return (
                 f"With categories ordered by {order}, the draws' distribution function is off by {gap:.3f}."
             )
+
+    # The distribution function hardly moves when only one category, or a few rows, are wrong.
+    excess = drawn.bincount(minlength=categories) - probability.sum(0)
+    if implausible(excess, (probability * (1 - probability)).sum(0)):
+        return "Some category is drawn too often or too seldom."
+    highest, mode = probability.max(-1)
+    events = {
+        "the likeliest category": (drawn == mode, highest.double()),
+        # The loop above ended on the order by probability.
+        "an unlikely category": (quantile < 0.1, torch.full_like(highest, 0.1).double()),
+    }
+    for name, (happened, chance) in events.items():
+        terms = torch.stack([happened.double() - chance, chance * (1 - chance)])
+        totals = nn.functional.pad(terms.cumsum(1), (1, 0))
+        for block in (32, 128, 1024):
+            if implausible(*(totals[:, block:] - totals[:, :-block])):
+                return f"In some {block} consecutive rows, {name} is drawn too often or too seldom."
     return None
 
 

@@ -1,7 +1,8 @@
 """A bootstrap particle filter that tracks the hidden volatility of many series of asset returns.
 
 The log variance x of a return is a stationary AR(1) process. Each step weighs the particles by the return,
-resamples them systematically and moves them on. A kernel may draw its own random numbers: see `check`.
+resamples them systematically and moves them on. A kernel may draw its own random numbers. `check` sees only
+the estimates, so any estimator with the same error passes, whether or not it uses particles.
 
 returns [series, steps] -> (filtered mean of x, log predictive density of the return), each [series, steps]
 """
@@ -26,6 +27,9 @@ def log_likelihood(observed, log_variance):
 
 class Model(nn.Module):
     def forward(self, returns):
+        # Half precision can neither number the slots nor add up the weights.
+        dtype = returns.dtype
+        returns = returns.to(torch.promote_types(dtype, torch.float32))
         like = {"device": returns.device, "dtype": returns.dtype}
         series, steps = returns.shape
         particles = STATIONARY_STD * torch.randn(series, PARTICLES, **like)
@@ -41,7 +45,7 @@ class Model(nn.Module):
                 parents = torch.searchsorted(weights.cumsum(-1), comb).clamp(max=PARTICLES - 1)
                 noise = torch.randn_like(particles)
                 particles = PERSISTENCE * particles.gather(1, parents) + INNOVATION_STD * noise
-        return torch.stack(means, 1), torch.stack(evidence, 1) - math.log(PARTICLES)
+        return torch.stack(means, 1).to(dtype), (torch.stack(evidence, 1) - math.log(PARTICLES)).to(dtype)
 
 
 def exact_filter(returns):
@@ -61,13 +65,23 @@ def exact_filter(returns):
 
 def check(inputs, expected, actual):
     """The errors against the exact filter must have the size and the bias of the reference's errors."""
-    series, steps = inputs[0].shape
+    (returns,) = inputs
+    series, steps = returns.shape
+    means, evidence = exact_filter(returns)
+    # Few particles explain a return far above its predicted variance, so the limits grow with that ratio.
+    predicted = PERSISTENCE * nn.functional.pad(means[:, :-1], (1, 0))
+    surprise = (returns.double().square() / predicted.exp()).amax(1)
+    # They also lag behind a mean that strays from [0, 2], as it does in a run of tiny or of huge returns.
+    stray = ((means - 1).abs().amax(1) - 1).clamp(min=0)
     names = ("filtered means", "log predictive densities")
-    for name, exact, reference, candidate in zip(
-        names, exact_filter(inputs[0]), expected, actual, strict=True
-    ):
+    for name, exact, reference, candidate in zip(names, (means, evidence), expected, actual, strict=True):
         if not candidate.isfinite().all():
             return f"Some {name} are not finite."
+        distance = (candidate - exact).abs()
+        if (distance.amax(1) > 3 + stray.square() + 2 * surprise).any():
+            return f"Some {name} are further from the exact filter's than sampling can explain."
+        if (distance.median(1).values > 0.5 + 0.5 * stray.square() + 0.05 * surprise).any():
+            return f"In some series, most {name} are far from the exact filter's."
         typical = (reference - exact).abs().median()
         usual, errors = (reference - exact) / typical, (candidate - exact) / typical
         if (errors.abs() > 40).sum() > 2 * (usual.abs() > 40).sum() + 3 * steps:

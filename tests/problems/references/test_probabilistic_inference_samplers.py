@@ -75,6 +75,25 @@ def test_categorical_check_rejects_wrong_samplers(sampler):
     assert verdict(CATEGORICAL, sampler)
 
 
+@pytest.mark.parametrize("end", [16384, 5000])
+@pytest.mark.parametrize("wrong", [lambda x: x.argmax(-1), lambda x: 0], ids=["greedy", "unwritten"])
+def test_categorical_check_rejects_one_wrong_block_of_rows(wrong, end):
+    def sampler(logits):
+        drawn = reference(CATEGORICAL)(logits)
+        drawn[end - 128 : end] = wrong(logits[end - 128 : end])
+        return drawn
+
+    assert "consecutive rows" in verdict(CATEGORICAL, sampler)
+
+
+def test_categorical_check_rejects_a_sampler_that_never_draws_the_last_category():
+    # With few categories, the distribution function alone would show it.
+    logits, model = 2 * normal(16384, 128), reference(CATEGORICAL)
+    assert "Some category" in problem(CATEGORICAL)["check"](
+        [logits], [model(logits)], [model(logits[:, :-1])]
+    )
+
+
 def test_ising_gibbs_sweep_converges_to_the_enumerated_distribution():
     model, field = reference(GIBBS), 0.2 * normal(2, 3)
     states = np.array(list(itertools.product([-1, 1], repeat=6))).reshape(-1, 2, 3)
@@ -160,3 +179,35 @@ def test_particle_filter_check_rejects_wrong_filters():
     assert verdict(FILTER, altered(FILTER, PERSISTENCE=1.0))
     assert verdict(FILTER, altered(FILTER, INNOVATION_STD=0.25))
     assert verdict(FILTER, problem(FILTER)["exact_filter"])
+
+
+@pytest.mark.parametrize("output", [0, 1], ids=["means", "densities"])
+@pytest.mark.parametrize(
+    ("where", "error"),
+    [(np.s_[-2:], 1e30), (np.s_[-1, -1], 1e3), (np.s_[-2:], 2)],
+    ids=["two series overwritten", "one value overwritten", "two series shifted"],
+)
+def test_particle_filter_check_rejects_a_few_wrong_values(output, where, error):
+    def sampler(returns):
+        estimates = reference(FILTER)(returns)
+        estimates[output][where] += error
+        return estimates
+
+    assert verdict(FILTER, sampler)
+
+
+def test_particle_filter_check_accepts_an_estimator_without_particles_as_documented():
+    def noisy_grid(returns):
+        means, evidence = problem(FILTER)["exact_filter"](returns)
+        return means + 0.033 * torch.randn_like(means), evidence + 0.016 * torch.randn_like(evidence)
+
+    assert verdict(FILTER, noisy_grid) is None
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_particle_filter_check_accepts_single_precision_arithmetic_on_half_precision_returns(dtype):
+    module, model = problem(FILTER), reference(FILTER)
+    returns = module["get_inputs"]()[0].to(dtype)
+    expected, actual = list(model(returns)), [output.to(dtype) for output in model(returns.float())]
+    assert [output.dtype for output in expected] == [dtype, dtype]
+    assert module["check"]([returns], expected, actual) is None
