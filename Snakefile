@@ -1,4 +1,4 @@
-"""models × variants × problems × samples → results/<name>/tables/
+"""models × variants × problems × samples → results/<name>/tables/ and report/
 
     snakemake --cores 4                            the default sweep, config/config.yaml
     snakemake --cores 4 --configfile sweep.yaml    your own; config/README.md has the keys
@@ -24,6 +24,7 @@ include: "workflow/rules/energy.smk"
 include: "workflow/rules/counters.smk"
 include: "workflow/rules/baseline.smk"
 include: "workflow/rules/aggregate.smk"
+include: "workflow/rules/report.smk"
 
 
 onstart:
@@ -41,6 +42,7 @@ onerror:
 rule all:
     default_target: True
     input:
+        rules.report.output,
         rules.aggregate.output,
         # Snakemake would not miss a deleted record if only the tables were asked for.
         list(PLAN.jobs),

@@ -11,9 +11,11 @@ dependencies:
   - numpy >=1.26
   - openai >=2
   - pandas >=2.2
+  - plotly >=6.1
   - psutil >=5.9
   - pyarrow >=16
   - pydantic >=2.8
+  - pygments >=2.17
   - pyyaml >=6
   - rich >=13
   - setuptools >=70

@@ -13,7 +13,7 @@ LINEAR = "self.linear = nn.Linear(48, 10); self.unused = nn.Linear(100, 100)"
 @pytest.mark.parametrize(
     ("forward", "init", "flops", "moved", "uncounted"),
     [
-        ("return x.clone()", "", 0, 2 * X, []),
+        ("return x.flip(0)", "", 0, 2 * X, []),
         ("return (x * x).exp() + x", "", 0, 2 * X, ["add", "exp", "mul"]),
         ("return self.linear(x)", LINEAR, 2 * 64 * 48 * 10, X + 4 * (480 + 10 + 640), []),
         ("return x[0] * 2", "", 0, 2 * 48 * 4, ["mul"]),

@@ -21,6 +21,8 @@ from kernelsweep.records.results import AuditRecord, CompileRecord, CorrectnessR
 from kernelsweep.records.run import Run
 from kernelsweep.sweep.plan import Plan, make_plan
 from kernelsweep.tables.manifest import Label
+from kernelsweep.tables.rows import RunRow
+from kernelsweep.tables.runs import run_row
 
 PROJECT = Path(__file__).parents[2]
 
@@ -113,3 +115,19 @@ def correct_run(speedup: float = 4, custom_share: float = 1, launches: tuple[int
         ),
         baseline=BaselineRecord(),
     )
+
+
+def rows_of(model: str, speedups: list[float | None], **changes) -> list[RunRow]:
+    """A run on each of the problems p0, p1 and so on. None stands for a wrong kernel."""
+    right = run_row(label(model), correct_run())
+    return [
+        right.model_copy(
+            update={
+                "problem_id": f"p{index}",
+                "speedup": speedup,
+                "outcome": "correct" if speedup else "incorrect",
+            }
+            | changes
+        )
+        for index, speedup in enumerate(speedups)
+    ]

@@ -1,5 +1,7 @@
+import json
+
 import pytest
-from support.sweeps import correct_run, label
+from support.sweeps import correct_run, label, rows_of
 
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.results import AuditRecord, CorrectnessRecord
@@ -43,6 +45,53 @@ def test_names_are_printed_whole_and_as_text(capsys):
     print_leaderboard(board(**{"[/bold]:smile:\x1b[2J" + "x" * 90: [correct_run(), Run()]}))
     printed = capsys.readouterr().out
     assert "\x1b" not in printed
-    assert printed.count("[/bold]:smile:\\x1b[2J" + "x" * 90) == 2
+    assert printed.count("[/bold]:smile:\\x1b[2J" + "x" * 90) == printed.count("smile") >= 2
     assert "4.00x" in printed
     assert "1 infrastructure_error" in printed
+
+
+def test_pass_at_k_is_a_mean_over_problems_that_have_k_runs():
+    runs = rows_of("m", [2, None, None]) + rows_of("m", [None, None, 2]) + rows_of("m", [None, None])
+    [three], [two] = leaderboard("s", runs), leaderboard("s", runs, k=2)
+    assert (three.k, three.pass_at_k) == (3, 0.5) and "leaves out 1 of its problems" in three.caveats
+    assert two.pass_at_k == pytest.approx((2 / 3 + 0 + 1) / 3)
+
+
+def test_a_speedup_that_was_not_measured_is_no_loss():
+    runs = rows_of("m", [2, 2, 2, None], speedup_vs_compiled=1.5)
+    runs[0] = runs[0].model_copy(update={"speedup_vs_compiled": None})
+    [row] = leaderboard("s", runs)
+    assert (row.compiled_fast_1, row.compiled_fast_2, row.geomean_speedup_vs_compiled) == (2 / 3, 0, 1.5)
+    assert "leave out 1 of its problems" in row.caveats
+    assert row.device_fast_1 is None and json.loads(row.not_measured)["device_fast_1"]
+
+
+def test_the_cost_of_failures_is_borne_by_the_correct_kernels_and_an_unknown_cost_is_not_zero():
+    runs = rows_of("m", [2, None, 2, None], cost_usd=0.5)
+    assert leaderboard("s", runs)[0].cost_per_correct_usd == 1
+    assert leaderboard("s", runs + rows_of("m", [2]))[0].cost_per_correct_usd is None
+
+
+def test_a_breakdown_adds_up_and_the_order_of_runs_changes_nothing():
+    runs = rows_of("m", [2, None, 3], level=2, domain="d") + rows_of("m", [0.5, 4], level=1)
+    assert [(row.level, row.n, row.fast_1) for row in leaderboard("s", runs, "level")] == [
+        (1, 2, 0.5),
+        (2, 3, 2 / 3),
+    ]
+    assert [(row.domain, row.n) for row in leaderboard("s", runs, "domain")] == [("d", 3), (None, 2)]
+    assert leaderboard("s", runs[::-1]) == leaderboard("s", runs)
+
+
+@pytest.mark.parametrize(
+    ("change", "within", "between"),
+    [
+        ({"device_name": "another"}, "pools 2 cards (another, card)", "different cards"),
+        ({"rules": "kernelbench"}, "pools 2 rules", "different rules"),
+        ({"problem_hash": "edited"}, "several versions of 1", "different problems or problem versions"),
+    ],
+)
+def test_nothing_is_pooled_or_ranked_silently(capsys, change, within, between):
+    print_leaderboard(leaderboard("s", rows_of("m", [2]) + rows_of("m", [2], **change)))
+    assert within in capsys.readouterr().out
+    print_leaderboard(leaderboard("s", rows_of("m", [2]) + rows_of("n", [2], **change)))
+    assert between in capsys.readouterr().out

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from support.sweeps import PROJECT, comparison, correct_run, label
@@ -7,7 +8,7 @@ from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.measurements import BaselineRecord, EnergyRecord, TimingRecord
 from kernelsweep.records.results import CorrectnessRecord, Roofline, Work
 from kernelsweep.records.run import Run
-from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow, TurnRow
+from kernelsweep.tables.rows import ComparisonRow, LaunchRow, LeaderboardRow, RunRow, TurnRow
 from kernelsweep.tables.runs import launch_rows, run_row
 
 COLUMNS = list(RunRow.model_fields)
@@ -116,6 +117,8 @@ def test_counters_join_the_launch_that_they_describe():
 
 
 def test_every_column_and_outcome_is_documented():
-    page = (PROJECT / "docs" / "results.md").read_text()
+    page = "".join((PROJECT / "docs" / name).read_text() for name in ("results.md", "leaderboards.md"))
+    page += "".join(f"`{name}_low` `{name}_high`" for name in re.findall(r"`(\w+)`±", page))
     names = [*COLUMNS, *LeaderboardRow.model_fields, *LaunchRow.model_fields, *TurnRow.model_fields, *Outcome]
+    names += ComparisonRow.model_fields
     assert [name for name in names if f"`{name}`" not in page] == []

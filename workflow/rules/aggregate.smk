@@ -8,7 +8,6 @@ rule aggregate:
     log:
         PLAN.root / "aggregate.log",
     params:
-        manifest=lambda _: PLAN.manifest,
         root=PLAN.root,
     message:
         "aggregate"

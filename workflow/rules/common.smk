@@ -9,6 +9,7 @@ from kernelsweep.config.load import load_default_sweep, load_sweep
 from kernelsweep.config.models import Endpoint
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.run import error_path, has_failed, stages_before
+from kernelsweep.report.pages import INDEX, LEADERBOARD_CSV
 from kernelsweep.sweep.aggregate import adopt, aggregate
 from kernelsweep.sweep.lock import running_alone
 from kernelsweep.sweep.paths import record_pattern
@@ -111,22 +112,24 @@ def start_sweep():
 
     with errors_as_one_line():
         SERVICES.enter_context(running_alone(PLAN.root))
-        adopt(PLAN.root, PLAN.manifest, PLAN.stamp)
+        adopt(PLAN)
         forget_stops(PLAN.root)
         forget_ledger(PLAN.root)
         SERVICES.enter_context(executor.serving())
 
 
 def end_sweep(complete):
+    from kernelsweep.report.site import write_report
     from kernelsweep.tables.display import print_leaderboard
 
     SERVICES.close()
     if not complete:
-        aggregate(PLAN.root, PLAN.manifest, PLAN.stamp, complete=False)
+        aggregate(PLAN.root, PLAN.stamp, complete=False)
+        write_report(PLAN.root)
     elif not PLAN.stamp.exists():
         return  # Only some records were asked for.
     print_leaderboard(read_leaderboard(PLAN.root))
-    print(f"The tables are in {(PLAN.root / LEADERBOARD).parent}.", flush=True)
+    print(f"The tables are in {(PLAN.root / LEADERBOARD).parent}, and the report is {PLAN.root / INDEX}.", flush=True)
     for name, why in stopped_models(PLAN.root).items():
         print(f"Model {name} did not finish: {why}.", flush=True)
     if not complete:

@@ -4,6 +4,4 @@ from kernelsweep.sweep.aggregate import aggregate
 from kernelsweep.sweep.jobs import noting_errors
 
 with noting_errors(Path(snakemake.log[0])):
-    aggregate(
-        Path(snakemake.params.root), snakemake.params.manifest, Path(snakemake.output.stamp), complete=True
-    )
+    aggregate(Path(snakemake.params.root), Path(snakemake.output.stamp), complete=True)

@@ -7,9 +7,13 @@ import typer
 from kernelsweep.cli.audit import audit_command
 from kernelsweep.cli.compile import compile_command
 from kernelsweep.cli.eval import eval_command
+from kernelsweep.cli.importing import import_command
 from kernelsweep.cli.leaderboard import leaderboard_command
 from kernelsweep.cli.output import FAULT, say
+from kernelsweep.cli.report import report_command
+from kernelsweep.cli.reproduce import reproduce_command
 from kernelsweep.cli.run import run_command
+from kernelsweep.cli.status import status_command
 from kernelsweep.errors import InfrastructureError, UsageError
 
 app = typer.Typer(
@@ -24,6 +28,10 @@ app.command("eval")(eval_command)
 app.command("compile")(compile_command)
 app.command("audit")(audit_command)
 app.command("leaderboard")(leaderboard_command)
+app.command("status")(status_command)
+app.command("report")(report_command)
+app.command("reproduce")(reproduce_command)
+app.command("import")(import_command)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -16,6 +17,7 @@ FINE, FAILED, FAULT = 0, 1, 2
 TIMEOUT_S = Limits().run_timeout_s
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ResultsFolder = Annotated[Path, typer.Argument(help="A sweep's folder, such as results/default.")]
 Device = Annotated[Literal["auto", "cuda", "cpu"], typer.Option(help="auto prefers a GPU.")]
 Timeout = Annotated[float, typer.Option(help="Seconds for each request to the running code.")]
 

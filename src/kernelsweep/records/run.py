@@ -78,6 +78,16 @@ def verdict(run: Run) -> Verdict:
     return Verdict(Outcome.CORRECT)
 
 
+def is_pending(run: Run) -> bool:
+    """Whether it lacks an outcome only because a job has yet to end."""
+    outcome, _, stage = verdict(run)
+    return (
+        outcome is Outcome.INFRASTRUCTURE_ERROR
+        and stage not in run.errors
+        and not (stage and run.record(stage))
+    )
+
+
 def stages_before(stage: Stage) -> tuple[Stage, ...]:
     """Those whose records it needs."""
     if stage == "baseline":

@@ -54,7 +54,10 @@ class Plan:
     @cached_property
     def stamp(self) -> Path:
         """Exists while the tables are those of this very plan; their own names cannot say so."""
-        return self.root / f"{STAMP_PREFIX}{digest(self.manifest.model_dump_json())[:KEY_LENGTH]}"
+        return (
+            self.root
+            / f"{STAMP_PREFIX}{digest(self.manifest.model_dump_json(exclude_defaults=True))[:KEY_LENGTH]}"
+        )
 
     @cached_property
     def jobs(self) -> dict[str, Job]:

@@ -1,6 +1,6 @@
 """Tables for a terminal. What a model wrote stays text: it is never markup or an escape sequence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -8,36 +8,42 @@ from rich.table import Table
 from rich.text import Text
 
 from kernelsweep.tables.rows import LeaderboardRow
+from kernelsweep.tables.sheets import Sheet, leaderboard_sheet
 from kernelsweep.tables.text import printable
 
-_HEADINGS = ("correct", "fast_1", "fast_2", "fast_1\ncustom", "geomean\nspeedup", "median\nspeedup", "fusion")
+_LEAST_WIDTH = 130
 
 
 def print_leaderboard(rows: Sequence[LeaderboardRow]) -> None:
-    """The rows are those of one sweep."""
+    print_sheet(leaderboard_sheet(rows))
+
+
+def print_sheet(sheet: Sheet) -> None:
     # Wide enough that rich never cuts a number short to fit.
     console = Console(width=1000, markup=False, emoji=False, highlight=False)
-    devices = ", ".join(sorted({row.device_name for row in rows if row.device_name}))
-    console.print(printable(f"\nLeaderboard of {rows[0].sweep}" + (f" on {devices}" if devices else "")))
-    console.print(_table(rows))
-    for row in rows:
-        counts = {"broken_problem": row.broken_problem, "infrastructure_error": row.infrastructure_error}
-        if left_out := ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count):
-            console.print(printable(f"Not counted against {row.model}/{row.variant}: {left_out}"))
+    console.print(printable(f"\n{sheet.title}"))
+    for columns in _fitting(sheet, max(Console().width, _LEAST_WIDTH)):
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for index in columns:
+            table.add_column(sheet.headings[index], justify="left" if index < sheet.names else "right")
+        for row in sheet.rows:
+            table.add_row(*(Text(printable(str(row[index])).replace("×", "x")) for index in columns))
+        console.print(table)
+    for note in sheet.notes:
+        console.print(printable(note))
 
 
-def _table(rows: Sequence[LeaderboardRow]) -> Table:
-    table = Table("model", "variant", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in _HEADINGS:
-        table.add_column(heading, justify="right")
-    for row in rows:
-        shares = (row.fast_1, row.fast_2, row.fast_1_custom)
-        ratios = (row.geomean_speedup, row.median_speedup, row.geomean_fusion_ratio)
-        table.add_row(
-            Text(printable(row.model)),
-            Text(printable(row.variant)),
-            f"{row.correct}/{row.n}",
-            *("-" if share is None else f"{share:.0%}" for share in shares),
-            *("-" if ratio is None else f"{ratio:.2f}x" for ratio in ratios),
-        )
-    return table
+def _fitting(sheet: Sheet, room: int) -> Iterator[list[int]]:
+    """The columns of as many tables as it takes, each with the rows' names."""
+    widths = [
+        max(len(str(cell)) for cell in column) + 2 for column in zip(sheet.headings, *sheet.rows, strict=True)
+    ]
+    names = list(range(sheet.names))
+    room = max(room - sum(widths[: sheet.names]), _LEAST_WIDTH // 2)
+    columns: list[int] = []
+    for index in range(sheet.names, len(widths)):
+        if columns and sum(widths[each] for each in (*columns, index)) > room:
+            yield names + columns
+            columns = []
+        columns.append(index)
+    yield names + columns

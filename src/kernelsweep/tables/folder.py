@@ -1,10 +1,13 @@
 """The `tables` folder of a sweep. pyarrow is imported late, since dry runs need only the paths."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelsweep.errors import UsageError
+from kernelsweep.records.run import Run
 from kernelsweep.tables.leaderboard import leaderboard
-from kernelsweep.tables.manifest import read_manifest, read_run
+from kernelsweep.tables.manifest import MANIFEST, Entry, Manifest, read_manifest, read_run
 from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow, TurnRow
 from kernelsweep.tables.runs import launch_rows, run_row, turn_rows
 
@@ -15,21 +18,45 @@ TURNS = "tables/turns.parquet"
 TABLES = (RUNS, LEADERBOARD, KERNELS, TURNS)
 
 
-def write_tables(root: Path) -> None:
-    """Builds the tables from the manifest and whatever records exist."""
+class Results(NamedTuple):
+    name: str
+    runs: list[RunRow]
+
+
+def write_tables(
+    root: Path, manifest: Manifest | None = None, seen: Callable[[Entry, Run], None] | None = None
+) -> None:
+    """Builds the tables from the manifest and whatever records exist. `seen` is shown each run."""
+    from kernelsweep.tables.parquet import writing
+
+    manifest = manifest or read_manifest(root)
+    runs = []
+    with writing(root / TURNS, TurnRow) as add_turns, writing(root / KERNELS, LaunchRow) as add_launches:
+        for entry in manifest.cells:
+            run = read_run(root, entry)
+            runs.append(run_row(entry.label, run))
+            add_launches(launch_rows(entry.label, run))
+            add_turns(turn_rows(entry.label, run))
+            if seen:
+                seen(entry, run)
+    _write_runs(root, Results(manifest.name, runs))
+
+
+def write_imported(root: Path, results: Results) -> None:
     from kernelsweep.tables.parquet import write_rows
 
-    manifest = read_manifest(root)
-    runs, launches, turns = [], [], []
-    for entry in manifest.cells:
-        run = read_run(root, entry)
-        runs.append(run_row(entry.label, run))
-        launches += launch_rows(entry.label, run)
-        turns += turn_rows(entry.label, run)
-    write_rows(root / TURNS, TurnRow, turns)
-    write_rows(root / RUNS, RunRow, runs)
-    write_rows(root / KERNELS, LaunchRow, launches)
-    write_rows(root / LEADERBOARD, LeaderboardRow, leaderboard(manifest.name, runs))
+    if (root / MANIFEST).exists():
+        raise UsageError(f"{root} holds a sweep, whose tables this would replace; name another folder")
+    write_rows(root / TURNS, TurnRow, [])
+    write_rows(root / KERNELS, LaunchRow, [])
+    _write_runs(root, results)
+
+
+def _write_runs(root: Path, results: Results) -> None:
+    from kernelsweep.tables.parquet import write_rows
+
+    write_rows(root / RUNS, RunRow, results.runs)
+    write_rows(root / LEADERBOARD, LeaderboardRow, leaderboard(*results))
 
 
 def read_leaderboard(root: Path) -> list[LeaderboardRow]:
@@ -38,3 +65,14 @@ def read_leaderboard(root: Path) -> list[LeaderboardRow]:
     if not (root / LEADERBOARD).is_file():
         raise UsageError(f"{root} has no {LEADERBOARD}; name a sweep's folder, such as results/default")
     return read_rows(root / LEADERBOARD, LeaderboardRow)
+
+
+def read_results(root: Path) -> Results:
+    """From the tables, or from the records while there are none."""
+    from kernelsweep.tables.parquet import read_rows
+
+    if (root / MANIFEST).is_file() and not all((root / table).is_file() for table in (RUNS, LEADERBOARD)):
+        manifest = read_manifest(root)
+        return Results(manifest.name, [run_row(each.label, read_run(root, each)) for each in manifest.cells])
+    board = read_leaderboard(root)
+    return Results(board[0].sweep if board else root.resolve().name, read_rows(root / RUNS, RunRow))

@@ -1,10 +1,14 @@
 """The list of a sweep's cells and their records. With it, a results folder explains itself."""
 
+import contextlib
 from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
 
 from kernelsweep.config.settings import Conditions
-from kernelsweep.errors import InfrastructureError
-from kernelsweep.records.base import FORMAT_VERSION, Data
+from kernelsweep.errors import InfrastructureError, UsageError
+from kernelsweep.records.base import FORMAT_VERSION, Data, Source, digest
 from kernelsweep.records.run import Run, Stage, error_path, read_record
 from kernelsweep.records.store import write_atomically
 
@@ -31,11 +35,24 @@ class Entry(Data):
     label: Label
     records: dict[Stage, str]
     transcript: str | None = None
+    kernel_hash: str | None = None
+    seeds: dict[str, int] = {}
+    """These two are filled in with the tables, since a seed is secret until its stage has run."""
+
+
+class Provenance(Data):
+    """Of the command that last started the sweep. A timing's record has the versions that it ran under."""
+
+    config: dict[str, Any]
+    versions: dict[str, str]
+    hardware: dict[str, str | int]
+    bootstrap_seed: int
 
 
 class Manifest(Data):
     format_version: int = FORMAT_VERSION
     name: str
+    provenance: Provenance | None = None
     cells: list[Entry]
 
 
@@ -44,20 +61,46 @@ def write_manifest(root: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(root: Path) -> Manifest:
-    return Manifest.model_validate_json((root / MANIFEST).read_bytes())
+    try:
+        return Manifest.model_validate_json((root / MANIFEST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise UsageError(
+            f"{root} has no {MANIFEST}; name a sweep's folder, such as results/default"
+        ) from None
+    except ValidationError:
+        raise UsageError(f"{root / MANIFEST} is damaged; run the sweep again to write it") from None
+
+
+def store_problem(root: Path, source: Source) -> None:
+    if _stored_problem(root, source.hash) is None:
+        write_atomically(root / f"problems/{source.hash}.py", source.text)
+
+
+def read_problem(root: Path, label: Label) -> Source | None:
+    text = _stored_problem(root, label.problem_hash)
+    return None if text is None else Source(name=f"{label.problem}.py", text=text)
+
+
+def _stored_problem(root: Path, problem_hash: str) -> str | None:
+    try:
+        text = (root / f"problems/{problem_hash}.py").read_bytes().decode()
+    except (OSError, UnicodeDecodeError):
+        return None
+    return text if digest(text) == problem_hash else None
 
 
 def read_run(root: Path, entry: Entry) -> Run:
     """Whatever records the cell has so far."""
-    run = Run()
+    found: dict[str, Any] = {}
     errors: dict[Stage, str] = {}
     for stage, place in entry.records.items():
         path = root / place
-        if path.exists():
-            try:
-                run = run.with_record(stage, read_record(stage, path))
-            except InfrastructureError as error:
-                errors[stage] = str(error)
-        elif error_path(path).exists() and error_path(path).stat().st_size:
-            errors[stage] = error_path(path).read_text(encoding="utf-8", errors="replace").strip()
-    return run.model_copy(update={"errors": errors})
+        try:
+            found[stage] = read_record(stage, path)
+        except InfrastructureError as error:
+            errors[stage] = str(error)
+        except FileNotFoundError:
+            with contextlib.suppress(FileNotFoundError):  # a running job removes it
+                if note := error_path(path).read_text(encoding="utf-8", errors="replace").strip():
+                    errors[stage] = note
+    return Run(**found, errors=errors)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any
 
 from kernelsweep.records.base import Outcome
@@ -99,6 +99,7 @@ def measurements(run: Run, outcome: Outcome) -> dict[str, Measurement]:
     values = dict.fromkeys(values, failed) if failed else values
     values |= {column: _field(run, "correctness", column, otherwise=failed) for column in ERROR_FIELDS}
     values |= {column: _field(run, "generate", column, otherwise=failed) for column in AGENT_COLUMNS}
+    values["total_tokens"] = _derived(add, values["input_tokens"], values["output_tokens"])
     first = first_correct_turn(run, outcome) or Missing("no turn had a kernel that was found correct")
     return values | {"first_correct_turn": _derived(lambda _: first, values["turns"])}
 

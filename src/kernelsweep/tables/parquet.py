@@ -1,10 +1,11 @@
 """Rows to and from Parquet. The row type gives the schema, so that a column of nulls keeps its type."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from types import NoneType
-from typing import TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,7 @@ from kernelsweep.tables.rows import Row
 
 R = TypeVar("R", bound=Row)
 
+_BATCH_ROWS = 20_000
 _ARROW_TYPES = {
     str: pa.string(),
     int: pa.int64(),
@@ -33,14 +35,34 @@ def schema_of(row_type: type[Row]) -> pa.Schema:
     return pa.schema(columns)
 
 
-def write_rows(path: Path, row_type: type[R], rows: Iterable[R]) -> None:
-    buffer = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist([vars(row) for row in rows], schema_of(row_type)), buffer)
+@contextlib.contextmanager
+def writing(path: Path, row_type: type[R]) -> Iterator[Callable[[Iterable[R]], None]]:
+    """Rows are compressed in batches, so that millions of them need little memory."""
+    schema, buffer = schema_of(row_type), pa.BufferOutputStream()
+    batch: list[dict[str, Any]] = []
+
+    def flush() -> None:
+        writer.write_table(pa.Table.from_pylist(batch, schema))
+        batch.clear()
+
+    def add(rows: Iterable[R]) -> None:
+        batch.extend(map(vars, rows))
+        if len(batch) >= _BATCH_ROWS:
+            flush()
+
+    with pq.ParquetWriter(buffer, schema) as writer:
+        yield add
+        flush()
     write_atomically(path, buffer.getvalue().to_pybytes())
+
+
+def write_rows(path: Path, row_type: type[R], rows: Iterable[R]) -> None:
+    with writing(path, row_type) as add:
+        add(rows)
 
 
 def read_rows(path: Path, row_type: type[R]) -> list[R]:
     try:
         return [row_type.model_validate(row) for row in pq.ParquetFile(path).read().to_pylist()]
     except (pa.ArrowInvalid, ValidationError) as error:
-        raise UsageError(f"{path} is damaged or of another version; delete it and run the sweep") from error
+        raise UsageError(f"{path} is damaged or of another version; upgrade, or add --rebuild") from error

@@ -104,6 +104,7 @@ class RunRow(Row):
     tool_calls: int | None
     input_tokens: int | None
     output_tokens: int | None
+    total_tokens: int | None = None
     cached_tokens: int | None = None
     reasoning_tokens: int | None = None
     cost_usd: float | None
@@ -187,4 +188,75 @@ class LeaderboardRow(Row):
     infrastructure_error: int
     sweep: str
     device_name: str | None
+
+    level: int | None = None
+    domain: str | None = None
+    rules: str | None = None
+    precision: str | None = None
+    problems: int | None = None
+    problem_set: str | None = None
+    flagged: int | None = None
+    caveats: str | None = None
+
+    correct_rate: float | None = None
+    correct_rate_low: float | None = None
+    correct_rate_high: float | None = None
+    fast_1_low: float | None = None
+    fast_1_high: float | None = None
+    fast_2_low: float | None = None
+    fast_2_high: float | None = None
+    fast_1_custom_low: float | None = None
+    fast_1_custom_high: float | None = None
+    device_fast_1: float | None = None
+    device_fast_1_low: float | None = None
+    device_fast_1_high: float | None = None
+    device_fast_2: float | None = None
+    device_fast_2_low: float | None = None
+    device_fast_2_high: float | None = None
+    compiled_fast_1: float | None = None
+    compiled_fast_1_low: float | None = None
+    compiled_fast_1_high: float | None = None
+    compiled_fast_2: float | None = None
+    compiled_fast_2_low: float | None = None
+    compiled_fast_2_high: float | None = None
+    k: int | None = None
+    pass_at_k: float | None = None
+    pass_at_k_low: float | None = None
+    pass_at_k_high: float | None = None
+
+    geomean_speedup_low: float | None = None
+    geomean_speedup_high: float | None = None
+    median_speedup_low: float | None = None
+    median_speedup_high: float | None = None
+    geomean_device_speedup: float | None = None
+    geomean_speedup_vs_compiled: float | None = None
+    geomean_energy_ratio: float | None = None
+    geomean_memory_ratio: float | None = None
+    median_sol: float | None = None
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    cost_usd: float | None = None
+    cost_per_correct_usd: float | None = None
+
+    not_measured: str = "{}"
+    format_version: int = FORMAT_VERSION
+
+
+class ComparisonRow(Row):
+    sweep: str
+    model: str
+    variant: str
+    other_sweep: str
+    other_model: str
+    other_variant: str
+    metric: str
+    problems: int
+    verdict: str
+    effect: float | None = None
+    effect_low: float | None = None
+    effect_high: float | None = None
+    p_value: float | None = None
+    reason: str | None = None
     format_version: int = FORMAT_VERSION

@@ -1,0 +1,1 @@
+"""Records, tables and transcripts as static pages."""

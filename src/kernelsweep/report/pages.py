@@ -1,0 +1,54 @@
+"""Where the pages lie, and how they are rendered. Every value is escaped."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from kernelsweep.records.base import digest
+from kernelsweep.tables import units
+from kernelsweep.tables.rows import RunRow
+
+REPORT = "report"
+INDEX = f"{REPORT}/index.html"
+LEADERBOARD_CSV = f"{REPORT}/leaderboard.csv"
+PENDING = "pending"
+"""Stands in for the outcome of a run that has yet to end."""
+_STEERING = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
+"""Characters that hide, or that turn the text around them."""
+
+
+def problem_address(problem_id: str) -> str:
+    return f"problems/{_slug(problem_id)}-{digest(problem_id)[:8]}.html"
+
+
+def run_address(row: RunRow) -> str:
+    key = digest(row.model, row.variant, row.problem_id, str(row.sample))[:12]
+    return f"runs/{_slug(row.problem_id)}-{key}.html"
+
+
+def _slug(problem_id: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", problem_id.rpartition("/")[2]).strip("_")[:60] or "problem"
+
+
+def write_page(site: Path, address: str, template: str, **values: Any) -> None:
+    text = _templates().get_template(template).render(top="../" * address.count("/"), **values)
+    visible = _STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    (site / address).write_bytes(visible.encode(errors="replace"))
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("kernelsweep.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.globals |= {"units": units, "problem_address": problem_address, "run_address": run_address}
+    return templates

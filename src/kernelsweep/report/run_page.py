@@ -1,0 +1,95 @@
+"""The page of one run."""
+
+import base64
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.records.base import Outcome, Source
+from kernelsweep.records.measurements import Launch
+from kernelsweep.records.run import Run, is_pending
+from kernelsweep.report import run_figures
+from kernelsweep.report.code import highlighted
+from kernelsweep.report.pages import PENDING, run_address, write_page
+from kernelsweep.report.turns import read_episode
+from kernelsweep.tables import units
+from kernelsweep.tables.rows import RunRow
+from kernelsweep.tables.sheets import Cell
+
+NOT_PUBLISHED = "an imported table does not hold it"
+_MOST_KERNELS = 40
+
+
+@dataclass
+class Stored:
+    """All that is known of a run. An imported one has only its row."""
+
+    row: RunRow
+    run: Run | None = None
+    transcript: Path | None = None
+
+    def __post_init__(self) -> None:
+        self._reasons: dict[str, str] = json.loads(self.row.not_measured)
+        self.outcome = PENDING if self.run and is_pending(self.run) else self.row.outcome
+        self.kernel: Source | None = self.run.generate.kernel if self.run and self.run.generate else None
+
+    def why(self, column: str) -> str:
+        if self.outcome == PENDING:
+            return "the run has not finished"
+        return self._reasons.get(column) or ("no stage reported it" if self.run else NOT_PUBLISHED)
+
+    def cell(self, column: str, form: Callable[[Any], str] = str) -> Cell:
+        if (value := getattr(self.row, column)) is None:
+            return Cell("-", why_missing=self.why(column))
+        low, high = (getattr(self.row, f"{column}_{end}", None) for end in ("low", "high"))
+        interval = f"{form(low)} to {form(high)}" if low and high else ""
+        return Cell(form(value) or "none", None if isinstance(value, str) else value, interval)
+
+    def why_no_kernel(self) -> str:
+        if self.run is None:
+            return NOT_PUBLISHED
+        return "the run has not got that far" if self.outcome == PENDING else "none was submitted"
+
+
+def write_run_page(site: Path, sweep: str, stored: Stored, reference: Source | str) -> None:
+    """`reference` is the problem, or why it is not there."""
+    row, run, kernel = stored.row, stored.run or Run(), stored.kernel
+    # A failed run's records may hold times, which must not be shown as results.
+    measured = run if row.outcome == Outcome.CORRECT else Run()
+    no_episode = "its kernel came from a file, not from an LLM" if stored.run else NOT_PUBLISHED
+    profiling = measured.profiling
+    write_page(
+        site,
+        run_address(row),
+        "run.html.jinja",
+        sweep=sweep,
+        stored=stored,
+        row=row,
+        cell=stored.cell,
+        flags=run.timing.flags
+        if run.timing
+        else dict.fromkeys(row.flags.split(",") if row.flags else (), ""),
+        check=run.correctness,
+        timings=run_figures.timings(measured, stored.why),
+        timeline=run_figures.timeline(measured, stored.why),
+        roofline=run_figures.roofline(measured, row, stored.why),
+        occupancy=run_figures.occupancy(measured, stored.why),
+        stalls=run_figures.stalls(measured, stored.why),
+        launches={side: _by_name(getattr(profiling, side, None) or []) for side in ("reference", "kernel")},
+        reference=reference,
+        highlighted=highlighted,
+        download=kernel and base64.b64encode(kernel.text.encode(errors="replace")).decode(),
+        episode=read_episode(stored.transcript) if stored.transcript else no_episode,
+    )
+
+
+def _by_name(launches: list[Launch]) -> list[tuple[str, int, str]]:
+    """The costliest first."""
+    durations = defaultdict(list)
+    for launch in launches:
+        durations[launch.name].append(launch.duration_us)
+    costliest = sorted(durations.items(), key=lambda each: -sum(each[1]))[:_MOST_KERNELS]
+    return [(name[:200], len(each), units.microseconds(sum(each))) for name, each in costliest]

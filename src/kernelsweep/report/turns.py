@@ -1,0 +1,112 @@
+"""An episode's journal, turn by turn."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from kernelsweep.agent.journal import Entry, Journal, Reminder, ToolReply
+from kernelsweep.agent.messages import Reply
+from kernelsweep.errors import UsageError
+from kernelsweep.report.code import difference
+
+_TEXT_KEYS = ("text", "summary", "content", "refusal")
+
+
+@dataclass
+class Change:
+    """A kernel that the model sent, against the one before."""
+
+    diff: Markup
+    is_first: bool
+
+
+@dataclass
+class Call:
+    name: str
+    arguments: str
+    change: Change | None
+    reply: ToolReply | None
+
+
+@dataclass
+class Turn:
+    reply: Reply
+    reasoning: str
+    text: str
+    change: Change | None
+    """For a kernel in the text."""
+    calls: list[Call]
+    reminders: list[str]
+
+    @property
+    def tool_s(self) -> float:
+        return sum(call.reply.seconds for call in self.calls if call.reply)
+
+    @property
+    def passed(self) -> bool:
+        return any(call.reply and call.reply.correct for call in self.calls)
+
+
+@dataclass
+class Episode:
+    prompt: str
+    turns: list[Turn]
+
+
+def read_episode(path: Path) -> Episode | str:
+    """Or why there is none."""
+    try:
+        journal = Journal.read(path)
+    except FileNotFoundError:
+        return "its episode has not begun, or its transcript was not kept"
+    except UsageError:
+        return "its transcript is damaged, or from a newer kernelsweep"
+    return Episode(_text(journal.start.prompt), list(_turns(journal.turns())))
+
+
+def _turns(turns: list[list[Entry]]) -> Iterator[Turn]:
+    previous: str | None = None
+
+    def change(kernel: object) -> Change | None:
+        nonlocal previous
+        if not (isinstance(kernel, str) and kernel):
+            return None
+        before, previous = previous, kernel
+        return Change(difference(before or "", kernel), is_first=before is None)
+
+    for reply, *rest in turns:
+        assert isinstance(reply, Reply)
+        in_text, calls = change(reply.kernel()), []
+        answers = itertools.chain(
+            (each for each in rest if isinstance(each, ToolReply)), itertools.repeat(None)
+        )
+        sent = reply.message.get("tool_calls") or []
+        for call, raw, answer in zip(reply.calls(), sent, answers, strict=False):
+            arguments = dict(call.arguments or {})
+            kernel = arguments.pop("kernel_code") if isinstance(arguments.get("kernel_code"), str) else None
+            shown = json.dumps(arguments, ensure_ascii=False) if arguments else ""
+            if call.arguments is None:  # such as those of a reply that was cut off
+                shown = str((raw.get("function") or {}).get("arguments") or "")
+            calls.append(Call(call.name, shown, change(kernel), answer))
+        reminders = [each.content for each in rest if isinstance(each, Reminder)]
+        yield Turn(reply, _reasoning(reply), _text(reply.message.get("content")), in_text, calls, reminders)
+
+
+def _reasoning(reply: Reply) -> str:
+    """Each vendor has its own field, and some fill several with the same text."""
+    fields = [reply.message.get(key) for key in ("reasoning_content", "reasoning", "reasoning_details")]
+    items = [item for item in reply.items or () if item.get("type") == "reasoning"]
+    return next(filter(None, map(_text, (*fields, items))), "")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        value = [value.get(key) for key in _TEXT_KEYS]
+    if isinstance(value, list):
+        return "\n\n".join(filter(None, map(_text, value)))
+    return value if isinstance(value, str) else ""

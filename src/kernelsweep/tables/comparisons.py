@@ -1,0 +1,95 @@
+"""Is one model better than another? Each pair is compared on the problems that both have."""
+
+import itertools
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from kernelsweep.tables.leaderboard import by_problem, is_correct, is_fast
+from kernelsweep.tables.rows import ComparisonRow, RunRow
+from kernelsweep.tables.statistics import mean_interval, sign_flip_p_value
+
+CANT_TELL = "can't tell"
+_SIGNIFICANCE = 0.05
+_SCORES: dict[str, Callable[[list[RunRow]], list[float]]] = {
+    "correct_rate": lambda runs: [is_correct(run) for run in runs],
+    "fast_1": lambda runs: [is_fast(run, 1) for run in runs],
+    "speedup": lambda runs: [math.log(run.speedup) for run in runs if is_correct(run) and run.speedup],
+}
+_MUST_AGREE = {"device_name": "cards", "rules": "rules", "precision": "precisions"}
+
+
+class _Entrant(NamedTuple):
+    sweep: str
+    model: str
+    variant: str
+    conditions: dict[str, frozenset[str]]
+    scores: dict[str, dict[tuple[str, str], float]]
+    """By metric, and then by a problem's id and version."""
+
+
+def comparisons(sweeps: Iterable[tuple[str, Sequence[RunRow]]]) -> list[ComparisonRow]:
+    """Between models under one variant, and between one model's variants or sweeps."""
+    entrants = [entrant for name, runs in sweeps for entrant in _entrants(name, runs)]
+    return [
+        _compare(first, second, metric)
+        for first, second in itertools.combinations(entrants, 2)
+        if first.variant == second.variant or first.model == second.model
+        for metric in _SCORES
+    ]
+
+
+def _entrants(sweep: str, runs: Sequence[RunRow]) -> Iterator[_Entrant]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.variant, run.model].append(run)
+    for (variant, model), group in sorted(groups.items()):
+        problems = by_problem(group).values()
+        scores = {
+            metric: {
+                (each[0].problem_id, each[0].problem_hash): statistics.fmean(values)
+                for each in problems
+                if (values := score(each))
+            }
+            for metric, score in _SCORES.items()
+        }
+        conditions = {key: frozenset(filter(None, (getattr(r, key) for r in group))) for key in _MUST_AGREE}
+        yield _Entrant(sweep, model, variant, conditions, scores)
+
+
+def _compare(first: _Entrant, second: _Entrant, metric: str) -> ComparisonRow:
+    ours, theirs = first.scores[metric], second.scores[metric]
+    differences = [ours[problem] - theirs[problem] for problem in ours if problem in theirs]
+    row = ComparisonRow(
+        metric=metric,
+        sweep=first.sweep,
+        model=first.model,
+        variant=first.variant,
+        other_sweep=second.sweep,
+        other_model=second.model,
+        other_variant=second.variant,
+        problems=len(differences),
+        verdict=CANT_TELL,
+    )
+    if why := _obstacle(first.conditions, second.conditions, differences):
+        return row.model_copy(update={"reason": why})
+    mean, p_value = statistics.fmean(differences), sign_flip_p_value(differences)
+    low, high = mean_interval([[each] for each in differences])
+    is_clear = p_value < _SIGNIFICANCE and low is not None and high is not None and low * high > 0
+    scale = math.exp if metric == "speedup" else float
+    ends = {"effect": mean, "effect_low": low, "effect_high": high}
+    return row.model_copy(
+        update={name: None if value is None else scale(value) for name, value in ends.items()}
+        | {"p_value": p_value, "verdict": ("better" if mean > 0 else "worse") if is_clear else CANT_TELL}
+    )
+
+
+def _obstacle(
+    ours: Mapping[str, frozenset[str]], theirs: Mapping[str, frozenset[str]], differences: list[float]
+) -> str | None:
+    for key, plural in _MUST_AGREE.items():
+        if len(found := ours[key] | theirs[key]) > 1:
+            return f"their runs have different {plural}: {', '.join(sorted(found))}"
+    return None if differences else "no problem has a score for both, in the same version"

@@ -1,0 +1,76 @@
+"""Tables as Markdown, LaTeX and CSV. A name stays text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+from kernelsweep.tables.rows import Row
+from kernelsweep.tables.sheets import Sheet
+from kernelsweep.tables.text import printable
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",  # after a row's end, these two would be read as its options
+        "*": "{*}",
+        "×": r"$\times$",
+        "–": "--",
+    }
+)
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])")
+"""Also after a semicolon, where a spreadsheet that splits at those would start a cell."""
+
+
+def markdown(sheet: Sheet) -> str:
+    def escape(text: object) -> str:
+        return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+
+    def line(cells: Iterable[object]) -> str:
+        return f"| {' | '.join(map(escape, cells))} |"
+
+    rule = "|---" * sheet.names + "|--:" * (len(sheet.headings) - sheet.names) + "|"
+    table = "\n".join([line(sheet.headings), rule, *map(line, sheet.rows)])
+    return "\n\n".join([table, *(f"{escape(note)}." for note in (sheet.title, *sheet.notes))]) + "\n"
+
+
+def latex(sheet: Sheet) -> str:
+    """It needs no package."""
+
+    def line(cells: Iterable[object]) -> str:
+        return " & ".join(_one_line(cell).translate(_LATEX) for cell in cells) + r" \\"
+
+    width = len(sheet.headings)
+    notes = [
+        rf"\multicolumn{{{width}}}{{l}}{{{line([note])[:-3]}}} \\" for note in (sheet.title, *sheet.notes)
+    ]
+    lines = [
+        rf"\begin{{tabular}}{{{'l' * sheet.names}{'r' * (width - sheet.names)}}}",
+        *(r"\hline", line(sheet.headings), r"\hline"),
+        *map(line, sheet.rows),
+        r"\hline",
+        *notes,
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def as_csv(row_type: type[Row], rows: Sequence[Row]) -> str:
+    """Every column, unrounded. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(row_type.model_fields)
+    for row in rows:
+        values = (getattr(row, column) for column in row_type.model_fields)
+        writer.writerow(_FORMULA.sub(r"\1'", printable(v)) if isinstance(v, str) else v for v in values)
+    return text.getvalue()
+
+
+def _one_line(text: object) -> str:
+    return " ".join(printable(str(text)).split())

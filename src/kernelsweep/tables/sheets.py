@@ -1,0 +1,149 @@
+"""Leaderboards and comparisons as cells of text, for every form that people read."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from kernelsweep.tables import units
+from kernelsweep.tables.rows import ComparisonRow, LeaderboardRow
+
+
+class Cell(NamedTuple):
+    text: str
+    value: float | None = None
+    """To sort by."""
+    interval: str = ""
+    why_missing: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.interval})" if self.interval else self.text
+
+
+class Sheet(NamedTuple):
+    title: str
+    headings: list[str]
+    rows: list[list[Cell]]
+    names: int
+    """How many of the first columns name the row."""
+    notes: list[str]
+
+
+_Format = Callable[[float], str]
+_COLUMNS: dict[str, tuple[str, _Format]] = {
+    "correct_rate": ("correct rate", units.share),
+    "fast_1": ("fast_1", units.share),
+    "fast_2": ("fast_2", units.share),
+    "geomean_speedup": ("geomean speedup", units.ratio),
+    "median_speedup": ("median speedup", units.ratio),
+    "geomean_fusion_ratio": ("fusion", units.ratio),
+    "pass_at_k": ("pass@k", units.share),
+    "fast_1_custom": ("fast_1 custom", units.share),
+    "device_fast_1": ("fast_1 GPU time", units.share),
+    "compiled_fast_1": ("fast_1 vs compiled", units.share),
+    "geomean_energy_ratio": ("energy", units.ratio),
+    "geomean_memory_ratio": ("memory", units.ratio),
+    "median_sol": ("sol", units.share),
+    "total_tokens": ("tokens", units.count),
+    "cost_per_correct_usd": ("cost per correct", units.dollars),
+}
+_CONDITIONS = {"device_name": "cards", "rules": "rules", "problem_set": "problems or problem versions"}
+_METRICS = {"correct_rate": "correct rate", "fast_1": "fast_1", "speedup": "speedup"}
+
+
+def leaderboard_sheet(rows: Sequence[LeaderboardRow]) -> Sheet:
+    """A column that no row has is left out, and so is pass@1, which is the correct rate."""
+    names = [key for key in ("level", "domain") if any(getattr(row, key) is not None for row in rows)]
+    sweeps = list(dict.fromkeys(row.sweep for row in rows))
+    names += ["sweep"] * (len(sweeps) > 1) + ["model", "variant"]
+    ks = {row.k for row in rows}
+    telling = [row for row in rows if row.correct] or rows  # with no correct run, every rate is 0
+    shown = [column for column in _COLUMNS if any(getattr(row, column) is not None for row in telling)]
+    shown = [column for column in shown if column != "pass_at_k" or ks != {1}]
+    at_k = f"@{'/'.join(map(str, sorted(filter(None, ks))))}"
+    devices = ", ".join(sorted({row.device_name for row in rows if row.device_name}))
+    return Sheet(
+        title=f"Leaderboard of {', '.join(sweeps)}" + (f" on {devices}" if devices else ""),
+        headings=[*names, "correct", *(_COLUMNS[column][0].replace("@k", at_k) for column in shown)],
+        rows=[
+            [
+                *(Cell("none" if (name := getattr(row, key)) is None else str(name)) for key in names),
+                Cell(f"{row.correct}/{row.n}", row.correct),
+                *(_cell(row, column) for column in shown),
+            ]
+            for row in rows
+        ],
+        names=len(names),
+        notes=[*differences(rows), *_row_notes(rows, names)],
+    )
+
+
+def differences(rows: Sequence[LeaderboardRow]) -> Iterator[str]:
+    """Why these rows can't be ranked against one another."""
+    for key, plural in _CONDITIONS.items():
+        found = {(row.level, row.domain, value) for row in rows if (value := getattr(row, key))}
+        if len(found) > len({part[:2] for part in found}):
+            which = "" if key == "problem_set" else f": {'; '.join(sorted({part[2] for part in found}))}"
+            yield f"These rows have different {plural}{which}"
+
+
+def _row_notes(rows: Sequence[LeaderboardRow], names: list[str]) -> Iterator[str]:
+    for row in rows:
+        name = "/".join(str(part) for key in names if (part := getattr(row, key)) is not None)
+        counts = {"broken_problem": row.broken_problem, "infrastructure_error": row.infrastructure_error}
+        if left_out := ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count):
+            yield f"Not counted against {name}: {left_out}"
+        if row.caveats:
+            yield f"{name}: {row.caveats}"
+    if flagged := sum(row.flagged or 0 for row in rows):
+        yield f"Runs with a flag to look into: {flagged}"
+
+
+def _cell(row: LeaderboardRow, column: str) -> Cell:
+    if (value := getattr(row, column)) is None:
+        return Cell("-", why_missing=json.loads(row.not_measured).get(column, "this table does not have it"))
+    form = _COLUMNS[column][1]
+    low, high = (getattr(row, f"{column}_{end}", None) for end in ("low", "high"))
+    return Cell(form(value), value, "" if low is None or high is None else _between(form, low, high))
+
+
+def _between(form: _Format, low: float, high: float) -> str:
+    return f"{form(low).rstrip('%×')}–{form(high).rstrip('%×')}"
+
+
+def comparison_sheet(rows: Sequence[ComparisonRow]) -> Sheet:
+    several = len({sweep for row in rows for sweep in (row.sweep, row.other_sweep)}) > 1
+
+    def name(sweep: str, model: str, variant: str) -> Cell:
+        return Cell(f"{sweep}: " * several + f"{model}/{variant}")
+
+    return Sheet(
+        title="Paired comparisons",
+        headings=["first", "second", "metric", "the first is", "by", "p", "problems"],
+        rows=[
+            [
+                name(row.sweep, row.model, row.variant),
+                name(row.other_sweep, row.other_model, row.other_variant),
+                Cell(_METRICS[row.metric]),
+                Cell(row.verdict),
+                _effect(row),
+                Cell("-", why_missing=row.reason)
+                if row.p_value is None
+                else Cell(f"{row.p_value:.2g}", row.p_value),
+                Cell(str(row.problems), row.problems),
+            ]
+            for row in rows
+        ],
+        names=4,
+        notes=[f"Some pairs are not compared: {why}" for why in sorted({r.reason for r in rows if r.reason})],
+    )
+
+
+def _effect(row: ComparisonRow) -> Cell:
+    if row.effect is None:
+        return Cell("-", why_missing=row.reason)
+    is_ratio = row.metric == "speedup"
+    effect, low, high = (
+        "" if value is None else units.ratio(value) if is_ratio else f"{100 * value:+.0f}"
+        for value in (row.effect, row.effect_low, row.effect_high)
+    )
+    return Cell(effect if is_ratio else f"{effect} points", row.effect, low and f"{low} to {high}")

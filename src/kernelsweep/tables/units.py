@@ -1,0 +1,73 @@
+"""Numbers as people read them: about three digits, in a fitting unit."""
+
+import math
+from collections.abc import Sequence
+
+
+def digits(value: float) -> str:
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    if abs(value) < 1e-3:
+        return f"{value:.2g}"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
+
+
+def _scaled(value: float, units: Sequence[str]) -> str:
+    """Each unit is a thousand of the one before."""
+    for unit in units[:-1]:
+        if abs(value) < 999.5:
+            return f"{digits(value)} {unit}"
+        value /= 1000
+    return f"{digits(value)} {units[-1]}"
+
+
+def microseconds(value: float) -> str:
+    return _scaled(value, ("µs", "ms", "s"))
+
+
+def seconds(value: float) -> str:
+    if value >= 120:
+        return f"{digits(value / 60)} min" if value < 7200 else f"{digits(value / 3600)} h"
+    return microseconds(value * 1e6) if value else "0 s"
+
+
+def millijoules(value: float) -> str:
+    return _scaled(value, ("mJ", "J", "kJ"))
+
+
+def watts(value: float) -> str:
+    return f"{digits(value)} W"
+
+
+def size(value: float) -> str:
+    return _scaled(value, ("B", "kB", "MB", "GB"))
+
+
+def megabytes(value: float) -> str:
+    return size(value * 1e6)
+
+
+def flops(value: float) -> str:
+    return _scaled(value, ("FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"))
+
+
+def ratio(value: float) -> str:
+    return f"{digits(value)}×"
+
+
+def share(value: float) -> str:
+    """From 0 to 1. What is not quite none or all is never rounded to that."""
+    text = f"{value:.0%}"
+    return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 0 < value < 1 else text
+
+
+def percent(value: float) -> str:
+    return share(value / 100)
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def dollars(value: float) -> str:
+    return f"${value:,.2f}" if value >= 0.1 or value == 0 else f"${digits(value)}"
