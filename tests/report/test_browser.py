@@ -4,11 +4,14 @@ import os
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 from support.stored import TURNS, store_sweep
 
 from kernelsweep.report.site import write_report
 from kernelsweep.tables.manifest import read_run
+
+if not os.environ.get("CI"):  # a GPU machine needs no browser for `make test-gpu`
+    pytest.importorskip("playwright")
+from playwright.sync_api import expect, sync_playwright
 
 ATTACK = (
     "</script></pre>\"'><script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
