@@ -1,0 +1,72 @@
+"""The two compilers, each on a small source."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from unittest import mock
+
+import torch
+
+from kernelsweep.build.toolchain import PYTHON_HEADERS, TORCH_FOLDER, cuda_toolchain, host_toolchain
+from kernelsweep.doctor.finding import Finding, Status, from_message
+from kernelsweep.doctor.programs import ProgramFailed, output_of
+from kernelsweep.errors import InfrastructureError
+
+_TIMEOUT_S = 120
+# One of torch's lighter headers: enough to stop a compiler that is too old for it.
+_CPP = "#include <Python.h>\n#include <c10/util/Half.h>\nfloat half(float x) { return c10::Half(x); }\n"
+_CUDA = "#include <cuda_runtime.h>\n__global__ void fill(float* x) { x[threadIdx.x] = 1; }\n"
+
+
+def check_cpp() -> Finding:
+    remedy = "install a recent g++, or set CXX to one"
+    try:
+        host = host_toolchain()
+        includes = [f"-I{PYTHON_HEADERS}", f"-I{TORCH_FOLDER / 'include'}"]
+        _compile([host.compiler, _standard(), "-shared", "-fPIC", *includes], "probe.cpp", _CPP)
+    except InfrastructureError as error:
+        return from_message(Status.FAILED, error, remedy)
+    except ProgramFailed as why:
+        return Finding(Status.FAILED, f"the C++ compiler can't build a small library: {why}", remedy)
+    return Finding(Status.OK, f"{host.version} built a library with Python's and torch's headers")
+
+
+def check_nvcc(architectures: Sequence[str]) -> Finding:
+    """Without `architectures`, it compiles for nvcc's own default."""
+    try:
+        cuda = cuda_toolchain()
+    except InfrastructureError as error:
+        return from_message(Status.FAILED, error, "install the CUDA toolkit again, or set CUDA_HOME")
+    both = f"nvcc {cuda.version}, with torch's CUDA {torch.version.cuda},"
+    major = str(torch.version.cuda).partition(".")[0]
+    if cuda.version.partition(".")[0] != major:
+        remedy = f"set CUDA_HOME to a CUDA {major} toolkit, or install the torch that was built for this one"
+        return Finding(Status.FAILED, f"{both} is of another major version", remedy)
+    targets = [f"-gencode=arch=compute_{each},code=sm_{each}" for each in architectures]
+    try:
+        _compile([*cuda.command, _standard(), "-c", *targets], "probe.cu", _CUDA)
+    except ProgramFailed as why:
+        remedy = "set CC to a gcc that this nvcc supports, or CUDA_HOME to a toolkit that knows the GPU"
+        return Finding(Status.FAILED, f"{both} can't compile a small kernel: {why}", remedy)
+    named = ", ".join(f"sm_{each}" for each in architectures)
+    found = f"{both} compiled a kernel" + (f" for {named}" if named else "")
+    if cuda.missing_headers:
+        lacking = f"{found}, but kernels that need {', '.join(cuda.missing_headers)} get no verdict"
+        return Finding(Status.WARNING, lacking, "install the headers of the toolkit's libraries")
+    return Finding(Status.OK, found)
+
+
+def _standard() -> str:
+    # cpp_extension asks this as it is imported. A real answer starts CUDA, or prints a warning without a GPU.
+    with mock.patch("torch.cuda.is_available", return_value=True):
+        from kernelsweep.build.fast.flags import standard_flag
+    return standard_flag()
+
+
+def _compile(command: list[str], name: str, source: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path, product = Path(folder, name), Path(folder, "product")
+        path.write_text(source)
+        output_of([*command, str(path), "-o", str(product)], _TIMEOUT_S)
+        if not product.exists():
+            raise ProgramFailed("it wrote no output")

@@ -1,0 +1,55 @@
+"""SLURM as this host sees it. Its faults are warnings, since a sweep can still run here."""
+
+import importlib.metadata
+import re
+import shutil
+from dataclasses import dataclass, field
+
+from kernelsweep.doctor.finding import Finding, Status
+from kernelsweep.doctor.programs import ProgramFailed, output_of
+
+_PLUGIN = "snakemake-executor-plugin-slurm"
+_TIMEOUT_S = 15
+_GPUS = re.compile(r"\bgpu\b[^,(]*")
+"""In a node's resources, such as `gpu:h100:8(S:0,1),shard:16`."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    partitions: dict[str, set[str]] = field(default_factory=dict)
+    """Those that are up, each with its nodes' GPUs."""
+    fault: str | None = None
+
+    @property
+    def has_gpus(self) -> bool:
+        return any(self.partitions.values())
+
+
+def find_cluster() -> Cluster | None:
+    if shutil.which("sbatch") is None:
+        return None
+    try:
+        listing = output_of(["sinfo", "--noheader", "--format=%R|%a|%G"], _TIMEOUT_S)
+    except ProgramFailed as why:
+        return Cluster(fault=f"the controller did not answer ({why})")
+    partitions: dict[str, set[str]] = {}
+    for name, resources in re.findall(r"(?m)^(\S+)\|up\|(.*)$", listing):
+        partitions.setdefault(name, set()).update(_GPUS.findall(resources.strip()))
+    return Cluster(partitions, None if partitions else "no partition is up")
+
+
+def check_slurm(cluster: Cluster | None) -> Finding:
+    if cluster is None:
+        return Finding(Status.NOT_APPLICABLE, "sbatch was not found")
+    if cluster.fault:
+        found = f"sweeps can't be submitted, since {cluster.fault}"
+        return Finding(Status.WARNING, found, "check `scontrol ping`, `sinfo` and SLURM_CONF")
+    listed = "partitions " + ", ".join(
+        f"{name} ({', '.join(sorted(gpus)) or 'no GPUs'})" for name, gpus in cluster.partitions.items()
+    )
+    try:
+        version = importlib.metadata.version(_PLUGIN)
+    except importlib.metadata.PackageNotFoundError:
+        found = f"{listed}, but sweeps can't be submitted without Snakemake's plugin"
+        return Finding(Status.WARNING, found, f"pip install {_PLUGIN}")
+    return Finding(Status.OK, f"{listed}, with {_PLUGIN} {version}")
