@@ -6,6 +6,7 @@ import typer
 
 from kernelsweep.cli.audit import audit_command
 from kernelsweep.cli.compile import compile_command
+from kernelsweep.cli.doctor import doctor_command
 from kernelsweep.cli.eval import eval_command
 from kernelsweep.cli.importing import import_command
 from kernelsweep.cli.leaderboard import leaderboard_command
@@ -24,6 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("run", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run_command)
+app.command("doctor")(doctor_command)
 app.command("eval")(eval_command)
 app.command("compile")(compile_command)
 app.command("audit")(audit_command)
