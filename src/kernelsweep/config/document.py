@@ -1,12 +1,14 @@
 """A YAML file, read as its writer meant it."""
 
+import io
 import re
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
+from kernelsweep.config.sizes import MAX_DEPTH, MAX_DIGITS, MAX_VALUES, SWEEP_FILE, Size
 from kernelsweep.errors import UsageError
 
 _TAG = "tag:yaml.org,2002:"
@@ -22,10 +24,52 @@ _ALWAYS_TEXT = ("name", "model", "kernels", "replay", "template")
 """So that `name: 1.10` keeps its last digit."""
 
 
+class _Extent(NamedTuple):
+    """Of a node, with its aliases written out."""
+
+    values: int
+    characters: int
+    depth: int
+
+
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers = {
         None: [(_TAG + kind, re.compile(f"({pattern})$")) for kind, pattern in _SCALARS.items()]
     }
+
+    def __init__(self, stream: bytes) -> None:
+        super().__init__(stream)
+        self._extents: dict[yaml.Node, _Extent] = {}
+        self._values = self._characters = self._depth = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        """Counts as it goes, so that a refusal comes before the work that it spares."""
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        values, characters = self._values, self._characters
+        is_alias = isinstance(event, yaml.AliasEvent)
+        if not is_alias:
+            self._count(_Extent(1, len(getattr(event, "value", "")), 1), event.start_mark)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        assert node
+        if not is_alias:
+            depth = 1 + max((self._extents[child].depth for child in _children(node)), default=0)
+            self._extents[node] = _Extent(self._values - values, self._characters - characters, depth)
+        elif node in self._extents:
+            self._count(self._extents[node], event.start_mark)
+        else:
+            raise _refusal(f"*{event.anchor} is inside what it stands for; remove it", event.start_mark)
+        return node
+
+    def _count(self, extent: _Extent, mark: yaml.Mark) -> None:
+        self._values += extent.values
+        self._characters += extent.characters
+        if self._depth + extent.depth > MAX_DEPTH:
+            raise _refusal(f"it nests deeper than the limit of {MAX_DEPTH} levels; flatten it", mark)
+        if self._values > MAX_VALUES or self._characters > SWEEP_FILE.max_bytes:
+            limit = f"the limit of {MAX_VALUES:,} values" if self._values > MAX_VALUES else SWEEP_FILE
+            raise _refusal(f"with any aliases written out, it is over {limit}; shorten it", mark)
 
     def compose_mapping_node(self, anchor: dict[Any, yaml.Node]) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -34,21 +78,38 @@ class _Loader(yaml.SafeLoader):
             if not isinstance(key, yaml.ScalarNode):
                 continue
             if key.value in lines:
-                problem = f"{key.value}: given on line {lines[key.value]} too; keep one"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                raise _refusal(f"{key.value}: given on line {lines[key.value]} too; keep one", key.start_mark)
             lines[key.value] = key.start_mark.line + 1
             if key.value in _ALWAYS_TEXT and value.tag in (_TAG + "bool", _TAG + "int", _TAG + "float"):
                 value.tag = _TAG + "str"
         return node
 
 
-_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
+def _children(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return [each for pair in node.value for each in pair]
+    return list(node.value) if isinstance(node, yaml.SequenceNode) else []
 
 
-def read_text(path: Path) -> str:
+def _refusal(problem: str, mark: yaml.Mark) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+
+
+def _integer(_: _Loader, node: yaml.Node) -> int:
+    # Python can neither read nor print one of some thousand digits.
+    if len(node.value) > MAX_DIGITS:
+        raise _refusal(f"a number is over the limit of {MAX_DIGITS} digits; shorten it", node.start_mark)
+    return int(node.value)
+
+
+_Loader.add_constructor(_TAG + "int", _integer)
+
+
+def read_text(path: Path, limit: Size | None = None) -> str:
     """Of a user's text file, with or without a byte order mark, and with any line ending."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        content = limit.read(path) if limit else path.read_bytes()
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}; check the path") from error
     except UnicodeError as error:
@@ -58,7 +119,7 @@ def read_text(path: Path) -> str:
 def read_document(path: Path) -> dict[str, Any]:
     try:
         # From bytes, so that PyYAML finds the encoding by the byte order mark.
-        document = yaml.load(path.read_bytes(), _Loader)
+        document = yaml.load(SWEEP_FILE.read(path), _Loader)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}; check the path") from error
     except yaml.MarkedYAMLError as error:

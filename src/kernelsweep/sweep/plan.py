@@ -12,6 +12,7 @@ from typing import NamedTuple
 from kernelsweep.config.document import read_text
 from kernelsweep.config.models import Endpoint, KernelFolder, Model
 from kernelsweep.config.settings import Backend, Conditions
+from kernelsweep.config.sizes import TEMPLATE, check_runs
 from kernelsweep.config.sweep import Sweep
 from kernelsweep.config.variant import GPU_TOOLS, Variant
 from kernelsweep.errors import UsageError
@@ -76,6 +77,7 @@ def make_plan(sweep: Sweep) -> Plan:
 
 def _cells(sweep: Sweep, hardware: Hardware) -> Iterator[Cell]:
     problems = _problems_by_variant(sweep)
+    check_runs(len(sweep.models), sum(map(len, problems.values())), sweep.samples)
     distinct = {problem.id: problem for listed in problems.values() for problem in listed}.values()
     namesakes = Counter(problem.name for problem in distinct)
     folders = {
@@ -139,7 +141,7 @@ def _template(variant: Variant, conditions: Conditions, key: str) -> Source | No
 
     path = Path(os.path.expanduser(variant.template))
     try:
-        template = Source(name=as_text(variant.template), text=read_text(path))
+        template = Source(name=as_text(variant.template), text=read_text(path, TEMPLATE))
         stand_in = AuditRecord(device_name="a device", default_inputs="float32[1]")
         opening(Source(name="problem.py", text="class Model: ..."), stand_in, conditions, variant, template)
     except UsageError as error:

@@ -4,6 +4,7 @@ import os
 from importlib.util import decode_source
 from pathlib import Path
 
+from kernelsweep.config.sizes import PROBLEM, Size
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Source
 
@@ -12,10 +13,10 @@ class Undecodable(UsageError):
     """The file is not text in the encoding that it declares."""
 
 
-def read_source(path: Path) -> Source:
+def read_source(path: Path, limit: Size = PROBLEM) -> Source:
     """Honours a byte order mark, a coding line and any line ending."""
     try:
-        content = path.read_bytes()
+        content = limit.read(path)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}; check the path") from error
     name = as_text(path.name)

@@ -5,9 +5,10 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from kernelsweep.config.settings import Backend
+from kernelsweep.config.sizes import KERNEL, TooLarge
 from kernelsweep.records.base import Failed, Failure, Outcome, Source
 from kernelsweep.sweep.problems import Problem
-from kernelsweep.sweep.sources import Undecodable, read_source
+from kernelsweep.sweep.sources import Undecodable, as_text, read_source
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,11 @@ class Submission:
 
 def read_submission(path: Path) -> Submission:
     try:
-        return Submission(kernel=read_source(path))
+        return Submission(kernel=read_source(path, KERNEL))
     except Undecodable as error:
         return Submission(failure=Failed(Outcome.COMPILE_ERROR, str(error)).failure)
+    except TooLarge as error:  # without its folder, since the reason is part of the record's key
+        return Submission(failure=Failed(Outcome.COMPILE_ERROR, f"{as_text(path.name)} {error.why}").failure)
 
 
 def find_file(

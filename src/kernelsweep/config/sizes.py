@@ -1,0 +1,67 @@
+"""Limits on size, far above real use. config/README.md states them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelsweep.errors import UsageError
+
+MIB = 1 << 20
+
+
+class TooLarge(UsageError):
+    """A file is over its limit."""
+
+    def __init__(self, path: Path, why: str) -> None:
+        super().__init__(f"{path} {why}")
+        self.why = why
+
+
+@dataclass(frozen=True)
+class Size:
+    of: str
+    max_bytes: int
+
+    def __str__(self) -> str:
+        return f"the limit of {self.max_bytes / MIB:g} MiB for {self.of}"
+
+    def excess(self, size: int) -> str | None:
+        return f"is {size:,} bytes, over {self}" if size > self.max_bytes else None
+
+    def read(self, path: Path) -> bytes:
+        with path.open("rb") as file:
+            if why := self.excess(os.fstat(file.fileno()).st_size):
+                raise TooLarge(path, f"{why}; shorten it")
+            # A pipe or a device has no size, and may have no end.
+            content = file.read(self.max_bytes + 1)
+        if len(content) > self.max_bytes:
+            raise TooLarge(path, f"goes on past {self}; shorten it")
+        return content
+
+
+SWEEP_FILE = Size("a sweep file", MIB)
+TEMPLATE = Size("a template", MIB)
+PROBLEM = Size("a problem file", MIB)
+KERNEL = Size("a kernel", MIB)
+REPLY = Size("a reply", 16 * MIB)
+STREAM = Size("a reply's stream", 256 * MIB)
+"""Larger, since a stream wraps each token in an event of a few hundred bytes."""
+MAX_VALUES = 100_000
+MAX_DEPTH = 50
+MAX_DIGITS = 100
+MAX_RUNS = 250_000
+
+
+def oversized_kernel(code: str) -> str | None:
+    """Why a kernel that a model wrote is refused, if it is."""
+    why = KERNEL.excess(len(code.encode(errors="replace")))
+    return why and f"the kernel {why}"
+
+
+def check_runs(models: int, problems: int, samples: int) -> None:
+    """`problems` is the sum over the variants."""
+    if (runs := models * problems * samples) > MAX_RUNS:
+        raise UsageError(
+            f"the sweep has {runs:,} runs (models: {models:,}, problems over all variants: {problems:,}, "
+            f"samples: {samples:,}), over the limit of {MAX_RUNS:,}; lower `samples`, or split the sweep"
+        )
