@@ -6,6 +6,7 @@ from kernelsweep.agent.journal import Entry, Journal, ToolReply
 from kernelsweep.agent.messages import Reply
 from kernelsweep.agent.tools.bench import kernel_file
 from kernelsweep.config.models import Prices
+from kernelsweep.config.sizes import oversized_kernel
 from kernelsweep.config.variant import Variant
 from kernelsweep.records.base import Failure, Outcome, digest
 from kernelsweep.records.results import GenerationRecord, Turn
@@ -22,6 +23,7 @@ def summarise(episode: Journal, variant: Variant, prices: Prices | None) -> Gene
         code, ended_by = replies[0].code(), "one_reply"
     elif code is None and variant.score_last_passing:
         code = next((each.kernel_code for each in reversed(episode.tool_replies) if each.correct), None)
+    failure = _refusal(code) if code else _no_kernel(episode, ended_by)
     turns = [_turn(entries, prices) for entries in episode.turns()]
     totals = {name: _total([getattr(turn, name) for turn in turns]) for name in (*_COUNTS, "cost_usd")}
     why = (
@@ -33,8 +35,8 @@ def summarise(episode: Journal, variant: Variant, prices: Prices | None) -> Gene
     if prices is None and totals["input_tokens"] is not None:
         totals["cost_usd"], not_measured["cost_usd"] = None, "the model has no `prices`"
     return GenerationRecord(
-        kernel=kernel_file(code) if code else None,
-        failure=None if code else _no_kernel(episode, ended_by),
+        kernel=kernel_file(code) if code and not failure else None,
+        failure=failure,
         started_at=episode.start.started_at,
         wall_s=sum(turn.llm_s + turn.tool_s for turn in turns),
         turns=len(turns),
@@ -44,6 +46,11 @@ def summarise(episode: Journal, variant: Variant, prices: Prices | None) -> Gene
         turn_details=turns,
         not_measured=not_measured,
     ).model_copy(update=totals)
+
+
+def _refusal(code: str) -> Failure | None:
+    why = oversized_kernel(code)
+    return Failure(outcome=Outcome.COMPILE_ERROR, reason=why) if why else None
 
 
 def _no_kernel(episode: Journal, ended_by: str) -> Failure:

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from kernelsweep.agent.journal import Entry, Journal, Reminder, ToolReply
 from kernelsweep.agent.messages import Reply
+from kernelsweep.config.sizes import oversized_kernel
 from kernelsweep.errors import UsageError
 from kernelsweep.report.code import difference
 
@@ -76,6 +77,8 @@ def _turns(turns: list[list[Entry]]) -> Iterator[Turn]:
         nonlocal previous
         if not (isinstance(kernel, str) and kernel):
             return None
+        if why := oversized_kernel(kernel):
+            return Change(difference("", f"# {why}\n"), is_first=previous is None)
         before, previous = previous, kernel
         return Change(difference(before or "", kernel), is_first=before is None)
 

@@ -10,6 +10,7 @@ from kernelsweep.agent.tools import checks
 from kernelsweep.agent.tools.bench import Assignment, Bench, Refused
 from kernelsweep.agent.tools.disassemble import disassemble_kernel
 from kernelsweep.agent.tools.profile import profile_kernel
+from kernelsweep.config.sizes import oversized_kernel
 from kernelsweep.config.variant import SUBMIT
 from kernelsweep.records.base import NOT_THE_MODELS, Failed
 from kernelsweep.records.inspections import SanitizerCheck
@@ -80,9 +81,7 @@ def answer(call: Call, assignment: Assignment, episode: Journal, closed: str | N
     try:
         bench.arguments = _arguments(call, episode.tool_names)
         if "kernel_code" in TOOLS[call.name].parameters:
-            bench.code = bench.arguments.get("kernel_code") or episode.last_kernel or ""
-            if not bench.code:
-                raise Refused("give the whole Python file as one string in kernel_code.")
+            bench.code = _kernel(bench.arguments, episode)
         if closed and call.name != SUBMIT:
             raise Refused(f"{closed}, so only {SUBMIT} is left.")
         text, passed = TOOLS[call.name].run(bench), True
@@ -103,6 +102,15 @@ def answer(call: Call, assignment: Assignment, episode: Journal, closed: str | N
         seconds=time.monotonic() - started,
         waited_s=bench.waited_s,
     )
+
+
+def _kernel(arguments: Json, episode: Journal) -> str:
+    code: str | None = arguments.get("kernel_code") or episode.last_kernel
+    if not code:
+        raise Refused("give the whole Python file as one string in kernel_code.")
+    if why := oversized_kernel(code):
+        raise Refused(f"{why}. It was not kept; send a shorter file in kernel_code.")
+    return code
 
 
 def _arguments(call: Call, offered: list[str]) -> Json:
