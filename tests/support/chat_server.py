@@ -1,10 +1,11 @@
 """A real HTTP server on the loopback interface that streams scripted replies, by either of OpenAI's APIs."""
 
 import contextlib
+import itertools
 import json
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -22,6 +23,8 @@ class Response:
     edit: Callable[[list], list] | None = None
     """Changes the events. None among them breaks the connection."""
     streamed: bool = True
+    raw: Iterable[bytes] | None = None
+    """Sent in place of the body, with no header but those given. It may have no end."""
 
 
 @dataclass
@@ -85,6 +88,11 @@ class ChatServer:
                 for name, value in response.headers.items():
                     self.send_header(name, value)
                 self.send_header("Transfer-Encoding", "chunked")
+                if response.raw is not None:
+                    self.end_headers()
+                    for chunk in itertools.chain(filter(None, response.raw), [b""]):
+                        self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+                    return
                 is_reply = (
                     isinstance(response.body, dict) and response.body.get("object") == "chat.completion"
                 )

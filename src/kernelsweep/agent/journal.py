@@ -61,7 +61,7 @@ class Trim(Data):
 
 
 class Loss(Data):
-    """A stream that broke. Its estimated price counts towards the sweep's cap, and not against the model."""
+    """A broken or oversized reply. Its estimated price counts towards the sweep's cap, not the model's."""
 
     kind: Literal["loss"] = "loss"
     paid_usd: float

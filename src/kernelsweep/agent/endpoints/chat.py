@@ -103,7 +103,10 @@ def _merge(whole: Json, delta: Json) -> None:
         elif isinstance(new, str) and key in _PIECEWISE and isinstance(old, list):
             old.append({"type": "text", "text": new})
         elif isinstance(new, str) and key in _PIECEWISE:
-            whole[key] = (old or "") + new
+            # With no other reference to it, the text grows in place and is not copied for each piece.
+            old, whole[key] = old or "", None
+            old += new
+            whole[key] = old
         elif new not in (None, ""):
             whole[key] = new
 

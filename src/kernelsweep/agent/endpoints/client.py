@@ -10,11 +10,13 @@ from typing import Any
 
 from kernelsweep.agent.conversation import Conversation
 from kernelsweep.agent.endpoints import chat, responses
-from kernelsweep.agent.endpoints.faults import Fault, Overflow, classify
+from kernelsweep.agent.endpoints.faults import Fault, Overflow, Oversized, classify
 from kernelsweep.agent.endpoints.gate import Gate
 from kernelsweep.agent.endpoints.keys import api_key, default_url
+from kernelsweep.agent.endpoints.meter import Meter
 from kernelsweep.agent.messages import Json, Reply, storable
 from kernelsweep.config.models import Endpoint
+from kernelsweep.config.sizes import REPLY
 from kernelsweep.errors import InfrastructureError
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 60
@@ -31,7 +33,8 @@ def complete(
 ) -> Reply:
     """The model's next reply. Anything else is `Overflow` or an `InfrastructureError`.
 
-    `on_loss` gets the number of events in a stream that broke, since those may be billed.
+    `on_loss` gets the number of events in a stream that broke, since those may be billed. For an oversized
+    reply it gets at least `max_output_tokens`.
     """
     key, protocol = api_key(endpoint), responses if endpoint.api == "responses" else chat
     body = {"model": endpoint.model, **protocol.request(endpoint, conversation, max_output_tokens)}
@@ -53,7 +56,10 @@ def complete(
                     reply = Reply.model_validate_json(reply.model_dump_json().replace(key, "[key]"))
                 return reply.model_copy(update={"seconds": time.monotonic() - started, "retries": attempt})
         except Fault as fault:
-            if (count := next(arrived)) > 1:
+            count = next(arrived)
+            if isinstance(fault, Oversized):
+                on_loss(max(count, max_output_tokens or 0))
+            elif count > 1:
                 on_loss(count)
             detail = " ".join((fault.detail.replace(key, "[key]") if key else fault.detail).split())[:400]
             message = f"model {endpoint.name}: {fault.what}" + (f": {detail}" if detail else "")
@@ -73,10 +79,15 @@ def complete(
 def _read(protocol: Any, events: Iterator[Json]) -> Reply:
     try:
         reply: Reply = protocol.read(events)
-    except (ValueError, TypeError, LookupError, AttributeError) as error:  # JSON of another shape
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:  # other JSON
         raise Fault("retry", "the endpoint sent no completion", repr(error)) from None
     if not (reply.output_tokens or reply.items or any(v for k, v in reply.message.items() if k != "role")):
         raise Fault("retry", "the endpoint sent an empty reply, and counted no output for it")
+    # The message of a reply with items only repeats them.
+    if why := REPLY.excess(
+        len(reply.model_dump_json(include={"items" if reply.items else "message"}).encode())
+    ):
+        raise Oversized(why)
     return reply
 
 
@@ -84,14 +95,17 @@ def _events(endpoint: Endpoint, key: str | None, path: str, body: Json) -> Itera
     """A server that does not stream gives one."""
     import openai  # Slow to import, and checking a sweep file does not need it.
 
+    meter = Meter()
+
     def cleaned(decoded: object) -> Json:
+        meter.note_event()
         event = storable(decoded)
         if event.get("error"):
             raise classify(None, event["error"])
         return dict(event)
 
     try:
-        with _client(endpoint, key) as client:
+        with _client(endpoint, key, meter) as client:
             stream = client.post(
                 path, body=body, cast_to=object, stream=True, stream_cls=openai.Stream[object]
             )
@@ -111,11 +125,13 @@ def _events(endpoint: Endpoint, key: str | None, path: str, body: Json) -> Itera
 def _whole_text(response: Any) -> str:
     try:
         return str(response.read().decode(errors="replace"))
+    except Fault:
+        raise
     except Exception as error:  # of whichever HTTP library this version of the client uses
         raise Fault("retry", "the endpoint broke off", error) from None
 
 
-def _client(endpoint: Endpoint, key: str | None) -> Any:
+def _client(endpoint: Endpoint, key: str | None, meter: Meter) -> Any:
     import openai
 
     # The client reads OpenAI's key, organisation and headers from these, and would send them anywhere.
@@ -127,6 +143,7 @@ def _client(endpoint: Endpoint, key: str | None) -> Any:
             base_url=endpoint.base_url or default_url(endpoint),
             max_retries=0,
             timeout=openai.Timeout(endpoint.timeout_s, connect=10),
+            http_client=openai.DefaultHttpxClient(event_hooks={"response": [meter.attach]}),
         )
     finally:
         os.environ.update(values)

@@ -30,6 +30,13 @@ class Fault(Exception):
         self.remedy, self.what, self.detail, self.wait_s = remedy, what, str(detail), wait_s
 
 
+class Oversized(Fault):
+    """A reply over a size limit. It is not asked for again, since each try may be billed in full."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__("give_up", f"the endpoint's reply {why}; check base_url, or set max_output_tokens")
+
+
 class Overflow(Exception):
     """The conversation does not fit the model's context."""
 

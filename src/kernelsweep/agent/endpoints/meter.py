@@ -1,0 +1,44 @@
+"""Stops the reading of a response that is too large, or has no end."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kernelsweep.agent.endpoints.faults import Oversized, classify
+from kernelsweep.config.sizes import REPLY, STREAM
+
+
+class Meter:
+    """For one request."""
+
+    def __init__(self) -> None:
+        self._since_event: Counter[str] = Counter()
+
+    def attach(self, response: Any) -> None:
+        """A hook of the HTTP client, since that reads the bodies of errors and redirects by itself."""
+        # Both, since compression can make much of little, and nothing of much.
+        for name in ("iter_raw", "iter_bytes"):
+            setattr(response, name, self._metered(response, name))
+
+    def note_event(self) -> None:
+        self._since_event.clear()
+
+    def _metered(self, response: Any, name: str) -> Callable[..., Iterator[bytes]]:
+        unmetered = getattr(response, name)
+
+        def chunks(*arguments: Any, **named: Any) -> Iterator[bytes]:
+            total = 0
+            for chunk in unmetered(*arguments, **named):
+                total += len(chunk)
+                self._since_event[name] += len(chunk)
+                for size, limit in ((self._since_event[name], REPLY), (total, STREAM)):
+                    if size > limit.max_bytes:
+                        response.close()
+                        why = f"goes on past {limit}"
+                        if response.is_success:
+                            raise Oversized(why)
+                        # An error is not billed, and its status still says what to do.
+                        raise classify(response.status_code, f"its body {why}", response.headers)
+                yield chunk
+
+        return chunks
