@@ -1,11 +1,15 @@
 """Asks the machine whether a failure was its own. A kernel can print any error text."""
 
 import shutil
+import signal
+import time
 from pathlib import Path
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.sandbox.child import server_folder
 
+ENDED_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM)
+_LAST_SIGNAL_S = 1
 _MIN_FREE_BYTES = 128 << 20
 
 
@@ -23,6 +27,10 @@ class Health:
             )
         if killed and _oom_kills() > self._oom_kills:
             raise InfrastructureError("the machine ran out of memory and killed a process; use fewer --cores")
+        if killed:
+            # `scancel` and pre-emption signal a job's processes one by one. Ours must not blame the kernel
+            # in the moment before its own turn comes.
+            time.sleep(_LAST_SIGNAL_S)
 
 
 def _oom_kills() -> int:

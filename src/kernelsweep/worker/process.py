@@ -4,7 +4,6 @@ import contextlib
 import pickle
 import re
 import shutil
-import signal
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,7 +19,7 @@ from kernelsweep.records.requests import Candidate
 from kernelsweep.records.results import BuildSummary
 from kernelsweep.sandbox.channel import ChannelClosed, OversizedMessage
 from kernelsweep.sandbox.confined import Confined, LimitExceeded, describe_exit
-from kernelsweep.sandbox.health import Health
+from kernelsweep.sandbox.health import ENDED_FROM_OUTSIDE, Health
 from kernelsweep.worker import protocol
 from kernelsweep.worker.deadline import Deadline
 from kernelsweep.worker.site import Site
@@ -206,7 +205,7 @@ class WorkerProcess:
         reason = f"during {doing} the worker {describe_exit(status)}"
         reason += f" at line {line[1]}" if line else ""
         reason += f"; its last output: {printed.strip()[-600:]}" if printed.strip() else ""
-        self._fail(Outcome.RUNTIME_ERROR, reason, killed=status == -signal.SIGKILL)
+        self._fail(Outcome.RUNTIME_ERROR, reason, killed=-status in ENDED_FROM_OUTSIDE)
 
     def _fail(self, outcome: Outcome, reason: str, killed: bool = False) -> NoReturn:
         if self._under_a_tool:
