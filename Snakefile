@@ -2,6 +2,7 @@
 
     snakemake --cores 4                            the default sweep, config/config.yaml
     snakemake --cores 4 --configfile sweep.yaml    your own; config/README.md has the keys
+    snakemake --profile profiles/slurm             either of them, through SLURM
 """
 
 from pathlib import Path
@@ -14,15 +15,8 @@ PROJECT = Path(str(workflow.current_basedir))
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/audit.smk"
-include: "workflow/rules/generate.smk"
-include: "workflow/rules/compile.smk"
-include: "workflow/rules/correctness.smk"
-include: "workflow/rules/timing.smk"
-include: "workflow/rules/profiling.smk"
-include: "workflow/rules/energy.smk"
-include: "workflow/rules/counters.smk"
-include: "workflow/rules/baseline.smk"
+include: "workflow/rules/hooks.smk"
+include: "workflow/rules/cluster.smk" if IN_BATCHES else "workflow/rules/workstation.smk"
 include: "workflow/rules/aggregate.smk"
 include: "workflow/rules/report.smk"
 
@@ -32,19 +26,19 @@ onstart:
 
 
 onsuccess:
-    end_sweep(complete=True)
+    end_sweep(succeeded=True)
 
 
 onerror:
-    end_sweep(complete=False)
+    end_sweep(succeeded=False)
 
 
 rule all:
-    default_target: True
+    default_target: not IS_MODULE
     input:
         rules.report.output,
         rules.aggregate.output,
         # Snakemake would not miss a deleted record if only the tables were asked for.
-        list(PLAN.jobs),
+        work_to_do,
     message:
         "all"

@@ -15,18 +15,21 @@ from kernelsweep.tables.folder import RUNS
 NOTHING_TO_DO = "Nothing to be done"
 
 
+def as_a_user(**variables: str) -> dict[str, str]:
+    """The environment in which a workflow starts its own executor, and does not find that of the tests."""
+    return {name: value for name, value in os.environ.items() if name != SERVER_VARIABLE} | variables
+
+
 def snakemake(folder: Path, sweep: dict | None, *flags: str, **variables: str):
     """Standard output and error come back together, as a user sees them."""
     command = [sys.executable, "-m", "snakemake", "-s", str(PROJECT / "Snakefile"), "--cores", "3"]
     if sweep is not None:
         (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep))
         command += ["--configfile", "sweep.yaml"]
-    # The workflow must start its own executor, not find that of the tests.
-    environment = {name: value for name, value in os.environ.items() if name != SERVER_VARIABLE} | variables
     return subprocess.run(
         [*command, *flags],
         cwd=folder,
-        env=environment,
+        env=as_a_user(**variables),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -47,3 +50,20 @@ def record_times(root: Path) -> dict[str, int]:
 def kernelsweep(folder: Path, *arguments):
     command = [sys.executable, "-m", "kernelsweep", *map(str, arguments)]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def start_sweep(folder: Path, *flags: str, **variables: str) -> subprocess.Popen:
+    """`kernelsweep run sweep.yaml`, as a process group of its own. Its output goes to `log`."""
+    with (folder / "log").open("a") as log:
+        return subprocess.Popen(
+            [sys.executable, "-m", "kernelsweep", "run", "sweep.yaml", "--cores", "4", *flags],
+            cwd=folder,
+            env=as_a_user(**variables),
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+
+
+def log_of(folder: Path) -> str:
+    return (folder / "log").read_text()[-6000:]

@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 import threading
 from collections import Counter
 
@@ -14,8 +12,8 @@ import yaml
 from support.chat_server import ChatServer, calling, reply
 from support.episodes import PROBLEM, RIGHT
 from support.sweeps import write
+from support.workflows import start_sweep
 
-from kernelsweep.sandbox.child import SERVER_VARIABLE
 from kernelsweep.tables.folder import RUNS
 
 
@@ -29,14 +27,7 @@ def start(folder, server, *flags, **changes):
         "timing": {"min_rounds": 3, "max_seconds": 0.1},
     }
     write(folder / "sweep.yaml", yaml.safe_dump(sweep | changes))
-    return subprocess.Popen(
-        [sys.executable, "-m", "kernelsweep", "run", "sweep.yaml", "--cores", "4", *flags],
-        cwd=folder,
-        env={name: value for name, value in os.environ.items() if name != SERVER_VARIABLE},
-        stdout=(folder / "log").open("a"),
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    )
+    return start_sweep(folder, *flags)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])

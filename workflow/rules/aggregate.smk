@@ -1,14 +1,15 @@
 rule aggregate:
     """Turns the records into Parquet tables."""
     input:
-        list(PLAN.jobs),
+        work_to_do,
     output:
-        [PLAN.root / table for table in TABLES],
-        stamp=PLAN.stamp,
+        [ROOT / table for table in TABLES],
+        stamp=STAMP,
     log:
-        PLAN.root / "aggregate.log",
+        ROOT / "aggregate.log",
     params:
-        root=PLAN.root,
+        root=ROOT,
+    localrule: True
     message:
         "aggregate"
     conda:

@@ -7,7 +7,7 @@ rule audit:
     params:
         stage="audit",
         cell=cell_of("audit"),
-        root=PLAN.root,
+        root=ROOT,
     resources:
         gpu=gpus_for("audit"),
     message:

@@ -9,7 +9,7 @@ rule baseline:
     params:
         stage="baseline",
         cell=cell_of("baseline"),
-        root=PLAN.root,
+        root=ROOT,
     resources:
         gpu=gpus_for("baseline"),
     message:

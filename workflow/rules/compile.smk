@@ -9,7 +9,7 @@ rule compile:
     params:
         stage="compile",
         cell=cell_of("compile"),
-        root=PLAN.root,
+        root=ROOT,
     message:
         message_of("compile")
     conda:

@@ -9,7 +9,7 @@ rule correctness:
     params:
         stage="correctness",
         cell=cell_of("correctness"),
-        root=PLAN.root,
+        root=ROOT,
     resources:
         gpu=gpus_for("correctness"),
     message:

@@ -9,7 +9,7 @@ rule counters:
     params:
         stage="counters",
         cell=cell_of("counters"),
-        root=PLAN.root,
+        root=ROOT,
     resources:
         gpu=gpus_for("counters"),
     message:

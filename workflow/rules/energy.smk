@@ -9,7 +9,7 @@ rule energy:
     params:
         stage="energy",
         cell=cell_of("energy"),
-        root=PLAN.root,
+        root=ROOT,
     resources:
         gpu=gpus_for("energy"),
     message:

@@ -9,8 +9,8 @@ rule generate:
     params:
         stage="generate",
         cell=cell_of("generate"),
-        root=PLAN.root,
-    threads: lambda wildcards: 0 if IS_LOCAL and calls_an_llm(wildcards) else 1
+        root=ROOT,
+    threads: lambda wildcards: 0 if calls_an_llm(wildcards) else 1
     resources:
         episodes=calls_an_llm,
     message:

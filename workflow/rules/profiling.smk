@@ -9,7 +9,7 @@ rule profiling:
     params:
         stage="profiling",
         cell=cell_of("profiling"),
-        root=PLAN.root,
+        root=ROOT,
     resources:
         gpu=gpus_for("profiling"),
     message:

@@ -1,18 +1,19 @@
 rule report:
     """Writes the static report."""
     input:
-        rules.aggregate.output,
+        tables_to_make,
     output:
-        PLAN.root / INDEX,
+        ROOT / INDEX,
         report(
-            str(PLAN.root / LEADERBOARD_CSV),
+            str(ROOT / LEADERBOARD_CSV),
             caption="../report/leaderboard.rst",
             category="Leaderboard",
         ),
     log:
-        PLAN.root / "report.log",
+        ROOT / "report.log",
     params:
-        root=PLAN.root,
+        root=ROOT,
+    localrule: True
     threads: 8
     message:
         "report"

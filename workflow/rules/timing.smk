@@ -9,7 +9,7 @@ rule timing:
     params:
         stage="timing",
         cell=cell_of("timing"),
-        root=PLAN.root,
+        root=ROOT,
     resources:
         gpu=gpus_for("timing"),
     message:

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from kernelsweep.sweep.aggregate import aggregate
-from kernelsweep.sweep.jobs import noting_errors
+from kernelsweep.sweep.jobs import failing_in_one_line, noting_errors
 
-with noting_errors(Path(snakemake.log[0])):
+with failing_in_one_line(), noting_errors(Path(snakemake.log[0])):
     aggregate(Path(snakemake.params.root), Path(snakemake.output.stamp), complete=True)

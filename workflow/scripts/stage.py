@@ -1,15 +1,8 @@
 """The adapter of every stage's rule: they differ only in their parameters."""
 
-import sys
 from pathlib import Path
 
-from kernelsweep.errors import AlreadyReported, InfrastructureError, UsageError
-from kernelsweep.sweep.jobs import run_job
-from kernelsweep.tables.text import printable
+from kernelsweep.sweep.jobs import failing_in_one_line, run_job
 
-try:
+with failing_in_one_line():
     run_job(snakemake.params.stage, snakemake.params.cell, Path(snakemake.params.root))
-except AlreadyReported:
-    sys.exit(1)
-except (InfrastructureError, UsageError) as error:
-    sys.exit(printable(f"kernelsweep: {error}"))

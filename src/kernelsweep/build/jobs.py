@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import stat
@@ -21,6 +22,7 @@ from kernelsweep.sandbox.confined import Confined, LimitExceeded
 from kernelsweep.sandbox.health import Health
 
 LOG_FILE = "build.log"
+_KILLED = re.compile(rb"Killed|Terminated|[Ss]ignal (9|15)\b")
 _MAX_LOG_BYTES = 4 << 20
 
 
@@ -74,7 +76,7 @@ class Jobs:
             if status == 0:
                 note_peak(kind, job.peak_memory_bytes)
             else:
-                health.check(killed=status < 0 or b"Killed" in log or b"signal 9" in log)
+                health.check(killed=status < 0 or bool(_KILLED.search(log)))
                 if status < 0:
                     raise InfrastructureError(f"a build was killed by signal {-status}")
             (into / LOG_FILE).write_bytes(log.replace(bytes(job.home) + b"/", b""))

@@ -9,6 +9,7 @@ from kernelsweep.cli.compile import compile_command
 from kernelsweep.cli.doctor import doctor_command
 from kernelsweep.cli.eval import eval_command
 from kernelsweep.cli.importing import import_command
+from kernelsweep.cli.init import init_command
 from kernelsweep.cli.leaderboard import leaderboard_command
 from kernelsweep.cli.output import FAULT, say
 from kernelsweep.cli.report import report_command
@@ -24,6 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("init")(init_command)
 app.command("run", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run_command)
 app.command("doctor")(doctor_command)
 app.command("eval")(eval_command)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from kernelsweep.cli.output import FINE, AsJson, exit_code, say, say_json
 from kernelsweep.config.settings import BuildSettings
 from kernelsweep.errors import UsageError
+from kernelsweep.project import locate
 from kernelsweep.records.results import CompileRecord
 from kernelsweep.sweep.single import compile_kernel
 
@@ -29,7 +30,7 @@ def compile_command(
         build = BuildSettings(architectures=architectures)
     except ValidationError as error:
         raise UsageError("--arch: give a compute capability such as 80, 90 or 90a") from error
-    record = compile_kernel(kernel, build)
+    record = compile_kernel(Path(locate(kernel)), build)
     if as_json:
         say_json(record)
     else:

@@ -10,6 +10,7 @@ import typer
 from kernelsweep.cli.output import TIMEOUT_S, AsJson, Device, Timeout, exit_code, limits_of, say, say_json
 from kernelsweep.config.settings import Precision, Shapes
 from kernelsweep.config.variant import Variant
+from kernelsweep.project import locate
 from kernelsweep.records.base import Outcome
 from kernelsweep.sweep.hardware import find_hardware
 from kernelsweep.sweep.single import evaluate
@@ -60,7 +61,9 @@ def eval_command(
 ) -> None:
     """Build, check, time, profile and meter one kernel."""
     variant = Variant(name="eval", shapes=shapes, precision=precision)
-    row = evaluate(problem, kernel, find_hardware(device), variant, limits_of(timeout), quick)
+    row = evaluate(
+        Path(locate(problem)), Path(locate(kernel)), find_hardware(device), variant, limits_of(timeout), quick
+    )
     if as_json:
         say_json(row)
     else:

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kernelsweep.cli.output import AsJson, say, say_json
+from kernelsweep.cluster.nodes import cluster_hardware
+from kernelsweep.cluster.settings import DEFAULTS, load_cluster
+from kernelsweep.config.document import read_document
 from kernelsweep.config.load import load_default_sweep, load_sweep
 from kernelsweep.errors import UsageError
+from kernelsweep.project import PROJECT, SNAKEFILE
 from kernelsweep.sweep.plan import make_plan
 
 if TYPE_CHECKING:
     from kernelsweep.sweep.estimate import Estimate
-
-_PROJECT = Path(__file__).parents[3]
 
 
 def run_command(
@@ -34,27 +36,31 @@ def run_command(
         bool, typer.Option("--renew-stale", help="Buy new episodes for stale ones.")
     ] = False,
     as_json: AsJson = False,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Submit through the SLURM profile.")] = False,
 ) -> None:
     """Run a sweep, from any folder."""
     sweep, flags = _split(arguments or [])
-    if not (estimate and sweep) and not (_PROJECT / "Snakefile").exists():
-        raise UsageError(
-            "the workflow is not beside this package; install kernelsweep from its checkout, with -e"
-        )
     if estimate and flags:
         raise UsageError(f"--estimate reads the sweep file alone; remove {flags[0]}")
-    loaded = load_sweep([sweep], {}) if sweep and (estimate or not sweep.is_file()) else None
     if estimate:
         from kernelsweep.sweep.estimate import estimate as estimate_of
 
-        found = estimate_of(make_plan(loaded or load_default_sweep(_PROJECT, {})))
+        loaded = load_sweep([sweep], {}) if sweep else load_default_sweep(PROJECT, {})
+        hardware = cluster_hardware(load_cluster(), loaded.device) if slurm else None
+        found = estimate_of(make_plan(loaded, hardware))
         say_json(found) if as_json else say("\n".join(_describe(found)))
         return
     if as_json:
         raise UsageError("--json goes with --estimate; after a run, use `kernelsweep leaderboard --json`")
+    if sweep:
+        read_document(sweep)  # before Snakemake's parser, which has no limits
+        if not sweep.is_file():
+            raise UsageError(f"{sweep} is read by every job, so it can't be a pipe; save it as a file")
     if renew_stale:
         flags = _with_setting(flags, "renew_stale=true")
-    command = [sys.executable, "-m", "snakemake", *flags, "-s", str(_PROJECT / "Snakefile"), "--cores", cores]
+    if slurm:
+        flags = ["--profile", str(DEFAULTS.parent), *flags]
+    command = [sys.executable, "-m", "snakemake", *flags, "-s", str(SNAKEFILE), "--cores", cores]
     os.execv(sys.executable, [*command, *(["--configfile", str(sweep)] if sweep else [])])
 
 

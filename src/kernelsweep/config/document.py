@@ -20,8 +20,11 @@ _SCALARS = {
     "float": r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?",
     "merge": r"<<",
 }
-_ALWAYS_TEXT = ("name", "model", "kernels", "replay", "template")
-"""So that `name: 1.10` keeps its last digit."""
+_ALWAYS_TEXT = (
+    *("name", "model", "kernels", "replay", "template"),
+    *("account", "qos", "cpu_partition", "gpu_partition", "gpu_type"),
+)
+"""So that `name: 1.10` and `account: 0042` keep their zeros."""
 
 
 class _Extent(NamedTuple):
@@ -116,7 +119,7 @@ def read_text(path: Path, limit: Size | None = None) -> str:
         raise UsageError(f"{path} is not UTF-8; save it as that") from error
 
 
-def read_document(path: Path) -> dict[str, Any]:
+def read_document(path: Path, such_as: str = "`name:`, `problems:` and `models:`") -> dict[str, Any]:
     try:
         # From bytes, so that PyYAML finds the encoding by the byte order mark.
         document = yaml.load(SWEEP_FILE.read(path), _Loader)
@@ -128,5 +131,5 @@ def read_document(path: Path) -> dict[str, Any]:
     except yaml.reader.ReaderError as error:
         raise UsageError(f"{path}: byte {error.position} is not text; save the file as UTF-8") from error
     if not isinstance(document, dict):
-        raise UsageError(f"{path}: expected keys such as `name:`, `problems:` and `models:`")
+        raise UsageError(f"{path}: expected keys such as {such_as}")
     return document

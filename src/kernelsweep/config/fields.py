@@ -34,5 +34,7 @@ Variable = Annotated[
     str,
     _matching(r"[A-Za-z_][A-Za-z0-9_]*", "give the name of the environment variable, such as OPENAI_API_KEY"),
 ]
+SlurmName = Annotated[str, _matching(r"\w[\w.@:+,-]*", "write it as SLURM lists it, with no space")]
+GpuType = Annotated[str, _matching(r"[\w.-]+", "write it as `sinfo -o %G` lists it, such as h100")]
 OneOrMany = BeforeValidator(lambda value: [value] if type(value) in (str, int) else value)
 Paths = Annotated[list[Text], OneOrMany]

@@ -3,14 +3,18 @@
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from kernelsweep.config.document import read_document
 from kernelsweep.config.explain import explain
+from kernelsweep.config.settings import Settings
 from kernelsweep.config.sweep import Sweep
 from kernelsweep.errors import UsageError
+from kernelsweep.project import locate
+
+S = TypeVar("S", bound=Settings)
 
 
 def load_sweep(files: Sequence[Path], overrides: Mapping[str, Any]) -> Sweep:
@@ -24,17 +28,21 @@ def load_default_sweep(project: Path, overrides: Mapping[str, Any]) -> Sweep:
     anchored = _validate(document).model_dump(exclude_unset=True)
     for section in (anchored, *anchored["models"], *anchored.get("variants", ())):
         if section.get("problems"):
-            section["problems"] = [str(project / Path(path).expanduser()) for path in section["problems"]]
+            section["problems"] = [str(project / locate(path)) for path in section["problems"]]
         for key in section.keys() & {"kernels", "replay", "template"}:
-            section[key] = str(project / Path(section[key]).expanduser())
+            section[key] = str(project / locate(section[key]))
     return _validate(anchored, overrides)
 
 
-def _validate(*layers: Mapping[str, Any]) -> Sweep:
+def validate_layers(schema: type[S], *layers: Mapping[str, Any]) -> S:
     try:
-        return Sweep.model_validate(functools.reduce(_merge, layers))
+        return schema.model_validate(functools.reduce(_merge, layers))
     except ValidationError as error:
-        raise UsageError(explain(error, Sweep)) from error
+        raise UsageError(explain(error, schema)) from error
+
+
+def _validate(*layers: Mapping[str, Any]) -> Sweep:
+    return validate_layers(Sweep, *layers)
 
 
 def _merge(base: Any, update: Any) -> Any:

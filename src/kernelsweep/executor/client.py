@@ -14,7 +14,7 @@ from typing import cast
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.requests import R, Request
-from kernelsweep.sandbox.channel import ChannelClosed
+from kernelsweep.sandbox.channel import Channel, ChannelClosed
 from kernelsweep.sandbox.child import SERVER_VARIABLE, Child, NoServer, server_address
 
 RECORD, FAULT, AGAIN = b"R", b"F", b"A"
@@ -24,17 +24,39 @@ _PASSED_ON = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TMPDIR|XDG_CACHE_HOME|CONDA_PREFIX|HF_HOME|CC|CXX|CPATH"
     r"|CPLUS_INCLUDE_PATH|(LD_)?LIBRARY_PATH|PYTHON(HOME|USERBASE|NOUSERSITE)|CUDA_(HOME|PATH|DEVICE_ORDER)"
     r"|CUDA_VISIBLE_DEVICES|NVCC_(CCBIN|PREPEND_FLAGS|APPEND_FLAGS)|TRITON_\w+_PATH|"
-    r"KERNELSWEEP_(CACHE|CACHE_GB|LOCKS)"
+    r"KERNELSWEEP_(CACHE|CACHE_GB|LOCKS)|SLURM_JOB_ID"
 )
+_relays: list[Channel] = []
 
 
 def run(request: Request[R]) -> R:
     """The stage's record. A kernel's failure is in it; a fault of the machine raises."""
+    message = request.stage.encode() + b"\n" + request.model_dump_json().encode()
+    reply = _ask_relay(_relays[-1], message) if _relays else exchange(message)
+    if reply[:1] == AGAIN:
+        return run(request.model_validate_json(reply[1:]))
+    if reply[:1] == FAULT:
+        raise InfrastructureError(reply[1:].decode())
+    return cast(R, request.record_type.model_validate_json(reply[1:]))
+
+
+def exchange(message: bytes) -> bytes:
+    """This machine's reply to an encoded request."""
     try:
-        return _ask_server(request)
+        return _ask_server(message)
     except NoServer:
         with serving():
-            return _ask_server(request)
+            return _ask_server(message)
+
+
+@contextlib.contextmanager
+def relaying(channel: Channel) -> Iterator[None]:
+    """Sends this process's requests to another, which may have them run on another node."""
+    _relays.append(channel)
+    try:
+        yield
+    finally:
+        _relays.pop()
 
 
 @contextlib.contextmanager
@@ -65,22 +87,24 @@ def serving() -> Iterator[None]:
             os.environ[SERVER_VARIABLE] = outer
 
 
-def _ask_server(request: Request[R]) -> R:
+def _ask_server(message: bytes) -> bytes:
     with contextlib.closing(Child("kernelsweep.executor.stages:main")) as child:
         try:
-            child.channel.send(request.stage.encode() + b"\n" + request.model_dump_json().encode())
-            reply = child.channel.receive(limit=None)
+            child.channel.send(message)
+            return child.channel.receive(limit=None)
         except ChannelClosed:
             status = child.wait(5)
-            hint = (
-                "; that is how Linux ends a process for lack of memory" if status == -signal.SIGKILL else ""
-            )
-            raise InfrastructureError(f"the {request.stage} stage died (status {status}){hint}") from None
-    if reply[:1] == AGAIN:
-        return _ask_server(request.model_validate_json(reply[1:]))
-    if reply[:1] == FAULT:
-        raise InfrastructureError(reply[1:].decode())
-    return cast(R, request.record_type.model_validate_json(reply[1:]))
+    hint = "; that is how Linux ends a process for lack of memory" if status == -signal.SIGKILL else ""
+    stage = message.partition(b"\n")[0]
+    return FAULT + b"the %s stage died " % stage + f"(status {status}){hint}".encode()
+
+
+def _ask_relay(channel: Channel, message: bytes) -> bytes:
+    try:
+        channel.send(message)
+        return channel.receive(limit=None)
+    except ChannelClosed:
+        return FAULT + b"the job that relays the tools has ended"
 
 
 def _server_environment(folder: Path) -> dict[str, str]:

@@ -2,12 +2,14 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
 from kernelsweep.executor.leases import Lease
+from kernelsweep.sandbox.child import server_folder
 
 _SHARE_FOR_BUILDS = 0.6
 _MAX_PORTIONS = 64
@@ -20,12 +22,14 @@ def build_slot(cores: int, needed_bytes: int, memory_bytes: int | None = None) -
     budget = _SHARE_FOR_BUILDS * (memory_bytes or usable_memory_bytes())
     portion = max(_MIN_PORTION_BYTES, budget / _MAX_PORTIONS)
     portions = [f"memory-{index}" for index in range(max(1, int(budget / portion)))]
+    # A cluster job's cores and memory are its own, whatever else runs on the node.
+    folder = server_folder() / "slots" if "SLURM_JOB_ID" in os.environ else None
     with contextlib.ExitStack() as held:
         # One job gathers at a time, or two could each hold half of what they need.
-        with contextlib.closing(Lease(["build-queue"])):
-            held.callback(Lease([f"build-{index}" for index in range(cores)]).close)
+        with contextlib.closing(Lease(["build-queue"], folder)):
+            held.callback(Lease([f"build-{index}" for index in range(cores)], folder).close)
             for _ in range(min(math.ceil(needed_bytes / portion), len(portions))):
-                held.callback(Lease(portions).close)
+                held.callback(Lease(portions, folder).close)
         yield
 
 

@@ -6,9 +6,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from kernelsweep.project import PROJECT
+
 _SYSTEM = ["/usr", "/lib", "/lib64", "/bin", "/sbin", "/etc", "/opt", "/sys", "/proc", "/nix/store"]
 _SECRETS = ["/etc/shadow", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private", "/etc/environment", "/etc/munge"]
 _SEARCH_PATHS = ["PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME"]
+_SOLUTIONS = [str(PROJECT / "examples"), str(PROJECT / "problems")]
+"""An installed wheel has them inside Python's own folder."""
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -21,7 +25,7 @@ def readable_paths(granted: Iterable[str], hidden: Iterable[str]) -> list[str]:
             installation = Path(found).resolve().parents[1]
             if installation not in (Path("/"), Path.home()):
                 roots.append(str(installation))
-    excluded = [Path(path).resolve() for path in (*_SECRETS, *hidden)]
+    excluded = [Path(path).resolve() for path in (*_SECRETS, *_SOLUTIONS, *hidden)]
     distinct = {Path(root).resolve() for root in roots if os.path.isabs(root)} - {Path("/"), Path.home()}
     return [str(_PACKAGE), *(str(path) for root in sorted(distinct) for path in _without(root, excluded))]
 

@@ -34,9 +34,14 @@ class Terms:
     baselines: BaselineSettings = field(default_factory=BaselineSettings)
     max_cost_usd: float | None = None
     hidden_paths: tuple[str, ...] = ()
+    architecture: str | None = None
+    """For builds that name none. It is in no record's key, since the hardware's name implies it."""
 
     def candidate(self, kernel: Source) -> Candidate:
-        return Candidate(kernel=kernel, limits=self.limits, build=self.build, hidden_paths=self.hidden_paths)
+        build = self.build
+        if self.architecture and not build.architectures:
+            build = build.model_copy(update={"architectures": (self.architecture,)})
+        return Candidate(kernel=kernel, limits=self.limits, build=build, hidden_paths=self.hidden_paths)
 
 
 @dataclass(frozen=True)

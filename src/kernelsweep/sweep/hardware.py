@@ -18,6 +18,8 @@ class Hardware:
     name: str
     slots: int
     """How many measurements can run at once."""
+    architecture: str | None = None
+    """Given where the machine that builds does not see the card."""
 
     def __str__(self) -> str:
         return (

@@ -16,11 +16,13 @@ from kernelsweep.config.sizes import TEMPLATE, check_runs
 from kernelsweep.config.sweep import Sweep
 from kernelsweep.config.variant import GPU_TOOLS, Variant
 from kernelsweep.errors import UsageError
+from kernelsweep.project import locate
 from kernelsweep.records.base import Source, digest
 from kernelsweep.records.results import AuditRecord
 from kernelsweep.records.run import Stage
 from kernelsweep.sweep.cell import Cell, Terms
 from kernelsweep.sweep.hardware import Hardware, conditions_of, find_hardware
+from kernelsweep.sweep.moved import with_known_ids
 from kernelsweep.sweep.paths import KEY_LENGTH, TRANSCRIPT, episode_folder, record_paths
 from kernelsweep.sweep.problems import Problem, find_files, load_problems, selected
 from kernelsweep.sweep.sources import as_text
@@ -33,9 +35,14 @@ STAMP_PREFIX = ".tables-"
 
 
 class Job(NamedTuple):
+    stage: Stage
     cell: Cell
     paths: dict[Stage, str]
     """Of all the cell's records."""
+
+    @property
+    def path(self) -> str:
+        return self.paths[self.stage]
 
 
 @dataclass(frozen=True)
@@ -63,15 +70,16 @@ class Plan:
     @cached_property
     def jobs(self) -> dict[str, Job]:
         """By the path of the record to write. Any of the cells that share a record can stand for it."""
-        jobs = {}
+        jobs, root = {}, str(self.root)
         for cell, entry in zip(self.cells, self.manifest.cells, strict=True):
-            paths = {stage: f"{self.root}/{path}" for stage, path in entry.records.items()}
-            jobs.update(dict.fromkeys(paths.values(), Job(cell, paths)))
+            paths = {stage: f"{root}/{path}" for stage, path in entry.records.items()}
+            jobs.update({path: Job(stage, cell, paths) for stage, path in paths.items()})
         return jobs
 
 
-def make_plan(sweep: Sweep) -> Plan:
-    hardware = find_hardware(sweep.device)
+def make_plan(sweep: Sweep, hardware: Hardware | None = None) -> Plan:
+    """For this machine's hardware, unless another's is given."""
+    hardware = hardware or find_hardware(sweep.device)
     return Plan(sweep, hardware, list(_cells(sweep, hardware)))
 
 
@@ -101,6 +109,7 @@ def _cells(sweep: Sweep, hardware: Hardware) -> Iterator[Cell]:
         baselines=sweep.baselines,
         max_cost_usd=sweep.max_cost_usd,
         hidden_paths=tuple(sorted({str(path.resolve()) for path in hidden})),
+        architecture=hardware.architecture,
     )
 
     def authors(
@@ -139,7 +148,7 @@ def _template(variant: Variant, conditions: Conditions, key: str) -> Source | No
         return None
     from kernelsweep.agent.prompts import opening
 
-    path = Path(os.path.expanduser(variant.template))
+    path = Path(locate(variant.template))
     try:
         template = Source(name=as_text(variant.template), text=read_text(path, TEMPLATE))
         stand_in = AuditRecord(device_name="a device", default_inputs="float32[1]")
@@ -157,7 +166,7 @@ def _problems_by_variant(sweep: Sweep) -> dict[str, list[Problem]]:
         else shared
         for index, variant in enumerate(sweep.variants)
     }
-    problems = load_problems(itertools.chain(*files.values()))
+    problems = with_known_ids(load_problems(itertools.chain(*files.values())), RESULTS / sweep.name)
     chosen = {problem.path for problem in selected(problems.values(), sweep.select)}
     if empty := [variant for variant, paths in files.items() if chosen.isdisjoint(paths)]:
         raise UsageError(f"select: it leaves variant {empty[0]} no problem; widen it")
@@ -165,7 +174,7 @@ def _problems_by_variant(sweep: Sweep) -> dict[str, list[Problem]]:
 
 
 def _folder(written: str, key: str) -> Path:
-    folder = Path(os.path.expanduser(written))
+    folder = Path(locate(written))
     if not os.path.isdir(folder):
         raise UsageError(
             f"{key}: {written!r} is not a folder; "

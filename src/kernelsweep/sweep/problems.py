@@ -17,6 +17,7 @@ from typing import Any
 
 from kernelsweep.config.sweep import Selection
 from kernelsweep.errors import UsageError
+from kernelsweep.project import PROJECT, locate
 from kernelsweep.records.base import Source
 from kernelsweep.sweep.sources import as_text, read_source
 
@@ -39,7 +40,7 @@ def find_files(patterns: Sequence[str], key: str) -> list[Path]:
     """The problem files that some files, folders and globs name, each once. `key` is for messages."""
     found: dict[Path, Path] = {}
     for index, pattern in enumerate(patterns):
-        files = _expand(os.path.expanduser(pattern))
+        files = _expand(locate(pattern))
         if not files:
             raise UsageError(
                 f"{key}[{index}]: {pattern!r} matches no .py file; "
@@ -126,7 +127,9 @@ def _unique_ids(paths: Iterable[Path]) -> dict[Path, str]:
 
 def _id(path: Path, suite: Path) -> str:
     # The folder of a checkout can have any name.
-    is_ours = suite.name == "problems" and (suite.parent / "src" / "kernelsweep").is_dir()
+    is_ours = suite.name == "problems" and (
+        suite.parent == PROJECT or (suite.parent / "src/kernelsweep").is_dir()
+    )
     parts = ("kernelsweep" if is_ours else suite.name, *path.relative_to(suite).with_suffix("").parts)
     return "/".join(_escape(part) for part in parts if part)
 

@@ -71,9 +71,13 @@ def read_manifest(root: Path) -> Manifest:
         raise UsageError(f"{root / MANIFEST} is damaged; run the sweep again to write it") from None
 
 
+def problem_path(root: Path, problem_hash: str) -> Path:
+    return root / f"problems/{problem_hash}.py"
+
+
 def store_problem(root: Path, source: Source) -> None:
     if _stored_problem(root, source.hash) is None:
-        write_atomically(root / f"problems/{source.hash}.py", source.text)
+        write_atomically(problem_path(root, source.hash), source.text)
 
 
 def read_problem(root: Path, label: Label) -> Source | None:
@@ -83,7 +87,7 @@ def read_problem(root: Path, label: Label) -> Source | None:
 
 def _stored_problem(root: Path, problem_hash: str) -> str | None:
     try:
-        text = (root / f"problems/{problem_hash}.py").read_bytes().decode()
+        text = problem_path(root, problem_hash).read_bytes().decode()
     except (OSError, UnicodeDecodeError):
         return None
     return text if digest(text) == problem_hash else None

@@ -1,0 +1,33 @@
+"""The far end of the relay: answers requests on a compute node until its standard input ends."""
+
+import sys
+import threading
+
+from kernelsweep import executor
+from kernelsweep.cluster.nodes import require_card
+from kernelsweep.cluster.relay import frame, frames
+from kernelsweep.errors import InfrastructureError
+from kernelsweep.executor.client import FAULT, exchange
+
+
+def main(card: str) -> None:
+    writing = threading.Lock()
+
+    def answer(number: int, message: bytes) -> None:
+        try:
+            if card:
+                require_card(card)
+            reply = exchange(message)
+        except InfrastructureError as error:
+            reply = FAULT + str(error).encode()
+        with writing:
+            sys.stdout.buffer.write(frame(number, reply))
+            sys.stdout.buffer.flush()
+
+    with executor.serving():
+        for request in frames(sys.stdin.buffer):
+            threading.Thread(target=answer, args=request, daemon=True).start()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,70 @@
+"""The cluster file's schema. Nothing in it decides a record, so a sweep file runs anywhere unchanged."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import BeforeValidator, PositiveFloat, PositiveInt, model_validator
+
+from kernelsweep.config.document import read_document
+from kernelsweep.config.fields import GpuType, SlurmName, Text
+from kernelsweep.config.load import validate_layers
+from kernelsweep.config.settings import Architecture, Settings
+from kernelsweep.errors import UsageError
+from kernelsweep.project import PROJECT
+
+CLUSTER_FILE = Path("cluster.yaml")
+DEFAULTS = PROJECT / "profiles" / "slurm" / CLUSTER_FILE
+
+Kind = Literal["audit", "baseline", "episodes", "build", "measure"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+class Needs(Settings):
+    """Of a job's first attempt."""
+
+    cpus: PositiveInt
+    memory_gb: PositiveFloat
+    minutes: PositiveInt
+
+
+class Jobs(Settings):
+    audit: Needs
+    baseline: Needs
+    episodes: Needs
+    build: Needs
+    measure: Needs
+
+
+def _as_nvcc_writes_it(capability: object) -> str:
+    return str(capability).removeprefix("sm_").replace(".", "")
+
+
+class Cluster(Settings):
+    account: SlurmName | None
+    qos: SlurmName | None
+    cpu_partition: SlurmName | None
+    gpu_partition: SlurmName | None
+    gpu_type: GpuType | None
+    gpu_name: Text | None
+    gpu_architecture: Annotated[Architecture, BeforeValidator(_as_nvcc_writes_it)] | None
+    max_gpus: PositiveInt
+    runs_per_job: PositiveInt
+    episodes_per_gpu: PositiveInt
+    episodes_on: Literal["nodes", "submit_host"]
+    jobs: Jobs
+
+    @model_validator(mode="after")
+    def _check_across_keys(self) -> Self:
+        if (self.gpu_name is None) != (self.gpu_architecture is None):
+            raise ValueError("gpu_name and gpu_architecture: give both, or neither to have a GPU node asked")
+        return self
+
+
+def load_cluster() -> Cluster:
+    """The profile's file, under that of the working directory."""
+    files = [DEFAULTS, *([CLUSTER_FILE] if CLUSTER_FILE.exists() else [])]
+    documents = [read_document(file, such_as="`account:` and `gpu_partition:`") for file in files]
+    try:
+        return validate_layers(Cluster, *documents)
+    except UsageError as error:
+        raise UsageError(f"{files[-1]}: {error}") from None

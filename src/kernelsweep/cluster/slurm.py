@@ -1,0 +1,148 @@
+"""What is asked of SLURM, and what its partitions can give."""
+
+import contextlib
+import functools
+import os
+import re
+import subprocess
+from typing import NamedTuple
+
+from kernelsweep.cluster.settings import Cluster, Kind
+
+_PATIENCE_S = 60
+_SHARE_OF_A_NODE = 0.9
+"""Sites keep some of a node's memory for the system."""
+
+
+class Partition(NamedTuple):
+    """Its largest node and its time limit. None where there is no limit, or SLURM does not say."""
+
+    name: str | None = None
+    cpus: int | None = None
+    memory_mb: int | None = None
+    minutes: int | None = None
+
+
+class Allocation(NamedTuple):
+    account: str | None
+    qos: str | None
+    partition: str | None
+    gpus: int
+    gpu_type: str | None
+    cpus: int
+    memory_mb: int
+    minutes: int
+
+    def resources(self) -> dict[str, str | int | None]:
+        """As the executor plugin names them. It refuses a `gpu_model` with a hyphen, which sites do use."""
+        by_flag = "-" in (self.gpu_type or "")
+        return {
+            "slurm_account": self.account,
+            "qos": self.qos,
+            "slurm_partition": self.partition,
+            "gpu": 0 if by_flag else self.gpus,
+            "gpu_model": None if by_flag else self.gpu_type,
+            "slurm_extra": f"--gpus-per-node={self.gpu_type}:{self.gpus}" if by_flag else None,
+            "cpus_per_task": self.cpus,
+            "mem_mb": self.memory_mb,
+            "runtime": self.minutes,
+            "cards": self.gpus,
+        }
+
+    def srun(self, job_name: str) -> list[str]:
+        options = {
+            "job-name": job_name,
+            "account": self.account,
+            "qos": self.qos,
+            "partition": self.partition,
+            "gpus": f"{self.gpu_type}:{self.gpus}" if self.gpu_type else self.gpus,
+            "ntasks": 1,
+            "cpus-per-task": self.cpus,
+            "mem": self.memory_mb,
+            "time": self.minutes,
+            "export": "ALL",
+        }
+        return ["srun", "--quiet", *(f"--{name}={value}" for name, value in options.items() if value)]
+
+
+class Offer(NamedTuple):
+    """The user's settings, and what their partitions allow."""
+
+    cluster: Cluster
+    for_cpu: Partition
+    for_gpu: Partition
+
+    def allocation(self, kind: Kind, with_gpu: bool, attempt: int = 1) -> Allocation:
+        """Memory and time grow with each attempt, as far as SLURM would accept."""
+        needs, partition = getattr(self.cluster.jobs, kind), self.for_gpu if with_gpu else self.for_cpu
+        return Allocation(
+            account=self.cluster.account,
+            qos=self.cluster.qos,
+            partition=partition.name,
+            gpus=int(with_gpu),
+            gpu_type=self.cluster.gpu_type if with_gpu else None,
+            cpus=_at_most(partition.cpus, needs.cpus),
+            memory_mb=_at_most(partition.memory_mb, round(1000 * needs.memory_gb) * attempt),
+            minutes=_at_most(partition.minutes, needs.minutes * attempt),
+        )
+
+
+def offer_of(cluster: Cluster) -> Offer:
+    return Offer(cluster, _partition(cluster.cpu_partition), _partition(cluster.gpu_partition))
+
+
+def has_no_gpus() -> bool:
+    """False where that can't be told."""
+    return bool(_nodes()) and not any("gpu" in resources for *_, resources in _nodes())
+
+
+def has_accounting() -> bool:
+    """Where it is off, `sacct` is installed all the same, and the plugin would ask it for ever."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        listed = subprocess.run(["scontrol", "show", "config"], capture_output=True, timeout=_PATIENCE_S)
+        return not re.search(rb"AccountingStorageType\s*=\s*(\(null\)|\S*/none)", listed.stdout)
+    return True
+
+
+def outside_any_job() -> dict[str, str]:
+    """The environment in which `srun` asks for an allocation of its own."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name == "SLURM_CONF" or not name.startswith(("SLURM_", "SRUN_"))
+    }
+
+
+def _partition(name: str | None) -> Partition:
+    rows = [
+        row for row in _nodes() if (row[0].rstrip("*") in name.split(",") if name else row[0].endswith("*"))
+    ]
+    if not rows:
+        return Partition(name)
+    limits = [minutes_of(row[3]) for row in rows]
+    return Partition(
+        name,
+        cpus=max(int(row[1].rstrip("+")) for row in rows),
+        memory_mb=int(_SHARE_OF_A_NODE * max(int(row[2].rstrip("+")) for row in rows)),
+        minutes=None if None in limits else max(filter(None, limits), default=None),
+    )
+
+
+@functools.cache
+def _nodes() -> list[list[str]]:
+    """Partition, CPUs, memory, time limit and resources, for each kind of node."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["sinfo", "--noheader", "--exact", "--format=%P|%c|%m|%l|%G"]
+        listed = subprocess.run(command, capture_output=True, text=True, check=True, timeout=_PATIENCE_S)
+        return [row for line in listed.stdout.splitlines() if len(row := line.split("|")) == 5]
+    return []
+
+
+def minutes_of(limit: str) -> int | None:
+    """From sinfo's [[days-]hours:]minutes:seconds."""
+    match = re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+", limit)
+    return 1440 * int(match[1] or 0) + 60 * int(match[2] or 0) + int(match[3]) if match else None
+
+
+def _at_most(limit: int | None, wanted: int) -> int:
+    return min(limit, wanted) if limit else wanted

@@ -1,0 +1,24 @@
+"""Which records are still to be made. Time stamps have no say, since a copy of a folder changes them."""
+
+import os
+from collections.abc import Container
+
+from kernelsweep.records.run import STAGES, stages_before
+from kernelsweep.sweep.plan import Job, Plan
+
+_FOLLOWS = {stage: stages_before(stage)[-1] for stage in STAGES[1:]}
+
+
+def due_jobs(plan: Plan, forced: Container[str] = ()) -> dict[str, Job]:
+    """Those whose record is missing or forced, by its stage or its path, and all that follow from them."""
+    due: dict[str, Job] = {}
+    for path, job in plan.jobs.items():  # a record comes after those that it needs
+        follows_one = job.stage in _FOLLOWS and job.paths[_FOLLOWS[job.stage]] in due
+        if follows_one or job.stage in forced or path in forced or not os.path.exists(path):
+            due[path] = job
+    return due
+
+
+def record_before(job: Job) -> str | None:
+    """The last of those that it needs. That one needs the others."""
+    return job.paths[_FOLLOWS[job.stage]] if job.stage in _FOLLOWS else None

@@ -1,0 +1,78 @@
+"""What happens before the first job and after the last."""
+
+from contextlib import ExitStack
+
+from kernelsweep import executor
+from kernelsweep.agent.endpoints.gate import forget_stops, stopped_models
+from kernelsweep.agent.ledger import forget_ledger
+from kernelsweep.cluster.schedule import withdraw_batches
+from kernelsweep.sweep.aggregate import adopt, aggregate
+from kernelsweep.sweep.lock import running_alone
+from kernelsweep.tables.folder import LEADERBOARD, read_leaderboard
+
+SERVICES = ExitStack()
+
+
+@functools.cache
+def has_work():
+    """A workflow that uses this one as a module may have asked for none of it."""
+    outputs = (path for job in workflow.dag.needrun_jobs() for path in job.output)
+    return not workflow.touch and any(path.startswith(f"{ROOT}/") for path in outputs)
+
+
+def start_sweep():
+    if not has_work():
+        return
+    with errors_as_one_line():
+        if not (IN_BATCHES or workflow.local_exec):
+            raise UsageError("a cluster needs the SLURM profile; use `kernelsweep run --slurm`")
+        SERVICES.enter_context(running_alone(ROOT))
+        withdraw_batches(ROOT)
+        adopt(PLAN, due())
+        forget_stops(ROOT)
+        forget_ledger(ROOT)
+        if IN_BATCHES:
+            hand_out_batches()
+        else:
+            SERVICES.enter_context(executor.serving())
+
+
+def end_sweep(succeeded):
+    from kernelsweep.report.site import write_report
+    from kernelsweep.tables.display import print_leaderboard
+
+    if not has_work():
+        return
+    with errors_as_one_line(), SERVICES:
+        if not succeeded:
+            aggregate(ROOT, STAMP, complete=False)
+            write_report(ROOT)
+        elif not STAMP.exists():
+            return  # Only some records were asked for.
+    print_leaderboard(read_leaderboard(ROOT))
+    print(f"The tables are in {(ROOT / LEADERBOARD).parent}, and the report is {ROOT / INDEX}.", flush=True)
+    for name, why in stopped_models(ROOT).items():
+        print(f"Model {name} did not finish: {why}.", flush=True)
+    # A batch's last attempt succeeds whatever it has left undone.
+    if not succeeded or (IN_BATCHES and due_jobs(PLAN)):
+        print("Some jobs failed. The same command runs what is missing.", flush=True)
+        if succeeded:
+            sys.exit(1)
+
+
+def join_the_hooks():
+    """Snakemake drops a module's hooks, so ours are put before those of the workflow that uses it."""
+
+    def join(name, ours):
+        theirs = getattr(workflow, name)
+        setattr(workflow, name, lambda log: (ours(), theirs(log)))
+
+    join("_onstart", start_sweep)
+    join("_onsuccess", lambda: end_sweep(succeeded=True))
+    join("_onerror", lambda: end_sweep(succeeded=False))
+
+
+def forget_inputs():
+    """Without our profile, Snakemake would redo the tables because the due records are no longer inputs."""
+    for path in (*rules.aggregate.rule.output, *rules.report.rule.output):
+        workflow.persistence.cleanup_metadata(path)
