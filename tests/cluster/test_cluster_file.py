@@ -1,0 +1,60 @@
+"""The cluster file, and what is asked of SLURM by it."""
+
+import pytest
+from support.sweeps import write
+
+from kernelsweep.cluster.settings import load_cluster
+from kernelsweep.cluster.slurm import Offer, Partition, minutes_of
+from kernelsweep.errors import UsageError
+
+
+@pytest.fixture
+def cluster_of(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def load(text):
+        write("cluster.yaml", text)
+        return load_cluster()
+
+    return load
+
+
+def test_the_working_directorys_file_overrides_key_by_key(cluster_of):
+    cluster = cluster_of("account: 0042\njobs: {build: {cpus: 3}}\ngpu_name: A card\ngpu_architecture: 9.0")
+    assert (cluster.account, cluster.gpu_architecture) == ("0042", "90")
+    assert (cluster.jobs.build.cpus, cluster.jobs.build.minutes, cluster.max_gpus) == (3, 30, 8)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gpu_partiton: a", "did you mean `gpu_partition`"),
+        ("account: a; touch b", "account: .*with no space"),
+        ("gpu_type: 'gpu:h100:1'", "gpu_type: .*such as h100"),
+        ("gpu_name: A card", "give both"),
+        ("jobs: {build: {minutes: 0}}", "jobs.build.minutes"),
+    ],
+)
+def test_a_mistake_names_the_file_and_the_key(cluster_of, text, message):
+    with pytest.raises(UsageError, match=f"cluster.yaml: .*{message}"):
+        cluster_of(text)
+
+
+def test_memory_and_time_grow_as_far_as_the_partition_allows(cluster_of):
+    cluster = cluster_of("account: lab\ngpu_type: h100")
+    offer = Offer(cluster, Partition("small"), Partition("big", cpus=2, memory_mb=70_000, minutes=200))
+    asked = [offer.allocation("measure", True, attempt) for attempt in (1, 2, 3)]
+    assert [(each.cpus, each.memory_mb, each.minutes) for each in asked] == [
+        (2, 32_000, 90),
+        (2, 64_000, 180),
+        (2, 70_000, 200),
+    ]
+    assert {"--account=lab", "--partition=big", "--gpus=h100:1"} < set(asked[0].srun("name"))
+    assert "gpu" not in " ".join(offer.allocation("build", False).srun("name"))
+
+
+@pytest.mark.parametrize(
+    ("limit", "minutes"), [("30:00", 30), ("1:40:00", 100), ("2-00:30:00", 2910), ("infinite", None)]
+)
+def test_time_limits(limit, minutes):
+    assert minutes_of(limit) == minutes

@@ -1,0 +1,204 @@
+"""Sweeps through the profile, on a real SLURM."""
+
+import json
+import os
+import signal
+import threading
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+from support.chat_server import ChatServer, calling
+from support.episodes import PROBLEM, RIGHT, UNPARSABLE, WRONG
+from support.slurm import running_slurm
+from support.sweeps import PROJECT, correct_run, write
+from support.workflows import NOTHING_TO_DO, log_of, snakemake, start_sweep
+
+from kernelsweep.config.sweep import Sweep
+from kernelsweep.doctor.slurm import check_slurm, find_cluster
+from kernelsweep.sweep.hardware import Hardware
+from kernelsweep.sweep.plan import make_plan
+from kernelsweep.tables.folder import RUNS
+
+POLLING = ["--slurm-init-seconds-before-status-checks", "3", "--seconds-between-status-checks", "1"]
+SMALL = {"cpus": 2, "memory_gb": 3, "minutes": 40}
+CLUSTER = {
+    "cpu_partition": "cpu",
+    "gpu_partition": "gpu",
+    "jobs": dict.fromkeys(("audit", "baseline", "episodes", "build", "measure"), SMALL),
+}
+KERNELS = {"right": RIGHT, "wrong": WRONG, "unparsable": UNPARSABLE}
+SCRIPT = [
+    calling("run_correctness", kernel_code=WRONG),
+    calling("run_correctness", kernel_code=RIGHT),
+    calling("submit_kernel"),
+]
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    with running_slurm() as slurm:
+        yield slurm
+
+
+class HeldModel:
+    """Plays the script. The first request for its second turn waits until it is released."""
+
+    def __init__(self):
+        self.asked, self.reached, self.released = Counter(), threading.Event(), threading.Event()
+
+    def __call__(self, body):
+        turn = sum(message["role"] == "assistant" for message in body["messages"])
+        self.asked[turn] += 1
+        if turn == 1 and not self.reached.is_set():
+            self.reached.set()
+            self.released.wait(300)
+        return SCRIPT[turn]
+
+
+def prepare(folder, models, cluster, **changes):
+    write(folder / PROBLEM.name, PROBLEM.text)
+    for name, text in KERNELS.items():
+        write(folder / name / PROBLEM.name, text)
+    sweep = {
+        "name": "t",
+        "device": "cpu",
+        "problems": [PROBLEM.name],
+        "models": models,
+        "timing": {"min_rounds": 3, "max_seconds": 0.1},
+    } | changes
+    write(folder / "sweep.yaml", yaml.safe_dump(sweep))
+    write(folder / "cluster.yaml", yaml.safe_dump(CLUSTER | cluster))
+    return sweep
+
+
+def llm(server):
+    return {"name": "llm", "model": "m", "base_url": server.base_url}
+
+
+def submit(slurm, folder, *flags):
+    return start_sweep(folder, "--slurm", *POLLING, *flags, **slurm.variables)
+
+
+def outcomes(folder):
+    columns = ["model", "sample", "outcome", "turns", "first_correct_turn", "fusion_ratio", "kernel_hash"]
+    return pd.read_parquet(folder / "results/t" / RUNS)[columns].to_json(orient="values")
+
+
+def by_rule(jobs):
+    """The plugin names a job's rule in its comment."""
+    grouped = defaultdict(list)
+    for job in jobs:
+        grouped[job["Comment"].split("_")[1] if "Comment" in job else job["JobName"]].append(job)
+    return grouped
+
+
+def running(slurm, folder):
+    return [job["JobId"] for job in slurm.jobs(folder) if job["JobState"] == "RUNNING"]
+
+
+def test_a_sweep_whose_job_is_cancelled_ends_as_the_local_one_does(slurm, tmp_path):
+    local, remote, model = tmp_path / "local", tmp_path / "remote", HeldModel()
+    with ChatServer(model) as server:
+        models = [llm(server), *({"name": name, "kernels": name} for name in KERNELS)]
+        prepare(remote, models, {})
+        sweep = submit(slurm, remote)
+        assert model.reached.wait(300), log_of(remote)
+        slurm.call("scancel", *running(slurm, remote))
+        threading.Timer(3, model.released.set).start()
+        assert sweep.wait() == 0, log_of(remote)
+        assert model.asked == {0: 1, 1: 2, 2: 1}, "only the request that was in flight is sent again"
+        done = snakemake(local, prepare(local, models, {}))
+        assert done.returncode == 0, done.stdout
+
+    assert outcomes(remote) == outcomes(local)
+    assert [row[2] for row in json.loads(outcomes(remote))] == [
+        *["correct"] * 2,
+        "incorrect",
+        "compile_error",
+    ]
+    jobs = by_rule(slurm.jobs(remote))
+    assert [(job["JobState"], job["MinMemoryNode"], job["TimeLimit"]) for job in jobs["episodes"]] == [
+        ("CANCELLED", "3000M", "00:40:00"),
+        ("COMPLETED", "6000M", "01:20:00"),
+    ]
+    measured = [job for job in jobs["measure"] if job["JobState"] == "COMPLETED"]
+    assert len(measured) == 2, "one for the episode, and one for all the finished kernels"
+    profile = ["--profile", str(PROJECT / "profiles/slurm"), "--configfile", "sweep.yaml"]
+    assert NOTHING_TO_DO in snakemake(remote, None, *profile, **slurm.variables).stdout
+    assert NOTHING_TO_DO in snakemake(remote, None, "--configfile", "sweep.yaml").stdout
+
+
+def test_episodes_on_the_submit_host_share_an_allocation_and_outlive_it(slurm, tmp_path):
+    model = HeldModel()
+    with ChatServer(model) as server:
+        prepare(tmp_path, [llm(server)], {"episodes_on": "submit_host"}, samples=3)
+        sweep = submit(slurm, tmp_path)
+        assert model.reached.wait(300), log_of(tmp_path)
+        [tools] = by_rule(slurm.jobs(tmp_path))["kernelsweep-tools"]
+        slurm.call("scancel", tools["JobId"])
+        model.released.set()
+        assert sweep.wait() == 0, log_of(tmp_path)
+    assert model.asked == {0: 3, 1: 3, 2: 3}
+    assert [row[2:5] for row in json.loads(outcomes(tmp_path))] == [["correct", 3, 2]] * 3
+    jobs = by_rule(slurm.jobs(tmp_path))
+    assert "episodes" not in jobs and len(jobs["kernelsweep-tools"]) == 2
+
+
+@pytest.mark.slow
+def test_a_job_that_outlives_its_killed_sweep_pays_for_nothing_twice(slurm, tmp_path):
+    model = HeldModel()
+    with ChatServer(model) as server:
+        prepare(tmp_path, [llm(server)], {})
+        sweep = submit(slurm, tmp_path)
+        assert model.reached.wait(300), log_of(tmp_path)
+        os.killpg(sweep.pid, signal.SIGKILL)
+        sweep.wait()
+        sweep = submit(slurm, tmp_path)
+        threading.Timer(30, model.released.set).start()
+        assert sweep.wait() == 0, log_of(tmp_path)
+    assert model.asked == {0: 1, 1: 1, 2: 1}
+    assert [row[2] for row in json.loads(outcomes(tmp_path))] == ["correct"]
+
+
+@pytest.mark.parametrize("gpu_type", ["h100", pytest.param("a100-80gb", marks=pytest.mark.slow)])
+def test_only_measurements_ask_for_a_gpu_and_builds_are_for_its_card(slurm, tmp_path, monkeypatch, gpu_type):
+    """The node's GPUs are only declared. So the audit is made up, and each measurement meets a fault."""
+    monkeypatch.chdir(tmp_path)
+    card = {"gpu_type": gpu_type, "gpu_name": "A card", "gpu_architecture": 80}
+    models = [{"name": "examples", "kernels": "builtin:examples"}]
+    problems = ["builtin:problems/level1/rms_norm.py"]
+    sweep = prepare(tmp_path, models, card, device="cuda", problems=problems)
+    plan = make_plan(Sweep.model_validate(sweep), Hardware("cuda", "A card", 1, "80"))
+    paths = {job.stage: path for path, job in plan.jobs.items()}
+    write(paths["audit"], correct_run().audit.model_dump_json())
+    assert submit(slurm, tmp_path, "--retries", "0").wait() == 1, log_of(tmp_path)
+
+    jobs = by_rule(slurm.jobs(tmp_path))
+    [build] = jobs["build"]
+    assert build["Partition"] == "cpu" and not build.keys() & {"TresPerJob", "TresPerNode"}
+    [built] = json.loads((tmp_path / paths["compile"]).read_text())["builds"]
+    assert "sm_80" in Path(built["log_path"]).expanduser().read_text()
+    for rule in ("measure", "baseline"):
+        [job] = jobs[rule]
+        assert job["Partition"] == "gpu"
+        assert (job.get("TresPerJob") or job["TresPerNode"]) == f"gres:gpu:{gpu_type}:1"
+    [row] = pd.read_parquet(tmp_path / "results/t" / RUNS).itertuples()
+    assert row.outcome == "infrastructure_error" and "no GPU that CUDA can see" in row.reason
+
+
+def test_a_gpu_sweep_is_refused_where_a_node_shows_no_card(slurm, tmp_path):
+    prepare(tmp_path, [{"name": "right", "kernels": "right"}], {"gpu_type": "h100"}, device="cuda")
+    assert submit(slurm, tmp_path).wait() == 2
+    assert "a SLURM job sees no GPU" in log_of(tmp_path)
+    [probe] = slurm.jobs(tmp_path)
+    assert (probe["Partition"], probe["TresPerJob"]) == ("gpu", "gres:gpu:h100:1")
+
+
+def test_the_doctor_lists_the_partitions(slurm, monkeypatch):
+    for name, value in slurm.variables.items():
+        monkeypatch.setenv(name, value)
+    finding = check_slurm(find_cluster())
+    assert finding.status == "ok" and "gpu (gpu:a100-80gb:1, gpu:h100:1)" in finding.found
