@@ -1,9 +1,11 @@
 import json
 
 import pytest
-from support.sweeps import correct_run, label, rows_of
+from support.sweeps import comparison, correct_run, label, rows_of
 
+from kernelsweep.config.settings import Conditions
 from kernelsweep.records.base import Failure, Outcome
+from kernelsweep.records.measurements import BaselineRecord, TimingRecord
 from kernelsweep.records.results import AuditRecord, CorrectnessRecord
 from kernelsweep.records.run import Run
 from kernelsweep.tables.display import print_leaderboard
@@ -95,3 +97,37 @@ def test_nothing_is_pooled_or_ranked_silently(capsys, change, within, between):
     assert within in capsys.readouterr().out
     print_leaderboard(leaderboard("s", rows_of("m", [2]) + rows_of("n", [2], **change)))
     assert between in capsys.readouterr().out
+
+
+def against_compiled(model, problem, run, measured):
+    compiled = TimingRecord(call=comparison(40, 20)) if measured else None
+    baseline = BaselineRecord(compiled=compiled, not_measured={} if measured else {"compiled": "no graph"})
+    place = label(model).model_copy(update={"problem_id": problem})
+    return run_row(place, run.with_record("baseline", baseline))
+
+
+@pytest.mark.parametrize("other", [correct_run(), WRONG], ids=["one solved it", "none solved it"])
+def test_a_problem_without_its_baseline_is_left_out_for_every_model(other):
+    runs = [against_compiled(model, "p", correct_run(), True) for model in "ab"]
+    runs += [against_compiled("a", "q", other, False), against_compiled("b", "q", WRONG, False)]
+    for row in leaderboard("s", runs):
+        assert row.compiled_fast_1 == 1
+        assert "speedup_vs_compiled leave out 1 of its problems" in row.caveats
+
+
+def test_an_older_table_learns_of_a_missing_baseline_from_any_correct_run():
+    runs = [against_compiled(model, "p", correct_run(), True) for model in "ab"]
+    runs += [against_compiled("a", "q", correct_run(), False), against_compiled("b", "q", WRONG, False)]
+    older = [run.model_copy(update={"unmeasurable": None}) for run in runs]
+    assert [row.compiled_fast_1 for row in leaderboard("s", older)] == [1, 1]
+
+
+def test_a_wrong_kernel_loses_only_where_a_right_one_could_have_won():
+    [on_gpu] = leaderboard("s", [against_compiled("m", "p", WRONG, True)])
+    assert (on_gpu.fast_1, on_gpu.device_fast_1, on_gpu.compiled_fast_1) == (0, 0, 0)
+    run = run_row(label().model_copy(update={"conditions": Conditions(device="cpu", backend="cpp")}), WRONG)
+    [on_cpu], [older] = (leaderboard("s", [r]) for r in (run, run.model_copy(update={"unmeasurable": None})))
+    for row in (on_cpu, older):
+        assert (row.fast_1, row.device_fast_1, row.compiled_fast_1) == (0, None, None)
+    reasons = json.loads(on_cpu.not_measured)
+    assert "on GPUs only" in reasons["device_fast_1"] and "baseline" in reasons["compiled_fast_1_low"]

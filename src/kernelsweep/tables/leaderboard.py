@@ -26,6 +26,8 @@ SPEEDUPS = {"": "speedup", "device_": "device_speedup", "compiled_": "speedup_vs
 _RATIOS = (*SPEEDUPS.values(), "fusion_ratio", "energy_ratio", "memory_ratio")
 _CONDITIONS = {"device_name": "cards", "rules": "rules", "precision": "precisions"}
 Columns = dict[str, Any]
+_Gaps = dict[str, dict[str, str]]
+"""Why a problem has no score, by the column and then by the problem's id."""
 
 
 def leaderboard(
@@ -33,11 +35,14 @@ def leaderboard(
 ) -> list[LeaderboardRow]:
     """The best come first, within each level or domain. `k` defaults to the number of samples."""
     groups: dict[tuple[Any, str, str], list[RunRow]] = defaultdict(list)
+    variants = defaultdict(list)
     for run in runs:
         groups[getattr(run, by) if by else None, run.model, run.variant].append(run)
+        variants[run.variant].append(run)
+    gaps = {variant: _gaps(each) for variant, each in variants.items()}
     rows = [
-        _Group(group).summary(sweep, k).model_copy(update={by: part} if by else {})
-        for (part, _, _), group in groups.items()
+        _Group(group, gaps[variant]).summary(sweep, k).model_copy(update={by: part} if by else {})
+        for (part, _, variant), group in groups.items()
     ]
     return sorted(rows, key=_rank)
 
@@ -65,9 +70,27 @@ def _rank(row: LeaderboardRow) -> tuple[Any, ...]:
     return *part, -(row.fast_1 or 0), -correct_rate, -(row.geomean_speedup or 0), row.model, row.variant
 
 
+def _gaps(runs: Sequence[RunRow]) -> _Gaps:
+    """Those of a variant, which hold for all its models: else a gap would cost only the ones that failed."""
+    counted = [run for problem in by_problem(runs).values() for run in problem]
+    gaps: _Gaps = {}
+    for column in ("device_speedup", "speedup_vs_compiled", "custom_share"):
+        lacking = [run for run in counted if getattr(run, column) is None]
+        found = gaps[column] = {}
+        for run in lacking:
+            if why := json.loads(run.unmeasurable or "{}").get(column):
+                found[run.problem_id] = why
+            elif is_correct(run) and column == "speedup_vs_compiled":  # never the kernel's doing
+                found[run.problem_id] = _reason(run, column)
+            elif run.unmeasurable is None and len(lacking) == len(counted):  # an imported or older table
+                found[run.problem_id] = f"no run of its variant has a {column}"
+    return gaps
+
+
 class _Group:
-    def __init__(self, runs: Sequence[RunRow]) -> None:
+    def __init__(self, runs: Sequence[RunRow], gaps: _Gaps) -> None:
         self._runs = runs
+        self._gaps = gaps
         self._problems = list(by_problem(runs).values())
         self._counted = [run for problem in self._problems for run in problem]
         self._correct = [run for run in self._counted if is_correct(run)]
@@ -124,13 +147,18 @@ class _Group:
         return values | _rate("fast_1_custom", problems, lambda run: is_fast(run, 1) and run.custom_share)
 
     def _measured(self, column: str, rates: list[str]) -> list[list[RunRow]]:
-        """A correct run that lacks the measurement is no win and no loss, so its problem is left out."""
+        """The problems that can be scored by it. A correct run that lacks it is no win and no loss."""
         if self._correct and not self._values(column, *rates):
+            return []
+        gaps = self._gaps[column]
+        if self._counted and all(run.problem_id in gaps for run in self._counted):
+            self._why_null |= dict.fromkeys(rates, gaps[self._counted[0].problem_id])
             return []
         kept = [
             runs
             for runs in self._problems
-            if all(getattr(run, column) is not None for run in runs if is_correct(run))
+            if runs[0].problem_id not in gaps
+            and all(getattr(run, column) is not None for run in runs if is_correct(run))
         ]
         if lost := len(self._problems) - len(kept):
             note = f"rates of {column} leave out {lost} of its problems, where that was not measured"

@@ -104,6 +104,14 @@ def measurements(run: Run, outcome: Outcome) -> dict[str, Measurement]:
     return values | {"first_correct_turn": _derived(lambda _: first, values["turns"])}
 
 
+def unmeasurable(run: Run, device: str) -> dict[str, str]:
+    """Why not even a correct kernel would have had a speedup, by its column. The outcome has no say in it."""
+    reasons = {"device_speedup": "GPU time is measured on GPUs only"} if device == "cpu" else {}
+    if isinstance(baseline := _field(run, "baseline", "compiled"), Missing):
+        reasons["speedup_vs_compiled"] = baseline.reason
+    return reasons
+
+
 def first_correct_turn(run: Run, outcome: Outcome) -> int | None:
     """The first in which a tool passed a kernel, or that sent the one which was then judged correct."""
     if run.generate is None:

@@ -31,6 +31,8 @@ class RunRow(Row):
     build_method: str | None
     confinement: str | None
     versions: str | None = None
+    unmeasurable: str | None = None
+    """A JSON object: the speedups that no kernel could have had here, and why. Null if that is not known."""
     started_at: datetime | None
     wall_s: float | None
 

@@ -7,7 +7,7 @@ from kernelsweep.records.base import Outcome
 from kernelsweep.records.measurements import Counters
 from kernelsweep.records.run import PER_PROBLEM, STAGES, Run, verdict
 from kernelsweep.tables.manifest import Label
-from kernelsweep.tables.measurements import Missing, first_correct_turn, measurements
+from kernelsweep.tables.measurements import Missing, first_correct_turn, measurements, unmeasurable
 from kernelsweep.tables.rows import LaunchRow, RunRow, TurnRow
 
 _CELL = {"model", "variant", "problem_id", "sample"}
@@ -40,6 +40,7 @@ def run_row(label: Label, run: Run) -> RunRow:
             "reason": reason,
             "failed_stage": failed_stage,
             "versions": json.dumps(run.timing.versions) if run.timing and run.timing.versions else None,
+            "unmeasurable": json.dumps(unmeasurable(run, label.conditions.device)),
             "flags": ",".join(run.timing.flags if run.timing else ()) or None,
             "techniques": ",".join(run.profiling.techniques if run.profiling else ()) or None,
             **values,
