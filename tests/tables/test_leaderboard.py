@@ -131,3 +131,16 @@ def test_a_wrong_kernel_loses_only_where_a_right_one_could_have_won():
         assert (row.fast_1, row.device_fast_1, row.compiled_fast_1) == (0, None, None)
     reasons = json.loads(on_cpu.not_measured)
     assert "on GPUs only" in reasons["device_fast_1"] and "baseline" in reasons["compiled_fast_1_low"]
+
+
+@pytest.mark.parametrize("column", ["speedup", "fusion_ratio", "energy_ratio", "memory_ratio", "sol"])
+def test_a_mean_over_some_of_the_correct_runs_says_how_many(column):
+    whole = rows_of("m", [2] * 6, **{column: 0.5})
+    assert leaderboard("s", whole)[0].caveats is None
+    [row] = leaderboard("s", whole[:1] + rows_of("m", [2] * 6, **{column: None})[1:])
+    assert f"{column} over 1 of 6" in row.caveats
+
+
+def test_a_correct_run_without_a_speedup_is_said_to_count_as_a_loss():
+    [row] = leaderboard("s", rows_of("m", [2, None], outcome="correct"))
+    assert row.fast_1 == 0.5 and "no speedup, which fast_p counts as losses: 1" in row.caveats

@@ -64,6 +64,12 @@ def is_fast(run: RunRow, p: float, column: str = "speedup") -> bool:
     return is_correct(run) and (getattr(run, column) or 0) > p
 
 
+def untimed(runs: Iterable[RunRow]) -> Iterator[str]:
+    """Only an imported table has such runs, and this is how its source counts them."""
+    if count := sum(is_correct(run) and run.speedup is None for run in runs):
+        yield f"correct runs with no speedup, which fast_p counts as losses: {count}"
+
+
 def _rank(row: LeaderboardRow) -> tuple[Any, ...]:
     part = row.level is None, row.level or 0, row.domain is None, row.domain or ""
     correct_rate = row.correct / row.n if row.n else -1
@@ -95,7 +101,7 @@ class _Group:
         self._counted = [run for problem in self._problems for run in problem]
         self._correct = [run for run in self._counted if is_correct(run)]
         self._why_null: dict[str, str] = {}
-        self._caveats = list(self._pooled())
+        self._caveats = [*self._pooled(), *untimed(runs), *self._partial_means()]
 
     def summary(self, sweep: str, k: int | None) -> LeaderboardRow:
         outcomes = Counter(run.outcome for run in self._runs)
@@ -135,6 +141,12 @@ class _Group:
         versions = Counter(problem for problem, _ in {(r.problem_id, r.problem_hash) for r in self._runs})
         if mixed := sum(count > 1 for count in versions.values()):
             yield f"it pools several versions of {mixed} of its problems"
+
+    def _partial_means(self) -> Iterator[str]:
+        total = len(self._correct)
+        counts = {column: len(self._values(column)) for column in (*_RATIOS, "sol")}
+        if partial := [f"{column} over {n} of {total}" for column, n in counts.items() if 0 < n < total]:
+            yield f"means cover only some correct runs: {', '.join(partial)}"
 
     def _rates(self) -> Columns:
         values = _rate("correct_rate", self._problems, is_correct)
