@@ -46,7 +46,7 @@ def leaderboard_command(
         form,
         LeaderboardRow,
         rows,
-        [leaderboard_sheet(each) for each in (boards if form == "table" else [rows])],
+        [leaderboard_sheet(each, among=rows) for each in (boards if form == "table" else [rows])],
     )
     if form in ("csv", "json") or (form == "table" and len(boards) > 1):
         for note in differences(rows):

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from kernelsweep.tables.leaderboard import by_problem, is_correct, is_fast
+from kernelsweep.tables.leaderboard import by_problem, is_correct, is_fast, untimed
 from kernelsweep.tables.rows import ComparisonRow, RunRow
 from kernelsweep.tables.statistics import mean_interval, sign_flip_p_value
 
@@ -19,6 +19,10 @@ _SCORES: dict[str, Callable[[list[RunRow]], list[float]]] = {
     "speedup": lambda runs: [math.log(run.speedup) for run in runs if is_correct(run) and run.speedup],
 }
 _MUST_AGREE = {"device_name": "cards", "rules": "rules", "precision": "precisions"}
+_MAY_DIFFER = {"backend": "backends", "shapes": "shapes"}
+"""Variants exist to compare these."""
+_Problem = tuple[str, str]
+"""Its id and version."""
 
 
 class _Entrant(NamedTuple):
@@ -26,8 +30,9 @@ class _Entrant(NamedTuple):
     model: str
     variant: str
     conditions: dict[str, frozenset[str]]
-    scores: dict[str, dict[tuple[str, str], float]]
-    """By metric, and then by a problem's id and version."""
+    scores: dict[str, dict[_Problem, float]]
+    """By metric."""
+    runs: dict[_Problem, list[RunRow]]
 
 
 def comparisons(sweeps: Iterable[tuple[str, Sequence[RunRow]]]) -> list[ComparisonRow]:
@@ -46,22 +51,21 @@ def _entrants(sweep: str, runs: Sequence[RunRow]) -> Iterator[_Entrant]:
     for run in runs:
         groups[run.variant, run.model].append(run)
     for (variant, model), group in sorted(groups.items()):
-        problems = by_problem(group).values()
+        problems = {(name, each[0].problem_hash): each for name, each in by_problem(group).items()}
         scores = {
             metric: {
-                (each[0].problem_id, each[0].problem_hash): statistics.fmean(values)
-                for each in problems
-                if (values := score(each))
+                key: statistics.fmean(values) for key, each in problems.items() if (values := score(each))
             }
             for metric, score in _SCORES.items()
         }
         conditions = {key: frozenset(filter(None, (getattr(r, key) for r in group))) for key in _MUST_AGREE}
-        yield _Entrant(sweep, model, variant, conditions, scores)
+        yield _Entrant(sweep, model, variant, conditions, scores, problems)
 
 
 def _compare(first: _Entrant, second: _Entrant, metric: str) -> ComparisonRow:
     ours, theirs = first.scores[metric], second.scores[metric]
-    differences = [ours[problem] - theirs[problem] for problem in ours if problem in theirs]
+    shared = [problem for problem in ours if problem in theirs]
+    differences = [ours[problem] - theirs[problem] for problem in shared]
     row = ComparisonRow(
         metric=metric,
         sweep=first.sweep,
@@ -83,7 +87,18 @@ def _compare(first: _Entrant, second: _Entrant, metric: str) -> ComparisonRow:
     return row.model_copy(
         update={name: None if value is None else scale(value) for name, value in ends.items()}
         | {"p_value": p_value, "verdict": ("better" if mean > 0 else "worse") if is_clear else CANT_TELL}
+        | {"caveats": "; ".join(_caveats([first.runs[p] + second.runs[p] for p in shared], metric)) or None}
     )
+
+
+def _caveats(problems: list[list[RunRow]], metric: str) -> Iterator[str]:
+    for key, plural in _MAY_DIFFER.items():
+        # By problem, since one that jitter breaks has fixed shapes for both.
+        values = ({getattr(run, key) for run in runs} for runs in problems)
+        if found := {value for each in values if len(each) > 1 for value in each}:
+            yield f"their runs have different {plural} ({', '.join(sorted(found))})"
+    if metric == "fast_1":
+        yield from untimed(itertools.chain(*problems))
 
 
 def _obstacle(

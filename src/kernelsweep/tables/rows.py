@@ -261,4 +261,5 @@ class ComparisonRow(Row):
     effect_high: float | None = None
     p_value: float | None = None
     reason: str | None = None
+    caveats: str | None = None
     format_version: int = FORMAT_VERSION

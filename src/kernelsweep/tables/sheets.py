@@ -46,15 +46,23 @@ _COLUMNS: dict[str, tuple[str, _Format]] = {
     "total_tokens": ("tokens", units.count),
     "cost_per_correct_usd": ("cost per correct", units.dollars),
 }
-_CONDITIONS = {"device_name": "cards", "rules": "rules", "problem_set": "problems or problem versions"}
+_CONDITIONS = {
+    "device_name": ("card", "cards"),
+    "rules": ("rules", "rules"),
+    "precision": ("precision", "precisions"),
+}
 _METRICS = {"correct_rate": "correct rate", "fast_1": "fast_1", "speedup": "speedup"}
 
 
-def leaderboard_sheet(rows: Sequence[LeaderboardRow]) -> Sheet:
-    """A column that no row has is left out, and so is pass@1, which is the correct rate."""
+def leaderboard_sheet(rows: Sequence[LeaderboardRow], *, among: Sequence[LeaderboardRow] = ()) -> Sheet:
+    """A column that no row has is left out, and so is pass@1, which is the correct rate.
+
+    `among` are the rows of the tables that are shown with this one.
+    """
     names = [key for key in ("level", "domain") if any(getattr(row, key) is not None for row in rows)]
     sweeps = list(dict.fromkeys(row.sweep for row in rows))
     names += ["sweep"] * (len(sweeps) > 1) + ["model", "variant"]
+    labels = [*names, *_differing([*rows, *among])]
     ks = {row.k for row in rows}
     telling = [row for row in rows if row.correct] or rows  # with no correct run, every rate is 0
     shown = [column for column in _COLUMNS if any(getattr(row, column) is not None for row in telling)]
@@ -63,27 +71,37 @@ def leaderboard_sheet(rows: Sequence[LeaderboardRow]) -> Sheet:
     devices = ", ".join(sorted({row.device_name for row in rows if row.device_name}))
     return Sheet(
         title=f"Leaderboard of {', '.join(sweeps)}" + (f" on {devices}" if devices else ""),
-        headings=[*names, "correct", *(_COLUMNS[column][0].replace("@k", at_k) for column in shown)],
+        headings=[
+            *(_CONDITIONS[key][0] if key in _CONDITIONS else key for key in labels),
+            "correct",
+            *(_COLUMNS[column][0].replace("@k", at_k) for column in shown),
+        ],
         rows=[
             [
-                *(Cell("none" if (name := getattr(row, key)) is None else str(name)) for key in names),
+                *(Cell("none" if (name := getattr(row, key)) is None else str(name)) for key in labels),
                 Cell(f"{row.correct}/{row.n}", row.correct),
                 *(_cell(row, column) for column in shown),
             ]
             for row in rows
         ],
-        names=len(names),
+        names=len(labels),
         notes=[*differences(rows), *_row_notes(rows, names)],
     )
 
 
 def differences(rows: Sequence[LeaderboardRow]) -> Iterator[str]:
     """Why these rows can't be ranked against one another."""
-    for key, plural in _CONDITIONS.items():
-        found = {(row.level, row.domain, value) for row in rows if (value := getattr(row, key))}
-        if len(found) > len({part[:2] for part in found}):
-            which = "" if key == "problem_set" else f": {'; '.join(sorted({part[2] for part in found}))}"
-            yield f"These rows have different {plural}{which}"
+    for key, values in _differing(rows).items():
+        yield f"These rows have different {_CONDITIONS[key][1]}: {'; '.join(values)}"
+    # Each level or domain has problems of its own.
+    found = {(row.level, row.domain, row.problem_set) for row in rows if row.problem_set}
+    if len(found) > len({part[:2] for part in found}):
+        yield "These rows have different problems or problem versions"
+
+
+def _differing(rows: Sequence[LeaderboardRow]) -> dict[str, list[str]]:
+    found = {key: sorted({value for row in rows if (value := getattr(row, key))}) for key in _CONDITIONS}
+    return {key: values for key, values in found.items() if len(values) > 1}
 
 
 def _row_notes(rows: Sequence[LeaderboardRow], names: list[str]) -> Iterator[str]:
@@ -116,6 +134,13 @@ def comparison_sheet(rows: Sequence[ComparisonRow]) -> Sheet:
     def name(sweep: str, model: str, variant: str) -> Cell:
         return Cell(f"{sweep}: " * several + f"{model}/{variant}")
 
+    notes = [f"Some pairs are not compared: {why}" for why in sorted({r.reason for r in rows if r.reason})]
+    notes += dict.fromkeys(
+        f"{name(row.sweep, row.model, row.variant)} against "
+        f"{name(row.other_sweep, row.other_model, row.other_variant)}: {row.caveats}"
+        for row in rows
+        if row.caveats
+    )
     return Sheet(
         title="Paired comparisons",
         headings=["first", "second", "metric", "the first is", "by", "p", "problems"],
@@ -134,7 +159,7 @@ def comparison_sheet(rows: Sequence[ComparisonRow]) -> Sheet:
             for row in rows
         ],
         names=4,
-        notes=[f"Some pairs are not compared: {why}" for why in sorted({r.reason for r in rows if r.reason})],
+        notes=notes,
     )
 
 
