@@ -42,3 +42,14 @@ def test_shapes_that_differ_by_problem_but_not_within_a_pair_need_no_note():
 def test_a_pair_says_when_runs_without_a_speedup_count_as_losses():
     pairs = comparisons([("s", rows_of("a", [2, 2]) + rows_of("b", [2, None], outcome="correct"))])
     assert [(row.metric, row.caveats[-9:]) for row in pairs if row.caveats] == [("fast_1", "losses: 1")]
+
+
+def test_each_k_has_its_own_column():
+    sheet = leaderboard_sheet(leaderboard("s", rows_of("a", [2]) * 2 + rows_of("b", [2]) * 3))
+    assert (column(sheet, "pass@2"), column(sheet, "pass@3")) == (["100%", "-"], ["-", "100%"])
+    assert sheet.rows[0][sheet.headings.index("pass@3")].why_missing == "its k is 2"
+
+
+def test_a_k_above_the_samples_is_explained():
+    sheet = leaderboard_sheet(leaderboard("s", rows_of("a", [2]), k=3))
+    assert sheet.notes == ["a/v: pass@3 is not measured, since no problem has 3 runs that count"]

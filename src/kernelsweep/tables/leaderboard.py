@@ -205,7 +205,8 @@ class _Group:
             [pass_at_k(len(runs), sum(map(is_correct, runs)), k)] for runs in self._problems if len(runs) >= k
         ]
         if not chances:
-            self._why_null["pass_at_k"] = f"no problem has {k} runs that count"
+            why = self._why_null["pass_at_k"] = f"no problem has {k} runs that count"
+            self._caveats += [f"pass@{k} is not measured, since {why}"] if k > 1 else []
         elif lost := len(self._problems) - len(chances):
             self._caveats.append(f"pass@{k} leaves out {lost} of its problems, which have too few runs")
         mean = statistics.fmean(chance for [chance] in chances) if chances else None

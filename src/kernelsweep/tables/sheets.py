@@ -54,39 +54,43 @@ _CONDITIONS = {
 _METRICS = {"correct_rate": "correct rate", "fast_1": "fast_1", "speedup": "speedup"}
 
 
-def leaderboard_sheet(rows: Sequence[LeaderboardRow], *, among: Sequence[LeaderboardRow] = ()) -> Sheet:
-    """A column that no row has is left out, and so is pass@1, which is the correct rate.
-
-    `among` are the rows of the tables that are shown with this one.
-    """
+def leaderboard_sheet(
+    rows: Sequence[LeaderboardRow], *, among: Sequence[LeaderboardRow] = (), pass_at_1: bool = False
+) -> Sheet:
+    """`among` are the rows of the tables that are shown with this one."""
     names = [key for key in ("level", "domain") if any(getattr(row, key) is not None for row in rows)]
     sweeps = list(dict.fromkeys(row.sweep for row in rows))
     names += ["sweep"] * (len(sweeps) > 1) + ["model", "variant"]
-    labels = [*names, *_differing([*rows, *among])]
-    ks = {row.k for row in rows}
-    telling = [row for row in rows if row.correct] or rows  # with no correct run, every rate is 0
-    shown = [column for column in _COLUMNS if any(getattr(row, column) is not None for row in telling)]
-    shown = [column for column in shown if column != "pass_at_k" or ks != {1}]
-    at_k = f"@{'/'.join(map(str, sorted(filter(None, ks))))}"
+    labels = {key: key for key in names} | {key: _CONDITIONS[key][0] for key in _differing([*rows, *among])}
+    shown = _shown(rows, pass_at_1)
     devices = ", ".join(sorted({row.device_name for row in rows if row.device_name}))
     return Sheet(
         title=f"Leaderboard of {', '.join(sweeps)}" + (f" on {devices}" if devices else ""),
-        headings=[
-            *(_CONDITIONS[key][0] if key in _CONDITIONS else key for key in labels),
-            "correct",
-            *(_COLUMNS[column][0].replace("@k", at_k) for column in shown),
-        ],
+        headings=[*labels.values(), "correct", *(_COLUMNS[c][0].replace("@k", f"@{k}") for c, k in shown)],
         rows=[
             [
                 *(Cell("none" if (name := getattr(row, key)) is None else str(name)) for key in labels),
                 Cell(f"{row.correct}/{row.n}", row.correct),
-                *(_cell(row, column) for column in shown),
+                *(_cell(row, column, k) for column, k in shown),
             ]
             for row in rows
         ],
         names=len(labels),
         notes=[*differences(rows), *_row_notes(rows, names)],
     )
+
+
+def _shown(rows: Sequence[LeaderboardRow], pass_at_1: bool) -> list[tuple[str, int | None]]:
+    """The columns that some row has, and pass@k once for each k. pass@1 alone repeats the correct rate."""
+    telling = [row for row in rows if row.correct] or rows  # with no correct run, every rate is 0
+    ks = sorted({row.k for row in rows if row.k and row.pass_at_k is not None})
+    shown: list[tuple[str, int | None]] = []
+    for column in _COLUMNS:
+        if column == "pass_at_k":
+            shown += [(column, k) for k in ks if pass_at_1 or ks != [1]]
+        elif any(getattr(row, column) is not None for row in telling):
+            shown.append((column, None))
+    return shown
 
 
 def differences(rows: Sequence[LeaderboardRow]) -> Iterator[str]:
@@ -116,7 +120,9 @@ def _row_notes(rows: Sequence[LeaderboardRow], names: list[str]) -> Iterator[str
         yield f"Runs with a flag to look into: {flagged}"
 
 
-def _cell(row: LeaderboardRow, column: str) -> Cell:
+def _cell(row: LeaderboardRow, column: str, k: int | None) -> Cell:
+    if k and row.k and k != row.k:
+        return Cell("-", why_missing=f"its k is {row.k}")
     if (value := getattr(row, column)) is None:
         return Cell("-", why_missing=json.loads(row.not_measured).get(column, "this table does not have it"))
     form = _COLUMNS[column][1]
