@@ -8,6 +8,7 @@ import typer
 
 from kernelsweep.cli.output import AsJson, say, say_json
 from kernelsweep.errors import UsageError
+from kernelsweep.sweep.sources import as_text
 from kernelsweep.tables.comparisons import comparisons
 from kernelsweep.tables.display import print_sheet
 from kernelsweep.tables.folder import RUNS, read_leaderboard, read_results, write_tables
@@ -33,24 +34,43 @@ def leaderboard_command(
     if compare and (by or k):
         raise UsageError("--compare takes neither --by nor --k")
     form = "json" if as_json else form
+    distinct: dict[Path, Path] = {}
     for folder in results:
+        distinct.setdefault(folder.resolve(), folder)
+    folders = list(distinct.values())
+    for folder in folders:
         if rebuild or ((folder / MANIFEST).is_file() and not (folder / RUNS).exists()):
             write_tables(folder)
     if compare:
-        pairs = comparisons(map(read_results, results))
-        _show(form, ComparisonRow, pairs, [comparison_sheet(pairs)])
+        sweeps = [read_results(folder) for folder in folders]
+        names = _told_apart([each.name for each in sweeps], folders)
+        pairs = comparisons((name, each.runs) for name, each in zip(names, sweeps, strict=True))
+        _show(form, ComparisonRow, pairs, [comparison_sheet(pairs)], [])
         return
-    boards = [_board(folder, by, k) for folder in results]
+    boards = [_board(folder, by, k) for folder in folders]
+    names = _told_apart([board[0].sweep if board else "" for board in boards], folders)
+    boards = [
+        [row.model_copy(update={"sweep": name}) for row in board]
+        for name, board in zip(names, boards, strict=True)
+    ]
     rows = [row for board in boards for row in board]
-    _show(
-        form,
-        LeaderboardRow,
-        rows,
-        [leaderboard_sheet(each, among=rows) for each in (boards if form == "table" else [rows])],
-    )
+    notes = [
+        f"No problem of {name} has a {by}, so its rows are not broken down"
+        for name, board in zip(names, boards, strict=True)
+        if by and all(getattr(row, by) is None for row in board)
+    ]
     if form in ("csv", "json") or (form == "table" and len(boards) > 1):
-        for note in differences(rows):
-            say(note, err=form != "table")
+        notes += differences(rows)
+    parts = boards if form == "table" else [rows]
+    sheets = [leaderboard_sheet(each, among=rows, pass_at_1=k == 1) for each in parts]
+    _show(form, LeaderboardRow, rows, sheets, notes)
+
+
+def _told_apart(names: list[str], folders: list[Path]) -> list[str]:
+    return [
+        f"{name} ({as_text(str(folder))})" if names.count(name) > 1 else name
+        for name, folder in zip(names, folders, strict=True)
+    ]
 
 
 def _board(folder: Path, by: Part | None, k: int | None) -> list[LeaderboardRow]:
@@ -60,7 +80,14 @@ def _board(folder: Path, by: Part | None, k: int | None) -> list[LeaderboardRow]
     return read_leaderboard(folder)
 
 
-def _show(form: Format, row_type: type[Row], rows: Sequence[Row], sheets: list[Sheet]) -> None:
+def _show(
+    form: Format, row_type: type[Row], rows: Sequence[Row], sheets: list[Sheet], notes: list[str]
+) -> None:
+    """`notes` go under the last table, or to stderr where a program reads the output."""
+    sheets = [*sheets[:-1], sheets[-1]._replace(notes=list(dict.fromkeys([*sheets[-1].notes, *notes])))]
+    if form in ("csv", "json"):
+        for note in notes:
+            say(note, err=True)
     if form == "json":
         say_json(rows)
     elif form == "csv":

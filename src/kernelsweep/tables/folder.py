@@ -75,4 +75,6 @@ def read_results(root: Path) -> Results:
         manifest = read_manifest(root)
         return Results(manifest.name, [run_row(each.label, read_run(root, each)) for each in manifest.cells])
     board = read_leaderboard(root)
+    if not (root / RUNS).is_file():
+        raise UsageError(f"{root} has no {RUNS}, so only its leaderboard can be shown, as it is")
     return Results(board[0].sweep if board else root.resolve().name, read_rows(root / RUNS, RunRow))
