@@ -1,6 +1,7 @@
 """`kernelsweep leaderboard`"""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,12 +12,13 @@ from kernelsweep.errors import UsageError
 from kernelsweep.sweep.sources import as_text
 from kernelsweep.tables.comparisons import comparisons
 from kernelsweep.tables.display import print_sheet
-from kernelsweep.tables.folder import RUNS, read_leaderboard, read_results, write_tables
+from kernelsweep.tables.folder import RUNS, read_leaderboard
 from kernelsweep.tables.formats import as_csv, latex, markdown
 from kernelsweep.tables.leaderboard import Part, leaderboard
 from kernelsweep.tables.manifest import MANIFEST
 from kernelsweep.tables.rows import ComparisonRow, LeaderboardRow, Row
 from kernelsweep.tables.sheets import Sheet, comparison_sheet, differences, leaderboard_sheet
+from kernelsweep.tables.standing import Standing, read_standing, rebuild_tables
 
 Format = Literal["table", "markdown", "latex", "csv", "json"]
 
@@ -38,46 +40,51 @@ def leaderboard_command(
     for folder in results:
         distinct.setdefault(folder.resolve(), folder)
     folders = list(distinct.values())
-    for folder in folders:
-        if rebuild or ((folder / MANIFEST).is_file() and not (folder / RUNS).exists()):
-            write_tables(folder)
+    # A leaderboard that came without its runs can only be shown as it is.
+    bare = {f: read_leaderboard(f) for f in folders if not (rebuild or compare or by or k or _has_runs(f))}
+    read = rebuild_tables if rebuild else read_standing
+    sweeps = _told_apart({f: _named(bare[f]) if f in bare else read(f) for f in folders})
+    notes = [note for sweep in sweeps.values() for note in _notes(sweep, by)]
     if compare:
-        sweeps = [read_results(folder) for folder in folders]
-        names = _told_apart([each.name for each in sweeps], folders)
-        pairs = comparisons((name, each.runs) for name, each in zip(names, sweeps, strict=True))
-        _show(form, ComparisonRow, pairs, [comparison_sheet(pairs)], [])
+        pairs = comparisons((sweep.name, sweep.runs) for sweep in sweeps.values())
+        _show(form, ComparisonRow, pairs, [comparison_sheet(pairs)], notes)
         return
-    boards = [_board(folder, by, k) for folder in folders]
-    names = _told_apart([board[0].sweep if board else "" for board in boards], folders)
     boards = [
-        [row.model_copy(update={"sweep": name}) for row in board]
-        for name, board in zip(names, boards, strict=True)
+        [row.model_copy(update={"sweep": sweep.name}) for row in bare[folder]]
+        if folder in bare
+        else leaderboard(sweep.name, sweep.runs, by, k, sweep.pending)
+        for folder, sweep in sweeps.items()
     ]
     rows = [row for board in boards for row in board]
-    notes = [
-        f"No problem of {name} has a {by}, so its rows are not broken down"
-        for name, board in zip(names, boards, strict=True)
-        if by and all(getattr(row, by) is None for row in board)
-    ]
-    if form in ("csv", "json") or (form == "table" and len(boards) > 1):
-        notes += differences(rows)
     parts = boards if form == "table" else [rows]
     sheets = [leaderboard_sheet(each, among=rows, pass_at_1=k == 1) for each in parts]
-    _show(form, LeaderboardRow, rows, sheets, notes)
+    _show(form, LeaderboardRow, rows, sheets, [*notes, *differences(rows)])
 
 
-def _told_apart(names: list[str], folders: list[Path]) -> list[str]:
-    return [
-        f"{name} ({as_text(str(folder))})" if names.count(name) > 1 else name
-        for name, folder in zip(names, folders, strict=True)
-    ]
+def _has_runs(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() or (folder / RUNS).exists()
 
 
-def _board(folder: Path, by: Part | None, k: int | None) -> list[LeaderboardRow]:
-    """From the runs, so that an earlier release's results get every column."""
-    if (folder / RUNS).exists() or by or k:
-        return leaderboard(*read_results(folder), by, k)
-    return read_leaderboard(folder)
+def _named(board: list[LeaderboardRow]) -> Standing:
+    return Standing(board[0].sweep if board else "", [], [], [])
+
+
+def _told_apart(sweeps: dict[Path, Standing]) -> dict[Path, Standing]:
+    names = Counter(sweep.name for sweep in sweeps.values())
+    return {
+        folder: sweep._replace(name=f"{sweep.name} ({as_text(str(folder))})")
+        if names[sweep.name] > 1
+        else sweep
+        for folder, sweep in sweeps.items()
+    }
+
+
+def _notes(sweep: Standing, by: Part | None) -> Iterator[str]:
+    yield from map(as_text, sweep.notes)
+    if count := len(sweep.pending):
+        yield f"{count} run{'s' * (count > 1)} pending in {sweep.name}; the figures leave them out"
+    if by and all(getattr(run, by) is None for run in (*sweep.runs, *sweep.pending)):
+        yield f"No problem of {sweep.name} has a {by}, so its rows are not broken down"
 
 
 def _show(

@@ -25,7 +25,8 @@ class Listed(NamedTuple):
 
 def write_overview(site: Path, sweep: str, listed: Sequence[Listed], provenance: Provenance | None) -> None:
     ended = [row for row, outcome in listed if outcome != PENDING]
-    board = leaderboard(sweep, ended)
+    pending = [row for row, outcome in listed if outcome == PENDING]
+    board = leaderboard(sweep, ended, pending=pending) if ended else []
     (site / "leaderboard.csv").write_text(as_csv(LeaderboardRow, board), encoding="utf-8")
     ranked = dict.fromkeys((row.model, row.variant) for row in board)
     ranked |= dict.fromkeys((row.model, row.variant) for row, _ in listed)
@@ -46,11 +47,11 @@ def write_overview(site: Path, sweep: str, listed: Sequence[Listed], provenance:
         "overview.html.jinja",
         sweep=sweep,
         runs=len(listed),
-        pending=len(listed) - len(ended),
+        pending=len(pending),
         devices=sorted({row.device_name for row in ended if row.device_name}),
         board=board and leaderboard_sheet(board),
         breakdowns={
-            part: leaderboard_sheet(leaderboard(sweep, ended, part))
+            part: leaderboard_sheet(leaderboard(sweep, ended, part, pending=pending))
             for part in _PARTS
             if board and parts[part]
         },

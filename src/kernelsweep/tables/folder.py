@@ -68,7 +68,7 @@ def read_leaderboard(root: Path) -> list[LeaderboardRow]:
 
 
 def read_results(root: Path) -> Results:
-    """From the tables, or from the records while there are none."""
+    """From the tables, or from the records while there are none. `read_standing` sees through stale ones."""
     from kernelsweep.tables.parquet import read_rows
 
     if (root / MANIFEST).is_file() and not all((root / table).is_file() for table in (RUNS, LEADERBOARD)):

@@ -31,18 +31,32 @@ _Gaps = dict[str, dict[str, str]]
 
 
 def leaderboard(
-    sweep: str, runs: Iterable[RunRow], by: Part | None = None, k: int | None = None
+    sweep: str,
+    runs: Iterable[RunRow],
+    by: Part | None = None,
+    k: int | None = None,
+    pending: Sequence[RunRow] = (),
 ) -> list[LeaderboardRow]:
-    """The best come first, within each level or domain. `k` defaults to the number of samples."""
+    """The best come first, within each level or domain. `k` defaults to the number of samples.
+
+    `pending` are further runs, which have no outcome only because their jobs have yet to end.
+    """
+
+    def place(run: RunRow) -> tuple[Any, str, str]:
+        return getattr(run, by) if by else None, run.model, run.variant
+
+    waiting = Counter(map(place, pending))
     groups: dict[tuple[Any, str, str], list[RunRow]] = defaultdict(list)
     variants = defaultdict(list)
-    for run in runs:
-        groups[getattr(run, by) if by else None, run.model, run.variant].append(run)
+    for run in (*runs, *pending):
+        groups[place(run)].append(run)
         variants[run.variant].append(run)
     gaps = {variant: _gaps(each) for variant, each in variants.items()}
     rows = [
-        _Group(group, gaps[variant]).summary(sweep, k).model_copy(update={by: part} if by else {})
-        for (part, _, variant), group in groups.items()
+        _Group(group, gaps[variant])
+        .summary(sweep, k, waiting[part, model, variant])
+        .model_copy(update={by: part} if by else {})
+        for (part, model, variant), group in groups.items()
     ]
     return sorted(rows, key=_rank)
 
@@ -103,7 +117,7 @@ class _Group:
         self._why_null: dict[str, str] = {}
         self._caveats = [*self._pooled(), *untimed(runs), *self._partial_means()]
 
-    def summary(self, sweep: str, k: int | None) -> LeaderboardRow:
+    def summary(self, sweep: str, k: int | None, pending: int) -> LeaderboardRow:
         outcomes = Counter(run.outcome for run in self._runs)
         values = self._rates() | self._pass_at(k) | self._means() | self._spend()
         return LeaderboardRow(
@@ -117,7 +131,8 @@ class _Group:
             problems=len(self._problems),
             problem_set=digest(*sorted({f"{run.problem_id} {run.problem_hash}" for run in self._runs}))[:12],
             broken_problem=outcomes[Outcome.BROKEN_PROBLEM],
-            infrastructure_error=outcomes[Outcome.INFRASTRUCTURE_ERROR],
+            infrastructure_error=outcomes[Outcome.INFRASTRUCTURE_ERROR] - pending,
+            pending=pending,
             flagged=sum(bool(run.flags) for run in self._runs),
             caveats="; ".join(self._caveats) or None,
             not_measured=json.dumps(

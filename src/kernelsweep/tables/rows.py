@@ -197,6 +197,7 @@ class LeaderboardRow(Row):
     precision: str | None = None
     problems: int | None = None
     problem_set: str | None = None
+    pending: int | None = None
     flagged: int | None = None
     caveats: str | None = None
 

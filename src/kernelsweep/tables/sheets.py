@@ -111,7 +111,11 @@ def _differing(rows: Sequence[LeaderboardRow]) -> dict[str, list[str]]:
 def _row_notes(rows: Sequence[LeaderboardRow], names: list[str]) -> Iterator[str]:
     for row in rows:
         name = "/".join(str(part) for key in names if (part := getattr(row, key)) is not None)
-        counts = {"broken_problem": row.broken_problem, "infrastructure_error": row.infrastructure_error}
+        counts = {
+            "broken_problem": row.broken_problem,
+            "infrastructure_error": row.infrastructure_error,
+            "pending": row.pending,
+        }
         if left_out := ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count):
             yield f"Not counted against {name}: {left_out}"
         if row.caveats:

@@ -1,0 +1,116 @@
+"""A folder's runs as they stand now. Its records decide, since time stamps don't survive a copy."""
+
+import contextlib
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelsweep.errors import UsageError
+from kernelsweep.records.base import Outcome
+from kernelsweep.records.run import Run, Stage, is_pending, verdict
+from kernelsweep.tables.folder import RUNS, read_results, write_tables
+from kernelsweep.tables.manifest import MANIFEST, Entry, Label, Manifest, read_manifest, read_run
+from kernelsweep.tables.rows import RunRow
+from kernelsweep.tables.runs import run_row
+
+_Cell = tuple[str, str, str, int, str]
+_CONTEXT: dict[Stage, tuple[str, ...]] = {
+    "counters": ("counters_coverage",),
+    "baseline": ("compiled_time_us", "tf32_time_us"),
+}
+"""The columns which show that a stage that decides no outcome had a record."""
+_WORDING = {"reason", "not_measured", "unmeasurable"}
+"""These can quote the folder's path, which a copy changes."""
+
+
+class Standing(NamedTuple):
+    name: str
+    runs: list[RunRow]
+    pending: list[RunRow]
+    notes: list[str]
+
+
+def read_standing(root: Path) -> Standing:
+    """It writes nothing. The tables are used only where there are no records."""
+    if not (root / MANIFEST).is_file():
+        return Standing(*read_results(root), [], [])
+    manifest, stored = read_manifest(root), _stored(root)
+    if (
+        stored
+        and stored.keys() == {_cell(e.label) for e in manifest.cells}
+        and not _has_records(root, manifest)
+    ):
+        note = f"{root} lacks its records, so this is from its tables, which can't be checked"
+        return Standing(manifest.name, list(stored.values()), [], [note])
+    standing = Standing(manifest.name, [], [], [])
+    is_current, lost = len(stored) == len(manifest.cells), 0
+    for entry in manifest.cells:
+        run = read_run(root, entry)
+        row, before = run_row(entry.label, run), stored.get(_cell(entry.label))
+        (standing.pending if is_pending(run) else standing.runs).append(row)
+        is_current = is_current and before is not None and _agree(before, row)
+        lost += _lost_stage(before, run) is not None
+    if not is_current and (root / RUNS).exists():
+        remedy = f"{lost} of their runs now lack a record" if lost else "--rebuild writes them anew"
+        standing.notes.append(f"The tables in {root} are out of date, so this is from its records; {remedy}")
+    return standing
+
+
+def rebuild_tables(root: Path) -> Standing:
+    """Writes the tables anew, unless they hold results that the records no longer do."""
+    manifest, stored, waiting = read_manifest(root), _stored(root), set()
+    if not _has_records(root, manifest):
+        raise UsageError(f"--rebuild: {root} has no records to build from; restore its runs/ and audits/")
+
+    def check(entry: Entry, run: Run) -> None:
+        if stage := _lost_stage(stored.get(_cell(entry.label)), run):
+            raise UsageError(
+                f"--rebuild would lose results, since {root / entry.records[stage]} is missing or damaged; "
+                f"restore it, finish the sweep, or delete {(root / RUNS).parent} first"
+            )
+        if is_pending(run):
+            waiting.add(_cell(entry.label))
+
+    write_tables(root, manifest, check)
+    standing = Standing(manifest.name, [], [], [])
+    for row in read_results(root).runs:
+        (standing.pending if _cell(row) in waiting else standing.runs).append(row)
+    return standing
+
+
+def _cell(of: Label | RunRow) -> _Cell:
+    return of.model, of.variant, of.problem_id, of.sample, of.problem_hash
+
+
+def _stored(root: Path) -> dict[_Cell, RunRow]:
+    from kernelsweep.tables.parquet import read_rows  # late, since every command imports this module
+
+    with contextlib.suppress(FileNotFoundError, UsageError):  # the records can stand in for damaged tables
+        return {_cell(row): row for row in read_rows(root / RUNS, RunRow)}
+    return {}
+
+
+def _has_records(root: Path, manifest: Manifest) -> bool:
+    """Under any key, so that a changed sweep which has just begun is not taken for a copy without them."""
+    first: tuple[Stage, ...] = ("audit", "generate")
+    return all(
+        any(any((root / entry.records[stage]).parent.glob(f"{stage}*.json")) for entry in manifest.cells)
+        for stage in first
+    )
+
+
+def _agree(stored: RunRow, now: RunRow) -> bool:
+    """On the columns that the stored table has, which may be an earlier release's."""
+    return all(getattr(stored, name) == getattr(now, name) for name in stored.model_fields_set - _WORDING)
+
+
+def _lost_stage(stored: RunRow | None, run: Run) -> Stage | None:
+    """One whose record went into the stored row, and can't be read now."""
+    if stored is None or stored.outcome == Outcome.INFRASTRUCTURE_ERROR:
+        return None
+    needed = [verdict(run).stage]
+    needed += [
+        stage for stage, names in _CONTEXT.items() if any(getattr(stored, n) is not None for n in names)
+    ]
+    if stored.unmeasurable and "speedup_vs_compiled" not in stored.unmeasurable:
+        needed.append("baseline")
+    return next((stage for stage in needed if stage and run.record(stage) is None), None)
