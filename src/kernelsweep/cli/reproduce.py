@@ -1,5 +1,6 @@
 """`kernelsweep reproduce`"""
 
+from collections import Counter
 from typing import Annotated
 
 import typer
@@ -20,6 +21,7 @@ _COLUMNS = {
     "fusion_ratio": "fusion",
     "energy_ratio": "energy",
 }
+_NOT_MEASURED, _NO_INTERVAL = "not measured", "no interval"
 
 
 def reproduce_command(
@@ -36,10 +38,45 @@ def reproduce_command(
     rows = list(
         track(measured, "Measuring", console=console, transient=True, disable=not console.is_terminal)
     )
-    say_json(rows) if as_json else print_sheet(_sheet(rows))
+    if as_json:
+        say_json([row.model_dump() | {"not_compared": _not_compared(row)} for row in rows])
+    else:
+        print_sheet(_sheet(rows))
     if any(row.new.outcome in NOT_THE_MODELS for row in rows):
         raise typer.Exit(FAULT)
     raise typer.Exit(FAILED if any("outcome" in row.moved for row in rows) else FINE)
+
+
+def _not_compared(row: Reproduced) -> dict[str, str]:
+    """Why it is not known whether a column has moved. One that neither side has makes no claim."""
+    sides = row.old, row.new
+    if any(side.outcome in NOT_THE_MODELS for side in sides):
+        return {"outcome": _NOT_MEASURED}
+    if "outcome" in row.moved:
+        return {}
+    found = {}
+    for name in _COLUMNS:
+        values = [getattr(side, name) for side in sides]
+        ends = [getattr(side, f"{name}_{end}", None) for side in sides for end in ("low", "high")]
+        if values.count(None) == 1:
+            found[name] = _NOT_MEASURED
+        elif None not in values and None in ends and name != "fusion_ratio":  # a ratio of counts is exact
+            found[name] = _NO_INTERVAL
+    return found
+
+
+def _gaps(row: Reproduced) -> dict[str, list[str]]:
+    """The columns by their reason. Energy is never compared, so one note says that for all runs."""
+    gaps: dict[str, list[str]] = {}
+    for name, why in _not_compared(row).items():
+        if name != "energy_ratio":
+            gaps.setdefault(why, []).append(name)
+    return gaps
+
+
+def _verdict(row: Reproduced) -> str:
+    parts = [", ".join(row.moved), *(f"{why}: {', '.join(names)}" for why, names in _gaps(row).items())]
+    return "; ".join(filter(None, parts)) or "no"
 
 
 def _sheet(rows: list[Reproduced]) -> Sheet:
@@ -54,11 +91,16 @@ def _sheet(rows: list[Reproduced]) -> Sheet:
         if row.new.outcome not in (row.old.outcome, Outcome.CORRECT)
     ]
     notes += ["The hardware differs, so expect the speedups to move."] if old != new else []
+    notes += ["Energy is not compared, since it has no interval."] if "energy_ratio" in shown else []
     notes.append(f"{sum(bool(row.moved) for row in rows)} of {len(rows)} runs moved.")
+    if gaps := [each for each in map(_gaps, rows) if each]:
+        reasons = Counter(why for each in gaps for why in each)
+        counts = ", ".join(f"{why}: {count}" for why, count in sorted(reasons.items()))
+        notes.append(f"{len(gaps)} could not be compared in full ({counts}).")
     cells = []
     for row in rows:
         cells.append([Cell(_name(row)), Cell("old"), *_cells(row.old, shown), Cell("")])
-        cells.append([Cell(""), Cell("new"), *_cells(row.new, shown), Cell(", ".join(row.moved) or "no")])
+        cells.append([Cell(""), Cell("new"), *_cells(row.new, shown), Cell(_verdict(row))])
     headings = ["run", "", "outcome", *(_COLUMNS[name] for name in shown), "moved"]
     return Sheet(f"Stored on {old}, and measured now on {new}", headings, cells, 2, notes)
 
