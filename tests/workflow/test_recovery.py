@@ -97,6 +97,18 @@ def test_other_hardware_measures_again_and_says_why(finished, monkeypatch):
     assert f"measured on {here.hardware.name}, so it is measured again" in about_other_hardware(elsewhere)
 
 
+def test_a_deleted_record_is_made_again_with_what_follows(finished, tmp_path):
+    folder = shutil.copytree(finished, tmp_path / "copy")
+    before = record_times(folder / "results/t")
+    for stage in ("profiling", "counters"):
+        [record] = folder.glob(f"results/t/runs/**/{stage}-*.json")
+        record.unlink()
+    assert snakemake(folder, SWEEP).returncode == 0
+    changed = record_times(folder / "results/t").items() - before.items()
+    stages = {os.path.basename(path).split("-")[0] for path, _ in changed}
+    assert stages == {"profiling", "energy", "counters"}
+
+
 def test_forcing_a_stage_redoes_it_and_what_follows(finished, tmp_path):
     folder = shutil.copytree(finished, tmp_path / "copy")
     before = record_times(folder / "results/t")

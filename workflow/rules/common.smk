@@ -12,7 +12,7 @@ from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.run import STAGES
 from kernelsweep.report.pages import INDEX, LEADERBOARD_CSV
 from kernelsweep.sweep.aggregate import about_other_hardware
-from kernelsweep.sweep.due import due_jobs
+from kernelsweep.sweep.due import due_jobs, targets_of
 from kernelsweep.sweep.episodes import require_ready
 from kernelsweep.sweep.plan import RESULTS, STAMP_PREFIX, make_plan
 from kernelsweep.tables.folder import TABLES
@@ -89,7 +89,7 @@ def due():
 
 
 def work_to_do(wildcards):
-    return list(batches() if IN_BATCHES else due())
+    return list(batches()) if IN_BATCHES else targets_of(due())
 
 
 def tables_to_make(wildcards):

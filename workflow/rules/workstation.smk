@@ -4,7 +4,10 @@ from kernelsweep.config.models import Endpoint
 from kernelsweep.records.run import error_path
 from kernelsweep.sweep.due import record_before
 from kernelsweep.sweep.jobs import needs_device
+from kernelsweep.sweep.large_graphs import spare_repeated_work
 from kernelsweep.sweep.paths import record_pattern
+
+spare_repeated_work()
 
 # The executor's leases keep two jobs off one GPU. This lets one more job wait at each, ready to start, and
 # keeps the rest from idling there. A profile's limit would vanish with any --resources flag.

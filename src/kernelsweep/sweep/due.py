@@ -1,7 +1,7 @@
 """Which records are still to be made. Time stamps have no say, since a copy of a folder changes them."""
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 from kernelsweep.records.run import STAGES, stages_before
 from kernelsweep.sweep.plan import Job, Plan
@@ -17,6 +17,12 @@ def due_jobs(plan: Plan, forced: Container[str] = ()) -> dict[str, Job]:
         if follows_one or job.stage in forced or path in forced or not os.path.exists(path):
             due[path] = job
     return due
+
+
+def targets_of(due: Mapping[str, Job]) -> list[str]:
+    """The fewest records to ask Snakemake for. It finds by itself what a missing record needs."""
+    implied = {record_before(job) for path, job in due.items() if not os.path.exists(path)}
+    return [path for path in due if path not in implied]
 
 
 def record_before(job: Job) -> str | None:
