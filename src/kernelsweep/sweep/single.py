@@ -59,6 +59,7 @@ def evaluate(
         for stage in DECIDING:
             run = run.with_record(stage, run_stage(stage, cell, run, RESULTS))
         if verdict(run).outcome is not Outcome.CORRECT:
+            run.errors["baseline"] = "eval times the baselines only for a correct kernel"
             return run_row(cell.label(), run)
         for stage in STAGES[len(DECIDING) :]:
             try:
