@@ -1,9 +1,9 @@
 """The cluster file, and what is asked of SLURM by it."""
 
 import pytest
-from support.sweeps import write
+from support.sweeps import PROJECT, write
 
-from kernelsweep.cluster.settings import load_cluster
+from kernelsweep.cluster.settings import Cluster, load_cluster
 from kernelsweep.cluster.slurm import Offer, Partition, minutes_of
 from kernelsweep.errors import UsageError
 
@@ -58,3 +58,8 @@ def test_memory_and_time_grow_as_far_as_the_partition_allows(cluster_of):
 )
 def test_time_limits(limit, minutes):
     assert minutes_of(limit) == minutes
+
+
+def test_every_key_is_documented():
+    text = (PROJECT / "docs/cluster.md").read_text()
+    assert [key for key in Cluster.model_fields if f"`{key}" not in text] == []

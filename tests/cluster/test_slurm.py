@@ -148,6 +148,22 @@ def test_episodes_on_the_submit_host_share_an_allocation_and_outlive_it(slurm, t
 
 
 @pytest.mark.slow
+def test_a_job_that_is_put_back_in_the_queue_goes_on(slurm, tmp_path):
+    """As pre-emption does."""
+    model = HeldModel()
+    with ChatServer(model) as server:
+        prepare(tmp_path, [llm(server)], {})
+        sweep = submit(slurm, tmp_path)
+        assert model.reached.wait(300), log_of(tmp_path)
+        slurm.call("scontrol", "requeue", *running(slurm, tmp_path))
+        threading.Timer(3, model.released.set).start()
+        assert sweep.wait() == 0, log_of(tmp_path)
+    assert model.asked == {0: 1, 1: 2, 2: 1}
+    assert [row[2] for row in json.loads(outcomes(tmp_path))] == ["correct"]
+    assert by_rule(slurm.jobs(tmp_path))["episodes"][0]["Restarts"] == "1"
+
+
+@pytest.mark.slow
 def test_a_job_that_outlives_its_killed_sweep_pays_for_nothing_twice(slurm, tmp_path):
     model = HeldModel()
     with ChatServer(model) as server:
