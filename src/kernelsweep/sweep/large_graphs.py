@@ -16,7 +16,7 @@ import snakemake.rules
 
 @functools.cache
 def spare_repeated_work() -> None:
-    gc.set_threshold(100_000)  # the graph is millions of objects, and all of them stay
+    gc.set_threshold(100_000, 50, 100)  # the graph is millions of objects, and all of them stay
     atexit.register(gc.freeze)  # or they are taken apart one by one at the exit
     with contextlib.suppress(AttributeError):
         _look_for_each_script_once()
