@@ -25,6 +25,10 @@ def test_the_working_directorys_file_overrides_key_by_key(cluster_of):
     assert (cluster.jobs.build.cpus, cluster.jobs.build.minutes, cluster.max_gpus) == (3, 30, 8)
 
 
+def test_a_cards_name_may_be_copied_from_a_page(cluster_of):
+    assert cluster_of("gpu_name: NVIDIA\u00a0H100\ngpu_architecture: 90").gpu_name == "NVIDIA H100"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

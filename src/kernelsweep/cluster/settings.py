@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt, model_validator
 
 from kernelsweep.config.document import read_document
 from kernelsweep.config.fields import GpuType, SlurmName, Text
@@ -39,13 +39,17 @@ def _as_nvcc_writes_it(capability: object) -> str:
     return str(capability).removeprefix("sm_").replace(".", "")
 
 
+def _with_plain_spaces(name: str) -> str:
+    return " ".join(name.split())  # a name copied from a web page would match no card, and look the same
+
+
 class Cluster(Settings):
     account: SlurmName | None
     qos: SlurmName | None
     cpu_partition: SlurmName | None
     gpu_partition: SlurmName | None
     gpu_type: GpuType | None
-    gpu_name: Text | None
+    gpu_name: Annotated[Text, AfterValidator(_with_plain_spaces)] | None
     gpu_architecture: Annotated[Architecture, BeforeValidator(_as_nvcc_writes_it)] | None
     max_gpus: PositiveInt
     runs_per_job: PositiveInt
