@@ -18,11 +18,14 @@ def _lock_folder() -> Path:
 
 
 def _open(path: Path) -> int:
+    """For writing where that is allowed, since NFS gives no exclusive lock otherwise."""
     try:
-        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)  # O_CREAT is refused on another user's file in /tmp
+        return os.open(path, os.O_RDWR | os.O_NOFOLLOW)  # O_CREAT is refused on another user's file in /tmp
+    except PermissionError:
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
     except FileNotFoundError:
-        fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_CREAT)
-        os.fchmod(fd, 0o444)
+        fd = os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_CREAT, 0o644)
+        os.fchmod(fd, 0o644)
         return fd
 
 

@@ -28,7 +28,7 @@ class Gate:
         """Waits until a request of about this size may go. It yields a way to correct the size."""
         with contextlib.ExitStack() as held:
             if most := self._endpoint.max_concurrent:
-                held.callback(Lease([f"slot-{index}" for index in range(most)], self._folder).close)
+                held.callback(Lease([f"turn-{index}" for index in range(most)], self._folder).close)
             sent_at = self._admit(tokens)
 
             def settle(reply: Reply) -> None:
