@@ -1,11 +1,15 @@
 """A fault of the machine raises. Only a kernel's own doing goes into its record."""
 
 import contextlib
+import fcntl
 import os
 import subprocess
 import sys
+import threading
+import time
 import uuid
 
+import psutil
 import pytest
 from support.judging import assert_outcome, build, check, kernel, problem
 from support.sweeps import PROJECT, write
@@ -14,6 +18,7 @@ from kernelsweep import executor
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.executor.leases import Lease
+from kernelsweep.sandbox.child import server_folder
 
 DOUBLE = problem("return x * 2")
 FILLER = """
@@ -67,6 +72,33 @@ def test_a_full_disk(tmp_path, variable):
     )
     assert done.returncode == 2, done.stdout + done.stderr
     assert "is full" in done.stderr or "No space left" in done.stderr
+
+
+def test_a_job_that_is_suspended_during_a_stage():
+    slow = kernel("return x * 2", preamble="import time\ntime.sleep(3)")
+    ours = psutil.Process()
+    others = set(ours.children(recursive=True))
+
+    def suspend_and_resume():
+        while not any(server_folder().glob("*/inbox/kernel.py")):
+            time.sleep(0.05)
+        job = set(ours.children(recursive=True)) - others
+        for act in (psutil.Process.suspend, psutil.Process.resume):
+            for process in job:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    act(process)
+            time.sleep(0.5)
+
+    with executor.serving(), pytest.raises(InfrastructureError, match="suspended"):
+        threading.Thread(target=suspend_and_resume, daemon=True).start()
+        check(DOUBLE, slow, "cpu")
+
+
+def test_a_lease_on_a_file_system_that_locks_as_nfs_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(fcntl, "flock", fcntl.lockf)  # which wants a file that is open for writing
+    for _ in ("a new file", "an old one"):
+        with contextlib.closing(Lease(["turn"], tmp_path)) as lease:
+            assert lease.index == 0
 
 
 def test_a_kernel_cannot_pass_its_failure_off_as_a_fault():

@@ -1,10 +1,12 @@
 """Runs one request, in a fresh fork of the warm server."""
 
+import contextlib
 import resource
+import signal
 import socket
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -71,7 +73,7 @@ def _run(request: Request[Any]) -> Record:
     is_timed = isinstance(request, requests.TimingRequest | requests.BaselineRequest)
     loan = Loan(request.device_kind, request.uses_device, is_timed)
     started_at, started = datetime.now(UTC), time.monotonic()
-    with loan.site() as site:
+    with loan.site() as site, _without_a_pause():
         try:
             record = _STAGES[type(request)](request, site)
         except Failed as error:
@@ -86,6 +88,16 @@ def _run(request: Request[Any]) -> Record:
             "device_held_s": loan.lease.held_s if loan.lease else None,
         }
     )
+
+
+@contextlib.contextmanager
+def _without_a_pause() -> Iterator[None]:
+    """The clocks run on while a scheduler has suspended us, so a time or a timeout would be wrong."""
+    resumed = []
+    signal.signal(signal.SIGCONT, lambda number, _: resumed.append(number))
+    yield
+    if resumed:
+        raise InfrastructureError("the job was suspended during this stage")
 
 
 def _fail_rather_than_swap() -> None:
