@@ -36,3 +36,10 @@ def test_another_suites_problem_of_the_same_name_has_its_own_id_on_every_start()
 def test_a_twin_that_is_added_has_its_own_id():
     write("second/level1/x.py", PROBLEM)
     assert ids("first", "second") == ["first/level1/x", "second/level1/x"]
+
+
+def test_kernels_and_patterns_may_follow_the_new_name():
+    os.rename("first", "second")
+    write("mine/second/level1/x.py", "# a kernel")
+    [cell] = plan(problems=["second"], select={"patterns": ["second/*"]}).cells
+    assert (cell.problem.id, cell.author.kernel.text) == ("first/level1/x", "# a kernel")

@@ -20,6 +20,6 @@ def with_known_ids(problems: dict[Path, Problem], root: Path) -> dict[Path, Prob
         inside_its_suite = glob.escape(problem.id.partition("/")[2])
         known = set(glob.glob(f"*/{inside_its_suite}", root_dir=audits)) - taken
         if len(known) == 1:
-            kept[path] = replace(problem, id=known.pop())
+            kept[path] = replace(problem, id=known.pop(), new_id=problem.id)
             taken.add(kept[path].id)
     return kept

@@ -34,6 +34,12 @@ class Problem:
     source: Source
     missing_packages: tuple[str, ...] = ()
     """Those that it imports, and that are not installed."""
+    new_id: str | None = None
+    """By its folder's present name, where it has kept an earlier id."""
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.new_id, self.id] if self.new_id else [self.id]
 
 
 def find_files(patterns: Sequence[str], key: str) -> list[Path]:
@@ -75,8 +81,9 @@ def selected(problems: Iterable[Problem], selection: Selection) -> list[Problem]
     tests: dict[str, Callable[[Problem, Any], bool]] = {
         "levels": lambda problem, level: problem.level == level,
         "domains": lambda problem, domain: problem.domain == domain,
-        "patterns": lambda problem, pattern: fnmatch.fnmatchcase(
-            (problem.id if "/" in pattern else problem.name).lower(), pattern.lower()
+        "patterns": lambda problem, pattern: any(
+            fnmatch.fnmatchcase(name.lower(), pattern.lower())
+            for name in (problem.ids if "/" in pattern else [problem.name])
         ),
     }
     for key, matches in tests.items():

@@ -31,7 +31,7 @@ def read_submission(path: Path) -> Submission:
 def find_file(
     folder: Path, backend: Backend, problem: Problem, suffix: str, name_is_unique: bool
 ) -> Path | None:
-    names = [problem.id, unquote(problem.id), *([problem.path.stem] if name_is_unique else [])]
+    names = [*problem.ids, *map(unquote, problem.ids), *([problem.path.stem] if name_is_unique else [])]
     paths = (place / f"{name}{suffix}" for place in (folder / backend, folder) for name in names)
     return next((path for path in paths if path.is_file()), None)
 

@@ -29,7 +29,8 @@ def find_transcripts(
     """Each sample's: by name, as a kernel file is found, or else the latest in runs/<model>/<variant>."""
     if path := find_file(folder, backend, problem, ".jsonl", name_is_unique):
         return [read_transcript(path)] * samples
-    return [_latest(folder / problem.id / str(sample)) for sample in range(samples)]
+    runs = next((folder / each for each in problem.ids if (folder / each).is_dir()), folder / problem.id)
+    return [_latest(runs / str(sample)) for sample in range(samples)]
 
 
 def _latest(run_folder: Path) -> Transcript | None:
