@@ -11,6 +11,8 @@ gpu_name:              # as nvidia-smi prints it, such as NVIDIA H100 80GB HBM3
 gpu_architecture:      # its compute capability, such as 90
 
 max_gpus: 8            # asked for at once
+max_memory_gb:         # for one job, where your QOS or account has such limits
+max_minutes:
 runs_per_job: 50       # runs, or problems, in one submission
 episodes_per_gpu: 16   # episodes that wait for their LLM together, and share one allocation
 episodes_on: nodes     # or submit_host, where the nodes can't reach the endpoints

@@ -3,9 +3,11 @@
 import pytest
 from support.sweeps import PROJECT, write
 
+from kernelsweep.cluster.nodes import require_card
 from kernelsweep.cluster.settings import Cluster, load_cluster
 from kernelsweep.cluster.slurm import Offer, Partition, minutes_of
-from kernelsweep.errors import UsageError
+from kernelsweep.config import gpus
+from kernelsweep.errors import InfrastructureError, UsageError
 
 
 @pytest.fixture
@@ -55,6 +57,22 @@ def test_memory_and_time_grow_as_far_as_the_partition_allows(cluster_of):
     ]
     assert {"--account=lab", "--partition=big", "--gpus=h100:1"} < set(asked[0].srun("name"))
     assert "gpu" not in " ".join(offer.allocation("build", False).srun("name"))
+
+
+def test_they_grow_no_further_than_the_users_own_limits(cluster_of):
+    offer = Offer(cluster_of("max_memory_gb: 40\nmax_minutes: 100"), Partition(), Partition())
+    asked = offer.allocation("measure", True, attempt=2)
+    assert (asked.memory_mb, asked.minutes) == (40_000, 100)
+
+
+def test_a_card_of_another_architecture_is_a_fault(monkeypatch):
+    card = gpus.Gpu(**dict.fromkeys(gpus.Gpu._fields, "A100") | {"architecture": "80"})
+    monkeypatch.setattr(gpus, "visible_gpus", lambda: [card])
+    require_card("A100", "80")
+    with pytest.raises(InfrastructureError, match="set gpu_architecture: 80"):
+        require_card("A100", "90")
+    with pytest.raises(InfrastructureError, match="planned for H100"):
+        require_card("H100", "80")
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from support.sweeps import PROBLEM, plan, write
 
+from kernelsweep.cluster.batch import begun_path
 from kernelsweep.cluster.schedule import make_batches
 from kernelsweep.cluster.settings import load_cluster
 from kernelsweep.cluster.slurm import Offer, Partition
@@ -37,8 +38,9 @@ def test_each_job_is_in_one_batch_after_the_one_that_it_needs(large):
     assert len(batches) == 2 * 2 + 6 * 3, "audits and baselines by 50, and three kinds for each 50 runs"
 
 
-def test_a_run_that_has_failed_before_is_submitted_apart(large):
+@pytest.mark.parametrize("trace", [lambda job: error_path(Path(job.path)), begun_path])
+def test_a_run_that_has_failed_or_ended_its_job_is_submitted_apart(large, trace):
     failed = next(path for path, job in large.jobs.items() if job.stage == "generate")
-    write(error_path(Path(failed)), "it failed")
+    write(trace(large.jobs[failed]), "it failed")
     [batch] = [each for each in batches_of(large).values() if each.chains[0][0].path == failed]
     assert len(batch.chains) == 1

@@ -8,7 +8,7 @@ from pathlib import Path
 from kernelsweep.cluster.settings import Kind
 from kernelsweep.cluster.slurm import Allocation, Offer
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.records.run import has_failed
+from kernelsweep.records.run import error_path, has_failed
 from kernelsweep.records.store import write_atomically
 from kernelsweep.sweep.due import record_before
 from kernelsweep.sweep.jobs import needs_gpu
@@ -66,6 +66,16 @@ def read_batch(marker: Path) -> Batch:
     except FileNotFoundError:
         raise InfrastructureError("this job is from an earlier start of the sweep") from None
     return batch
+
+
+def begun_path(job: Job) -> Path:
+    """Exists while it runs. So it is all that a stage leaves when SLURM ends the job for time or memory."""
+    return Path(job.path).with_suffix(".begun")
+
+
+def went_wrong_before(chain: list[Job]) -> bool:
+    job = next((job for job in chain if not os.path.exists(job.path)), chain[0])
+    return error_path(Path(job.path)).exists() or begun_path(job).exists()
 
 
 def _needs_gpu(chain: list[Job]) -> bool:

@@ -14,6 +14,7 @@ from kernelsweep.config.settings import DeviceKind
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.base import digest
 from kernelsweep.records.store import write_atomically
+from kernelsweep.sweep.cell import Cell
 from kernelsweep.sweep.hardware import Hardware, find_hardware
 
 _ANSWERS = Path(".snakemake") / "gpu-nodes"
@@ -26,14 +27,19 @@ def cluster_hardware(cluster: Cluster, device: DeviceKind | Literal["auto"]) -> 
         return Hardware("cuda", cluster.gpu_name, cluster.max_gpus, cluster.gpu_architecture)
     if gpu := _gpu_of_a_node(cluster):
         return Hardware("cuda", gpu.name, cluster.max_gpus, gpu.architecture)
-    if device == "cuda":
+    if device == "cuda" or not has_no_gpus():  # one bad node must not turn `auto` into a sweep on the CPU
         raise UsageError(
-            f"device: cuda, but a SLURM job sees no GPU; check gpu_partition in {CLUSTER_FILE}, or use cpu"
+            f"a SLURM job sees no GPU; check gpu_partition in {CLUSTER_FILE} and that node's driver, "
+            "or write `device: cpu`"
         )
     return find_hardware("cpu")
 
 
-def require_card(name: str) -> None:
+def card_of(cell: Cell) -> tuple[str, str]:
+    return cell.terms.hardware_name, cell.terms.architecture or ""
+
+
+def require_card(name: str, architecture: str) -> None:
     """A record's path says which card it is from, so another must not write it."""
     seen = sorted({gpu.name for gpu in gpus.visible_gpus()})
     if not seen:
@@ -42,6 +48,11 @@ def require_card(name: str) -> None:
         raise InfrastructureError(
             f"SLURM gave this job {' and '.join(seen)}, but the sweep is planned for {name}; "
             f"set gpu_type or gpu_name in {CLUSTER_FILE}, or remove {_ANSWERS} to have a node asked again"
+        )
+    if (actual := gpus.visible_gpus()[0].architecture) != architecture.rstrip("af"):
+        raise InfrastructureError(
+            f"kernels are built for sm_{architecture}, but {name} is sm_{actual}; "
+            f"set gpu_architecture: {actual} in {CLUSTER_FILE}"
         )
 
 

@@ -10,13 +10,13 @@ from kernelsweep.errors import InfrastructureError
 from kernelsweep.executor.client import FAULT, exchange
 
 
-def main(card: str) -> None:
+def main(*card: str) -> None:
     writing = threading.Lock()
 
     def answer(number: int, message: bytes) -> None:
         try:
             if card:
-                require_card(card)
+                require_card(*card)
             reply = exchange(message)
         except InfrastructureError as error:
             reply = FAULT + str(error).encode()
@@ -30,4 +30,4 @@ def main(card: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -35,8 +35,8 @@ def frames(lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
 class Relay:
     """The allocation is asked for by the first request, and again when it has been cancelled or run out."""
 
-    def __init__(self, allocation: Allocation, card: str) -> None:
-        pilot = [sys.executable, "-P", "-m", "kernelsweep.cluster.pilot", card if allocation.gpus else ""]
+    def __init__(self, allocation: Allocation, card: tuple[str, str]) -> None:
+        pilot = [sys.executable, "-P", "-m", "kernelsweep.cluster.pilot", *(card if allocation.gpus else ())]
         self._command = [*allocation.srun("kernelsweep-tools"), *pilot]
         self._lock = threading.Lock()
         self._link: _Link | None = None

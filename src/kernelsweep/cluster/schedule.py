@@ -10,13 +10,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from kernelsweep.cluster.batch import BATCHES, Batch
+from kernelsweep.cluster.batch import BATCHES, Batch, went_wrong_before
 from kernelsweep.cluster.settings import KINDS, Kind
 from kernelsweep.cluster.slurm import Offer
-from kernelsweep.records.run import PER_PROBLEM, error_path
+from kernelsweep.records.run import PER_PROBLEM, Stage
 from kernelsweep.sweep.due import record_before
 from kernelsweep.sweep.plan import Job
 from kernelsweep.sweep.submissions import Submission
+
+FIRST_STAGES: dict[Kind, Stage] = {
+    "audit": "audit",
+    "baseline": "baseline",
+    "episodes": "generate",
+    "build": "compile",
+    "measure": "correctness",
+}
+"""From which a forced rule makes the records again."""
 
 
 def make_batches(root: Path, due: Mapping[str, Job], offer: Offer, attempts: int) -> dict[Path, Batch]:
@@ -47,7 +56,7 @@ def _portions(jobs: Iterable[Job], size: int) -> Iterator[list[list[Job]]]:
         chains[job.path if job.stage in PER_PROBLEM else job.paths["generate"]].append(job)
     alike: dict[tuple[int, bool], list[list[Job]]] = defaultdict(list)
     for chain in sorted(chains.values(), key=lambda chain: chain[0].cell.problem.id):
-        alike[KINDS.index(_kind_of(chain[0])), error_path(Path(chain[0].path)).exists()].append(chain)
+        alike[KINDS.index(_kind_of(chain[0])), went_wrong_before(chain)].append(chain)
     for _, listed in sorted(alike.items()):
         yield from (listed[start : start + size] for start in range(0, len(listed), size))
 

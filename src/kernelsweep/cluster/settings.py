@@ -52,6 +52,8 @@ class Cluster(Settings):
     gpu_name: Annotated[Text, AfterValidator(_with_plain_spaces)] | None
     gpu_architecture: Annotated[Architecture, BeforeValidator(_as_nvcc_writes_it)] | None
     max_gpus: PositiveInt
+    max_memory_gb: PositiveFloat | None
+    max_minutes: PositiveInt | None
     runs_per_job: PositiveInt
     episodes_per_gpu: PositiveInt
     episodes_on: Literal["nodes", "submit_host"]

@@ -75,15 +75,16 @@ class Offer(NamedTuple):
     def allocation(self, kind: Kind, with_gpu: bool, attempt: int = 1) -> Allocation:
         """Memory and time grow with each attempt, as far as SLURM would accept."""
         needs, partition = getattr(self.cluster.jobs, kind), self.for_gpu if with_gpu else self.for_cpu
+        most_mb = round(1000 * (self.cluster.max_memory_gb or 0))
         return Allocation(
             account=self.cluster.account,
             qos=self.cluster.qos,
             partition=partition.name,
             gpus=int(with_gpu),
             gpu_type=self.cluster.gpu_type if with_gpu else None,
-            cpus=_at_most(partition.cpus, needs.cpus),
-            memory_mb=_at_most(partition.memory_mb, round(1000 * needs.memory_gb) * attempt),
-            minutes=_at_most(partition.minutes, needs.minutes * attempt),
+            cpus=_at_most(needs.cpus, partition.cpus),
+            memory_mb=_at_most(round(1000 * needs.memory_gb) * attempt, partition.memory_mb, most_mb),
+            minutes=_at_most(needs.minutes * attempt, partition.minutes, self.cluster.max_minutes),
         )
 
 
@@ -98,10 +99,7 @@ def has_no_gpus() -> bool:
 
 def has_accounting() -> bool:
     """Where it is off, `sacct` is installed all the same, and the plugin would ask it for ever."""
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        listed = subprocess.run(["scontrol", "show", "config"], capture_output=True, timeout=_PATIENCE_S)
-        return not re.search(rb"AccountingStorageType\s*=\s*(\(null\)|\S*/none)", listed.stdout)
-    return True
+    return not re.search(r"AccountingStorageType\s*=\s*(\(null\)|\S*/none)", _shown("config"))
 
 
 def outside_any_job() -> dict[str, str]:
@@ -123,9 +121,22 @@ def _partition(name: str | None) -> Partition:
     return Partition(
         name,
         cpus=max(int(row[1].rstrip("+")) for row in rows),
-        memory_mb=int(_SHARE_OF_A_NODE * max(int(row[2].rstrip("+")) for row in rows)),
+        memory_mb=max(_most_memory_mb(row[0].rstrip("*"), int(row[2].rstrip("+"))) for row in rows),
         minutes=None if None in limits else max(filter(None, limits), default=None),
     )
+
+
+def _most_memory_mb(partition: str, of_a_node: int) -> int:
+    limit = re.search(r"MaxMemPerNode=(\d+)", _shown("partition", partition))
+    return _at_most(int(_SHARE_OF_A_NODE * of_a_node), int(limit[1]) if limit else None)
+
+
+@functools.cache
+def _shown(*what: str) -> str:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(["scontrol", "show", *what], capture_output=True, timeout=_PATIENCE_S)
+        return done.stdout.decode(errors="replace")
+    return ""
 
 
 @functools.cache
@@ -144,5 +155,5 @@ def minutes_of(limit: str) -> int | None:
     return 1440 * int(match[1] or 0) + 60 * int(match[2] or 0) + int(match[3]) if match else None
 
 
-def _at_most(limit: int | None, wanted: int) -> int:
-    return min(limit, wanted) if limit else wanted
+def _at_most(wanted: int, *limits: int | None) -> int:
+    return min([wanted, *filter(None, limits)])

@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kernelsweep import executor
-from kernelsweep.cluster.batch import Batch, read_batch
-from kernelsweep.cluster.nodes import require_card
+from kernelsweep.cluster.batch import Batch, begun_path, read_batch, went_wrong_before
+from kernelsweep.cluster.nodes import card_of, require_card
 from kernelsweep.cluster.relay import Relay
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.executor.client import exchange, relaying
 from kernelsweep.records.run import error_path
+from kernelsweep.records.store import write_atomically
 from kernelsweep.sandbox.channel import Channel, ChannelClosed
 from kernelsweep.sweep.due import record_before
 from kernelsweep.sweep.jobs import needs_gpu, noting_errors, run_job
@@ -28,7 +29,7 @@ def run_batch(marker: Path, attempt: int) -> None:
     batch = read_batch(marker)
     with contextlib.ExitStack() as services:
         if batch.is_on_submit_host:
-            card = batch.chains[0][0].cell.terms.hardware_name
+            card = card_of(batch.chains[0][0].cell)
             ask = services.enter_context(contextlib.closing(Relay(batch.allocation(attempt), card))).ask
         else:
             services.enter_context(executor.serving())
@@ -39,7 +40,8 @@ def run_batch(marker: Path, attempt: int) -> None:
 
         pool = ThreadPoolExecutor(batch.at_once)
         services.callback(pool.shutdown, wait=False, cancel_futures=True)
-        faults = list(pool.map(work, range(len(batch.chains)))).count(False)
+        order = sorted(range(len(batch.chains)), key=lambda index: went_wrong_before(batch.chains[index]))
+        faults = list(pool.map(work, order)).count(False)
     if batch.is_withdrawn:
         raise InfrastructureError("the sweep has ended, or was started again")
     if faults and attempt < batch.attempts:
@@ -52,13 +54,17 @@ def _run_chain(batch: Batch, index: int) -> bool:
     for job in batch.chains[index]:
         if _is_ready(batch, job):
             try:
+                write_atomically(begun_path(job), "")
                 if needs_gpu(job) and not batch.is_on_submit_host:
                     with noting_errors(error_path(Path(job.path))):
-                        require_card(job.cell.terms.hardware_name)
+                        require_card(*card_of(job.cell))
                 run_job(job.stage, job.cell, batch.root)
             except Exception as error:  # it is noted for the tables, and the other cells go on
                 print(printable(f"kernelsweep: {job.path}: {error}"), file=sys.stderr, flush=True)
                 return False
+            finally:
+                with contextlib.suppress(OSError):
+                    begun_path(job).unlink()
     return True
 
 
