@@ -128,6 +128,8 @@ def test_a_sweep_whose_job_is_cancelled_ends_as_the_local_one_does(slurm, tmp_pa
     assert len(measured) == 2, "one for the episode, and one for all the finished kernels"
     profile = ["--profile", str(PROJECT / "profiles/slurm"), "--configfile", "sweep.yaml"]
     assert NOTHING_TO_DO in snakemake(remote, None, *profile, **slurm.variables).stdout
+    forced = snakemake(remote, None, *profile, "-n", "--forcerun", "measure_batch", **slurm.variables).stdout
+    assert "measure batch" in forced and "build batch" not in forced
     assert NOTHING_TO_DO in snakemake(remote, None, "--configfile", "sweep.yaml").stdout
 
 
@@ -205,12 +207,25 @@ def test_only_measurements_ask_for_a_gpu_and_builds_are_for_its_card(slurm, tmp_
     assert row.outcome == "infrastructure_error" and "no GPU that CUDA can see" in row.reason
 
 
-def test_a_gpu_sweep_is_refused_where_a_node_shows_no_card(slurm, tmp_path):
-    prepare(tmp_path, [{"name": "right", "kernels": "right"}], {"gpu_type": "h100"}, device="cuda")
+@pytest.mark.parametrize("device", ["cuda", "auto"])
+def test_a_gpu_sweep_is_refused_where_a_node_shows_no_card(slurm, tmp_path, device):
+    prepare(tmp_path, [{"name": "right", "kernels": "right"}], {"gpu_type": "h100"}, device=device)
     assert submit(slurm, tmp_path).wait() == 2
     assert "a SLURM job sees no GPU" in log_of(tmp_path)
     [probe] = slurm.jobs(tmp_path)
     assert (probe["Partition"], probe["TresPerJob"]) == ("gpu", "gres:gpu:h100:1")
+
+
+def test_a_partial_sweep_keeps_to_the_partitions_memory_and_reports_its_fault(slurm, tmp_path):
+    card = {"gpu_type": "h100", "gpu_name": "A card", "gpu_architecture": 80}
+    prepare(tmp_path, [{"name": "right", "kernels": "right"}], card, device="cuda")
+    slurm.call("scontrol", "update", "PartitionName=gpu", "MaxMemPerNode=2000")
+    try:
+        assert submit(slurm, tmp_path, "--retries", "0", "--until", "audit_batch").wait(200) == 1
+    finally:
+        slurm.call("scontrol", "update", "PartitionName=gpu", "MaxMemPerNode=0")
+    assert "Some jobs failed" in log_of(tmp_path)
+    assert [job["MinMemoryNode"] for job in slurm.jobs(tmp_path)] == ["2000M"]
 
 
 def test_the_doctor_lists_the_partitions(slurm, monkeypatch):

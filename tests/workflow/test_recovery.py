@@ -121,3 +121,17 @@ def test_forcing_a_stage_redoes_it_and_what_follows(finished, tmp_path):
         "energy",
         "counters",
     }
+
+
+def test_forcing_part_of_a_sweep_costs_no_other_measurement(finished, tmp_path):
+    folder = shutil.copytree(finished, tmp_path / "copy")
+    before = record_times(folder / "results/t")
+    assert snakemake(folder, SWEEP, "--forceall", "--until", "audit").returncode == 0
+    after = record_times(folder / "results/t")
+    assert after.keys() == before.keys()
+    assert [path.split("/")[-1][:5] for path in after if after[path] != before[path]] == ["audit"]
+
+
+def test_snakemakes_own_summary_lists_finished_records(finished):
+    listed = snakemake(finished, SWEEP, "--summary").stdout
+    assert all(path in listed for path in record_times(finished / "results/t"))

@@ -6,6 +6,7 @@ import sys
 from contextlib import contextmanager
 
 from kernelsweep.cluster.nodes import cluster_hardware
+from kernelsweep.cluster.schedule import FIRST_STAGES
 from kernelsweep.cluster.settings import load_cluster
 from kernelsweep.config.load import load_default_sweep, load_sweep
 from kernelsweep.errors import InfrastructureError, UsageError
@@ -71,6 +72,7 @@ def forced():
     named = set(map(os.path.relpath, flags.forcerun))
     if flags.forceall or flags.forcetargets:
         named |= targets
+    named |= {stage for kind, stage in FIRST_STAGES.items() if f"{kind}_batch" in named}
     return named | {name for name, renamed in RULE_NAMES.items() if renamed in named}
 
 
@@ -79,6 +81,8 @@ def due():
     """Only these are in the graph, so a finished sweep is as quick to check as a small one."""
     if PLAN is None:
         return {}
+    if workflow.execution_settings is None and not IN_BATCHES:
+        return PLAN.jobs  # --report, --summary and the like run nothing, and are about every record
     if IS_MODULE:
         join_the_hooks()
         forget_inputs()

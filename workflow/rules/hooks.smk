@@ -7,6 +7,7 @@ from kernelsweep.agent.endpoints.gate import forget_stops, stopped_models
 from kernelsweep.agent.ledger import forget_ledger
 from kernelsweep.cluster.schedule import withdraw_batches
 from kernelsweep.sweep.aggregate import adopt, aggregate
+from kernelsweep.sweep.due import to_replace
 from kernelsweep.sweep.lock import running_alone
 from kernelsweep.tables.folder import LEADERBOARD, read_leaderboard
 
@@ -14,10 +15,21 @@ SERVICES = ExitStack()
 
 
 @functools.cache
+def outputs_to_make():
+    return {str(path) for job in workflow.dag.needrun_jobs() for path in job.output}
+
+
 def has_work():
     """A workflow that uses this one as a module may have asked for none of it."""
-    outputs = (path for job in workflow.dag.needrun_jobs() for path in job.output)
-    return not workflow.touch and any(path.startswith(f"{ROOT}/") for path in outputs)
+    return not workflow.touch and any(path.startswith(f"{ROOT}/") for path in outputs_to_make())
+
+
+def records_to_make():
+    """Fewer than are due, with --until or a record as the target."""
+    if not IN_BATCHES:
+        return outputs_to_make() & due().keys()
+    chosen = (batch for marker, batch in batches().items() if str(marker) in outputs_to_make())
+    return {job.path for batch in chosen for chain in batch.chains for job in chain}
 
 
 def start_sweep():
@@ -28,7 +40,7 @@ def start_sweep():
             raise UsageError("a cluster needs the SLURM profile; use `kernelsweep run --slurm`")
         SERVICES.enter_context(running_alone(ROOT))
         withdraw_batches(ROOT)
-        adopt(PLAN, due())
+        adopt(PLAN, to_replace(PLAN, records_to_make()))
         forget_stops(ROOT)
         forget_ledger(ROOT)
         if IN_BATCHES:
@@ -47,14 +59,13 @@ def end_sweep(succeeded):
         if not succeeded:
             aggregate(ROOT, STAMP, complete=False)
             write_report(ROOT)
-        elif not STAMP.exists():
-            return  # Only some records were asked for.
-    print_leaderboard(read_leaderboard(ROOT))
-    print(f"The tables are in {(ROOT / LEADERBOARD).parent}, and the report is {ROOT / INDEX}.", flush=True)
+    if not succeeded or STAMP.exists():  # or only some records were asked for
+        print_leaderboard(read_leaderboard(ROOT))
+        print(f"The tables are in {(ROOT / LEADERBOARD).parent}, and the report is {ROOT / INDEX}.", flush=True)
     for name, why in stopped_models(ROOT).items():
         print(f"Model {name} did not finish: {why}.", flush=True)
     # A batch's last attempt succeeds whatever it has left undone.
-    if not succeeded or (IN_BATCHES and due_jobs(PLAN)):
+    if not succeeded or not all(map(os.path.exists, records_to_make())):
         print("Some jobs failed. The same command runs what is missing.", flush=True)
         if succeeded:
             sys.exit(1)

@@ -11,7 +11,8 @@ spare_repeated_work()
 
 # The executor's leases keep two jobs off one GPU. This lets one more job wait at each, ready to start, and
 # keeps the rest from idling there. A profile's limit would vanish with any --resources flag.
-workflow.register_resource("gpu", 2 * PLAN.hardware.slots)
+if not IS_MODULE:  # where it would bind the rules of others
+    workflow.register_resource("gpu", 2 * PLAN.hardware.slots)
 
 # An episode mostly waits, so it takes no core. The local executor sizes its pool of job threads from this
 # setting, and the scheduler has its own copy of it.

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Container, Mapping
+from pathlib import Path
 
-from kernelsweep.records.run import STAGES, stages_before
+from kernelsweep.records.run import STAGES, has_failed, stages_before
 from kernelsweep.sweep.plan import Job, Plan
 
 _FOLLOWS = {stage: stages_before(stage)[-1] for stage in STAGES[1:]}
@@ -17,6 +18,17 @@ def due_jobs(plan: Plan, forced: Container[str] = ()) -> dict[str, Job]:
         if follows_one or job.stage in forced or path in forced or not os.path.exists(path):
             due[path] = job
     return due
+
+
+def to_replace(plan: Plan, remade: Container[str]) -> list[str]:
+    """What goes before some records are made. A measurement that the command won't take again stays,
+    unless a record that it follows from is lost. A failure may only repeat an earlier one, so it goes."""
+    unfounded = due_jobs(plan)
+    return [
+        path
+        for path in due_jobs(plan, remade)
+        if path in unfounded or path in remade or has_failed(Path(path))
+    ]
 
 
 def targets_of(due: Mapping[str, Job]) -> list[str]:
