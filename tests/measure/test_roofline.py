@@ -62,6 +62,6 @@ def test_the_floor_is_the_larger_of_the_two():
 )
 def test_a_library_call_is_near_the_roofline(forward, precision, bound):
     reference = problem(f"return {forward}", "torch.randn(8192, 8192)")
-    found = audit(reference, "cuda", precision=precision).roofline
+    found = audit(reference, "cuda", precision=precision, rules="kernelbench").roofline  # ours refuse a copy
     timing = time(reference, kernel(f"return {forward}"), "cuda", precision=precision)
     assert found.bound == bound and 0.8 <= found.floor_us / timing.device.kernel.median_us <= 1.05
