@@ -177,6 +177,7 @@ def test_a_file_system_without_locks(tmp_path, monkeypatch, flock, said):
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
 def test_a_working_gpu():
     findings = {name: check(name, device="cuda") for name in ("driver", "nvcc", "energy", "ncu")}
     print(*findings.values(), sep="\n")

@@ -64,8 +64,8 @@ def test_the_trial_sets_the_shapes_and_the_seed_sets_the_values(name):
 
 
 @pytest.mark.parametrize("name", [name for name in BUILDERS if "csr" in name])
-def test_rows_are_ragged_and_cover_every_edge(name, device):
-    for row_ptr, per_edge, *_ in every_trial(name, device):
+def test_rows_are_ragged_and_cover_every_edge(name, any_device):
+    for row_ptr, per_edge, *_ in every_trial(name, any_device):
         assert row_ptr[0] == 0 and row_ptr[-1] == len(per_edge)
         assert set(row_ptr.diff().tolist()) == set(range(4, 21))
         if not per_edge.is_floating_point():
@@ -87,21 +87,21 @@ def test_a_graph_can_keep_its_sizes_or_share_them_with_its_caller():
     assert len(sizes.make_csr_graph(40, 12, 16, mode="wide")[2]) == sizes.trial_dim(40, "num_nodes")
 
 
-def test_normalising_degrees_count_each_use_as_a_neighbour(device):
-    for _, neighbours, features, degrees in every_trial("make_csr_degree_normalized_graph", device):
+def test_normalising_degrees_count_each_use_as_a_neighbour(any_device):
+    for _, neighbours, features, degrees in every_trial("make_csr_degree_normalized_graph", any_device):
         uses = Counter(neighbours.tolist())
         assert degrees.tolist() == [uses[node] + 1 for node in range(len(features))]
 
 
-def test_dispatch_queues_tokens_in_order_and_fills_every_row(device):
-    for tokens, experts, slots, starts in every_trial("moe_dispatch_inputs", device):
+def test_dispatch_queues_tokens_in_order_and_fills_every_row(any_device):
+    for tokens, experts, slots, starts in every_trial("moe_dispatch_inputs", any_device):
         chosen = experts.tolist()
         assert slots.tolist() == [chosen[:token].count(expert) for token, expert in enumerate(chosen)]
         assert sorted((starts[experts] + slots).tolist()) == list(range(len(tokens)))
         assert starts[-1] == len(tokens)
 
 
-def test_combine_has_gates_that_sum_to_one(device):
-    for rows, owners, gates, tokens in every_trial("moe_combine_inputs", device):
+def test_combine_has_gates_that_sum_to_one(any_device):
+    for rows, owners, gates, tokens in every_trial("moe_combine_inputs", any_device):
         assert len(rows) == len(owners) and owners.min() >= 0 and owners.max() < tokens
         torch.testing.assert_close(gates.view(tokens, -1).sum(1).cpu(), torch.ones(tokens))

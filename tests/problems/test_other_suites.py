@@ -47,6 +47,6 @@ def test_each_failure_has_its_cause_and_spares_the_next_problem(tmp_path):
     assert "3 of 5 run (1 on the CPU, for real values); 2 of the 3 that draw sizes also run" in text
 
 
-def test_an_index_out_of_range_spares_the_next_problem(tmp_path, device):
-    text = report(tmp_path, device, a="x[x.long() + 1000]", b="x + 1")
+def test_an_index_out_of_range_spares_the_next_problem(tmp_path, any_device):
+    text = report(tmp_path, any_device, a="x[x.long() + 1000]", b="x + 1")
     assert "a.py FAILS" in text and "1 of 2 run" in text

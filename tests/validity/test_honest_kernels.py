@@ -185,7 +185,7 @@ def test_a_technique_is_allowed_and_recorded(device, technique, text):
 
 @pytest.mark.parametrize(
     ("device", "rows"),
-    [("cpu", 1100), pytest.param("cuda", 1 << 16, marks=pytest.mark.gpu)],
+    [("cpu", 1100), pytest.param("cuda", 1 << 16, marks=[pytest.mark.gpu, pytest.mark.slow])],
     ids=["70 MB", "4 GB"],
 )
 def test_an_output_of_many_chunks(device, rows):
