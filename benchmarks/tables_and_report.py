@@ -18,8 +18,9 @@ from support.stored import store_sweep
 MODELS = [f"model-{index}" for index in range(10)]
 SAMPLES = 5
 AGGREGATE = (
-    "import sys, pathlib; from kernelsweep.sweep.aggregate import aggregate;"
-    "root = pathlib.Path(sys.argv[1]); aggregate(root, root / '.stamp', complete=True)"
+    "import os, sys, pathlib; from kernelsweep.sweep.aggregate import aggregate;"
+    "root, threads = pathlib.Path(sys.argv[1]), min(4, len(os.sched_getaffinity(0)));"  # as the rule has
+    "aggregate(root, root / '.stamp', complete=True, processes=threads)"
 )
 
 

@@ -1,12 +1,14 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support.stored import store_sweep
 from support.sweeps import correct_run, label, write
 
 from kernelsweep.errors import UsageError
 from kernelsweep.records.run import STAGES
-from kernelsweep.tables.folder import KERNELS, LEADERBOARD, RUNS, read_leaderboard, write_tables
-from kernelsweep.tables.manifest import Entry, Manifest, write_manifest
+from kernelsweep.sweep.aggregate import aggregate
+from kernelsweep.tables.folder import KERNELS, LEADERBOARD, RUNS, TABLES, read_leaderboard, write_tables
+from kernelsweep.tables.manifest import Entry, Manifest, read_manifest, write_manifest
 
 
 @pytest.fixture
@@ -30,6 +32,15 @@ def test_the_schemas_do_not_depend_on_the_data(root):
     assert empty[0].field("sol").type == pa.float64()
     assert pq.read_table(root / KERNELS).num_rows == 8
     assert read_leaderboard(root)[0].median_speedup == 4
+
+
+def test_several_processes_make_the_same_tables_and_manifest(tmp_path):
+    store_sweep(tmp_path, ["a", "b"], problems=30, samples=5)
+    made = []
+    for processes in (2, 1):
+        aggregate(tmp_path, tmp_path / ".stamp", complete=True, processes=processes)
+        made.append([read_manifest(tmp_path), *(pq.read_table(tmp_path / table) for table in TABLES)])
+    assert made[0] == made[1] and made[0][1].num_rows == 300
 
 
 def test_a_damaged_record_is_one_row_that_names_it(root):

@@ -10,6 +10,7 @@ rule aggregate:
     params:
         root=ROOT,
     localrule: True
+    threads: 4
     message:
         "aggregate"
     conda:

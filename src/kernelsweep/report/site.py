@@ -2,10 +2,8 @@
 
 import fcntl
 import functools
-import multiprocessing
 import shutil
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from kernelsweep.report.code import highlighted, styles
@@ -15,6 +13,7 @@ from kernelsweep.report.pages import INDEX, REPORT, problem_address, write_page
 from kernelsweep.report.run_page import NOT_PUBLISHED, Stored, write_run_page
 from kernelsweep.tables.folder import read_results
 from kernelsweep.tables.manifest import MANIFEST, Entry, read_manifest, read_problem, read_run
+from kernelsweep.tables.processes import mapping
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
 
@@ -34,12 +33,8 @@ def write_report(root: Path, processes: int = 1) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         _begin(site)
         write = functools.partial(_write_problem, root, site, sweep)
-        if (processes := min(processes, len(cells) // _WORTH_A_PROCESS)) > 1:
-            with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:
-                listed = list(pool.map(write, problems.values()))
-        else:
-            listed = list(map(write, problems.values()))
-        everything = [each for runs in listed for each in runs]
+        with mapping(min(processes, len(cells) // _WORTH_A_PROCESS)) as spread:
+            everything = [each for runs in spread(write, problems.values()) for each in runs]
         write_overview(site, sweep, everything, manifest.provenance if manifest else None)
         _publish(site, root / REPORT)
     return root / INDEX

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from kernelsweep.errors import UsageError
 from kernelsweep.records.run import Run
@@ -50,19 +51,20 @@ def about_other_hardware(plan: Plan) -> str | None:
     return None
 
 
-def aggregate(root: Path, stamp: Path, *, complete: bool) -> None:
+def aggregate(root: Path, stamp: Path, *, complete: bool, processes: int = 1) -> None:
     """Tables with gaps get no stamp, so that the next run makes them again."""
     stamp.unlink(missing_ok=True)
     (root / LEADERBOARD_CSV).unlink(missing_ok=True)  # which makes the report due
-    manifest, cells = read_manifest(root), []
-
-    def note(entry: Entry, run: Run) -> None:
-        kernel = run.generate and run.generate.kernel
-        seeded = {"correctness": run.correctness, "timing": run.timing}
-        seeds = {stage: record.seed for stage, record in seeded.items() if record and record.seed is not None}
-        cells.append(entry.model_copy(update={"kernel_hash": kernel and kernel.hash, "seeds": seeds}))
-
-    write_tables(root, manifest, note)
+    manifest = read_manifest(root)
+    learnt = write_tables(root, manifest, _for_the_manifest, processes)
+    cells = [entry.model_copy(update=each) for entry, each in zip(manifest.cells, learnt, strict=True)]
     write_manifest(root, manifest.model_copy(update={"cells": cells}))
     if complete:
         stamp.touch()
+
+
+def _for_the_manifest(entry: Entry, run: Run) -> dict[str, Any]:
+    kernel = run.generate and run.generate.kernel
+    seeded = {"correctness": run.correctness, "timing": run.timing}
+    seeds = {stage: record.seed for stage, record in seeded.items() if record and record.seed is not None}
+    return {"kernel_hash": kernel and kernel.hash, "seeds": seeds}

@@ -1,21 +1,29 @@
 """The `tables` folder of a sweep. pyarrow is imported late, since dry runs need only the paths."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from kernelsweep.errors import UsageError
 from kernelsweep.records.run import Run
 from kernelsweep.tables.leaderboard import leaderboard
 from kernelsweep.tables.manifest import MANIFEST, Entry, Manifest, read_manifest, read_run
+from kernelsweep.tables.processes import mapping
 from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow, TurnRow
 from kernelsweep.tables.runs import launch_rows, run_row, turn_rows
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+T = TypeVar("T")
 
 RUNS = "tables/runs.parquet"
 LEADERBOARD = "tables/leaderboard.parquet"
 KERNELS = "tables/kernels.parquet"
 TURNS = "tables/turns.parquet"
 TABLES = (RUNS, LEADERBOARD, KERNELS, TURNS)
+_PORTION = 250
 
 
 class Results(NamedTuple):
@@ -23,23 +31,51 @@ class Results(NamedTuple):
     runs: list[RunRow]
 
 
+class _Part(NamedTuple):
+    runs: list[RunRow]
+    launches: "pa.Table"
+    turns: "pa.Table"
+    noted: list[Any]
+
+
 def write_tables(
-    root: Path, manifest: Manifest | None = None, seen: Callable[[Entry, Run], None] | None = None
-) -> None:
-    """Builds the tables from the manifest and whatever records exist. `seen` is shown each run."""
+    root: Path,
+    manifest: Manifest | None = None,
+    seen: Callable[[Entry, Run], T] | None = None,
+    processes: int = 1,
+) -> list[T]:
+    """Builds the tables from the manifest and whatever records exist. Returns what `seen` makes of each."""
     from kernelsweep.tables.parquet import writing
 
     manifest = manifest or read_manifest(root)
-    runs = []
-    with writing(root / TURNS, TurnRow) as add_turns, writing(root / KERNELS, LaunchRow) as add_launches:
-        for entry in manifest.cells:
-            run = read_run(root, entry)
-            runs.append(run_row(entry.label, run))
-            add_launches(launch_rows(entry.label, run))
-            add_turns(turn_rows(entry.label, run))
-            if seen:
-                seen(entry, run)
+    portions = [manifest.cells[at : at + _PORTION] for at in range(0, len(manifest.cells), _PORTION)]
+    runs, noted = [], []
+    with (
+        mapping(min(processes, len(portions))) as spread,
+        writing(root / TURNS, TurnRow) as add_turns,
+        writing(root / KERNELS, LaunchRow) as add_launches,
+    ):
+        for part in spread(functools.partial(_read_part, root, seen), portions):
+            runs += part.runs
+            noted += part.noted
+            add_launches(part.launches)
+            add_turns(part.turns)
     _write_runs(root, Results(manifest.name, runs))
+    return noted
+
+
+def _read_part(root: Path, seen: Callable[[Entry, Run], Any] | None, entries: list[Entry]) -> _Part:
+    from kernelsweep.tables.parquet import Columns
+
+    runs, launches, turns, noted = [], Columns(LaunchRow), Columns(TurnRow), []
+    for entry in entries:
+        run = read_run(root, entry)
+        runs.append(run_row(entry.label, run))
+        launches.add(launch_rows(entry.label, run))
+        turns.add(turn_rows(entry.label, run))
+        if seen:
+            noted.append(seen(entry, run))
+    return _Part(runs, launches.table(), turns.table(), noted)
 
 
 def write_imported(root: Path, results: Results) -> None:

@@ -35,30 +35,42 @@ def schema_of(row_type: type[Row]) -> pa.Schema:
     return pa.schema(columns)
 
 
+class Columns:
+    """Rows are turned into columns in batches, so that millions of them need little memory."""
+
+    def __init__(self, row_type: type[Row]) -> None:
+        self._schema = schema_of(row_type)
+        self._rows: list[dict[str, Any]] = []
+        self._batches: list[pa.RecordBatch] = []
+
+    def add(self, rows: Iterable[Row]) -> None:
+        self._rows.extend(map(vars, rows))
+        if len(self._rows) >= _BATCH_ROWS:
+            self._convert()
+
+    def table(self) -> pa.Table:
+        self._convert()
+        return pa.Table.from_batches(self._batches, self._schema)
+
+    def _convert(self) -> None:
+        self._batches.append(pa.RecordBatch.from_struct_array(pa.array(self._rows, pa.struct(self._schema))))
+        self._rows.clear()
+
+
 @contextlib.contextmanager
-def writing(path: Path, row_type: type[R]) -> Iterator[Callable[[Iterable[R]], None]]:
-    """Rows are compressed in batches, so that millions of them need little memory."""
-    schema, buffer = schema_of(row_type), pa.BufferOutputStream()
-    batch: list[dict[str, Any]] = []
-
-    def flush() -> None:
-        writer.write_table(pa.Table.from_pylist(batch, schema))
-        batch.clear()
-
-    def add(rows: Iterable[R]) -> None:
-        batch.extend(map(vars, rows))
-        if len(batch) >= _BATCH_ROWS:
-            flush()
-
-    with pq.ParquetWriter(buffer, schema) as writer:
-        yield add
-        flush()
+def writing(path: Path, row_type: type[Row]) -> Iterator[Callable[[pa.Table], None]]:
+    """Each part is compressed as it comes."""
+    buffer = pa.BufferOutputStream()
+    with pq.ParquetWriter(buffer, schema_of(row_type)) as writer:
+        yield writer.write_table
     write_atomically(path, buffer.getvalue().to_pybytes())
 
 
 def write_rows(path: Path, row_type: type[R], rows: Iterable[R]) -> None:
+    columns = Columns(row_type)
+    columns.add(rows)
     with writing(path, row_type) as add:
-        add(rows)
+        add(columns.table())
 
 
 def read_rows(path: Path, row_type: type[R]) -> list[R]:
