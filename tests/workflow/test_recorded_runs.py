@@ -16,6 +16,12 @@ FOLDERS = {
     for problem, expected in recorded.EXPECTED.items()
     for index, kernel in enumerate(expected["outcomes"])
 }
+# Most of the GPU's time goes into measuring correct kernels, so the quick sweep leaves out the drafts.
+WITHOUT_DRAFTS = {
+    (problem, kernel): folder
+    for (problem, kernel), folder in FOLDERS.items()
+    if kernel == "submitted" or recorded.EXPECTED[problem]["outcomes"][kernel] != "correct"
+}
 SHOWN = ["outcome", "ref_time_us", "kernel_time_us", "speedup", "ref_launches", "kernel_launches"]
 SHOWN += [
     "device_speedup",
@@ -28,17 +34,23 @@ SHOWN += [
 ]
 
 
-@pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("recorded")
-    for (problem, kernel), model in FOLDERS.items():
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(WITHOUT_DRAFTS, id="quick"),
+        pytest.param(FOLDERS, id="all", marks=pytest.mark.slow),
+    ],
+)
+def runs(tmp_path_factory, request):
+    folder, folders = tmp_path_factory.mktemp("recorded"), request.param
+    for (problem, kernel), model in folders.items():
         write(folder / f"recorded/{problem}.py", recorded.problem(problem))
         write(folder / f"{model}/{problem}.py", recorded.kernel(problem, kernel))
     sweep = {
         "name": "recorded",
         "device": "cuda",
         "problems": ["recorded"],
-        "models": [{"name": model, "kernels": model} for model in sorted(set(FOLDERS.values()))],
+        "models": [{"name": model, "kernels": model} for model in sorted(set(folders.values()))],
         "energy": {"seconds_per_side": 1},
         "counters": {"enabled": False},
         "baselines": {"compiled": False},
@@ -46,8 +58,8 @@ def runs(tmp_path_factory):
     done = snakemake(folder, sweep, "--cores", "all")
     assert done.returncode == 0, done.stdout[-5000:]
     table = pd.read_parquet(folder / "results/recorded" / RUNS).set_index(["problem", "model"])
-    table = table.loc[[(problem, model) for (problem, _), model in FOLDERS.items()]]
-    table.index = pd.MultiIndex.from_tuples(FOLDERS)
+    table = table.loc[[(problem, model) for (problem, _), model in folders.items()]]
+    table.index = pd.MultiIndex.from_tuples(folders)
     print(table[SHOWN].round(2).to_string())
     return table
 
