@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from kernelsweep.config.gpus import visible_gpus
 
 # Apart from the user's cache, but kept between runs, since builds are most of a first run's time.
 os.environ.setdefault("KERNELSWEEP_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "builds"))
+# A shell's background job ignores Ctrl-C, and the sweeps that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
