@@ -38,6 +38,7 @@ FINDING = """\
 """
 
 
+@pytest.mark.slow
 def test_the_disassembly_is_of_this_very_build():
     def disassemble(code, **arguments):
         return disassemble_kernel(Bench(assignment(conditions=ON_CUDA), code, arguments))

@@ -133,6 +133,7 @@ def test_a_sweep_whose_job_is_cancelled_ends_as_the_local_one_does(slurm, tmp_pa
     assert NOTHING_TO_DO in snakemake(remote, None, "--configfile", "sweep.yaml").stdout
 
 
+@pytest.mark.slow
 def test_episodes_on_the_submit_host_share_an_allocation_and_outlive_it(slurm, tmp_path):
     model = HeldModel()
     with ChatServer(model) as server:

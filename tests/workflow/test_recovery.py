@@ -60,6 +60,7 @@ def test_a_cell_that_keeps_failing_is_a_row_and_is_completed_later(finished, tmp
     assert runs_by("model", folder / "results/t")["llm"]["outcome"] == "correct"
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_up_midway(tmp_path):
     script = """
         mkdir results && mount -t tmpfs -o size=24k none results
@@ -109,6 +110,7 @@ def test_a_deleted_record_is_made_again_with_what_follows(finished, tmp_path):
     assert stages == {"profiling", "energy", "counters"}
 
 
+@pytest.mark.slow
 def test_forcing_a_stage_redoes_it_and_what_follows(finished, tmp_path):
     folder = shutil.copytree(finished, tmp_path / "copy")
     before = record_times(folder / "results/t")
