@@ -12,7 +12,13 @@ from kernelsweep.errors import InfrastructureError
         (problem("return x").replace("def get_inputs", "def inputs"), "does not define get_inputs"),
         (problem("return object()"), "outputs must be plain tensors"),
         (problem("raise SystemExit"), "SystemExit"),
-        (problem("return x + time.time_ns() % 9973", preamble="import time"), "differs from itself"),
+        (problem("return x + next(CALLS)", preamble="CALLS = iter(range(9999))"), "differs from itself"),
+        (
+            problem(
+                "return x + next(CALLS) % 7", "torch.randn(640, 48)", preamble="CALLS = iter(range(9999))"
+            ),
+            "differs from itself",
+        ),
         (problem("return torch.ones_like(x)"), "ignores its inputs"),
         (problem("return torch.randn_like(x)"), "ignores its inputs"),
         (problem("return x * float('nan')"), "no finite value"),
