@@ -21,8 +21,9 @@ lint: $(ENVIRONMENT)
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 
+# By default xdist starts files with few tests last, and those are the longest.
 test: $(ENVIRONMENT)
-	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile -m 'not gpu and not slow'
+	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder -m 'not gpu and not slow'
 
 test-all: $(ENVIRONMENT)
 	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile

@@ -98,6 +98,7 @@ def test_other_hardware_measures_again_and_says_why(finished, monkeypatch):
     assert f"measured on {here.hardware.name}, so it is measured again" in about_other_hardware(elsewhere)
 
 
+@pytest.mark.slow
 def test_a_deleted_record_is_made_again_with_what_follows(finished, tmp_path):
     folder = shutil.copytree(finished, tmp_path / "copy")
     before = record_times(folder / "results/t")
