@@ -57,23 +57,22 @@ def read_standing(root: Path) -> Standing:
 
 def rebuild_tables(root: Path) -> Standing:
     """Writes the tables anew, unless they hold results that the records no longer do."""
-    manifest, stored, waiting = read_manifest(root), _stored(root), set()
+    manifest, stored = read_manifest(root), _stored(root)
     if not _has_records(root, manifest):
         raise UsageError(f"--rebuild: {root} has no records to build from; restore its runs/ and audits/")
 
-    def check(entry: Entry, run: Run) -> None:
+    def is_waiting(entry: Entry, run: Run) -> bool:
         if stage := _lost_stage(stored.get(_cell(entry.label)), run):
             raise UsageError(
                 f"--rebuild would lose results, since {root / entry.records[stage]} is missing or damaged; "
                 f"restore it, finish the sweep, or delete {(root / RUNS).parent} first"
             )
-        if is_pending(run):
-            waiting.add(_cell(entry.label))
+        return is_pending(run)
 
-    write_tables(root, manifest, check)
+    waiting = write_tables(root, manifest, is_waiting)
     standing = Standing(manifest.name, [], [], [])
-    for row in read_results(root).runs:
-        (standing.pending if _cell(row) in waiting else standing.runs).append(row)
+    for row, waits in zip(read_results(root).runs, waiting, strict=True):
+        (standing.pending if waits else standing.runs).append(row)
     return standing
 
 
