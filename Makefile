@@ -3,6 +3,8 @@ PYTHON ?= .venv/bin/python
 CORES ?= all
 ENVIRONMENT := $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
 PYTEST := $(PYTHON) -m pytest -q
+# By default xdist starts files with few tests last, and those are the longest.
+BY_FILE := -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install run lint test test-all test-gpu catalogue
 
@@ -21,12 +23,11 @@ lint: $(ENVIRONMENT)
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 
-# By default xdist starts files with few tests last, and those are the longest.
 test: $(ENVIRONMENT)
-	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder -m 'not gpu and not slow'
+	$(PYTEST) $(BY_FILE) -m 'not gpu and not slow'
 
 test-all: $(ENVIRONMENT)
-	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile
+	$(PYTEST) $(BY_FILE)
 
 test-gpu: $(ENVIRONMENT)
 	$(PYTHON) -c 'from kernelsweep.config.gpus import visible_gpus; exit(0 if visible_gpus() else "no GPU is visible")'
