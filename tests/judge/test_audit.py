@@ -19,6 +19,10 @@ from kernelsweep.errors import InfrastructureError
             ),
             "differs from itself",
         ),
+        (
+            problem("return x + next(CALLS) % 3", "torch.randn(8, 48)", preamble="CALLS = iter(range(9999))"),
+            "differs from itself on the same inputs and seed: 100% of an output wanders",
+        ),
         (problem("return torch.ones_like(x)"), "ignores its inputs"),
         (problem("return torch.randn_like(x)"), "ignores its inputs"),
         (problem("return x * float('nan')"), "no finite value"),
@@ -67,6 +71,14 @@ TWO = {"inputs": "torch.randn(jitter(64), 48), torch.rand(48)", "arguments": "x,
     ("text", "findings"),
     [
         (problem("return x * scale", **TWO), []),
+        (
+            problem(
+                "y = x.sin(); y[0] += next(CALLS) % 3; return y",
+                "torch.randn(50, 48)",
+                preamble="CALLS = iter(range(9999))",
+            ),
+            ["2% of an output differed in a second call, and passed only by the threshold rule"],
+        ),
         (problem("return x.sin()", **TWO), ["the answer does not depend on its input scale"]),
         (problem("return x.sin() + 1e-9 * scale", **TWO), ["the answer does not depend on its input scale"]),
         (
@@ -129,3 +141,16 @@ def test_copies_of_several_inputs_are_no_answer_either():
 )
 def test_values_at_the_edge_of_a_type_or_a_range(text):
     assert_outcome(audit(text), "correct")
+
+
+def test_inputs_that_are_valid_only_together(any_device):
+    """Changing one alone gives a bad index, which on a GPU ends the process's use of CUDA."""
+    text = problem(
+        "return x[1000 * (rows - same) + rows].sin()",
+        "torch.randn(64, 48), (rows := torch.randint(64, (99,))), rows.clone()",
+        arguments="x, rows, same",
+    )
+    record = audit(text, any_device)
+    assert_outcome(record, "correct")
+    restarted = "its inputs can't be changed one at a time, so the answer may ignore one of them"
+    assert record.findings == ([restarted] if any_device == "cuda" else [])

@@ -28,6 +28,7 @@ from kernelsweep.worker.tensors import describe
 
 _SEED = 0
 _NOISE_SHARE = 0.5
+_WANDERING_SHARE = 0.1
 
 
 def audit(request: AuditRequest, site: Site) -> AuditRecord:
@@ -69,7 +70,7 @@ def _findings(request: AuditRequest, examiner: Examiner, first: Expected) -> Ite
     if problem.has_unused_check:
         yield f"its function check is not used, since its arguments are not ({', '.join(CHECK_ARGUMENTS)})"
     yield from _check_finite(first)
-    _check_repeatable(first)
+    yield from _check_repeatable(first)
     _check_not_noise(first)
     first.undo()
     other = examiner.oracle.expect(examiner.draw("other")[0], first.case.seed)
@@ -105,12 +106,22 @@ def _check_finite(first: Expected) -> list[str]:
     return [f"{not_finite} of the reference's {total} values are NaN or infinite"] if not_finite else []
 
 
-def _check_repeatable(first: Expected) -> None:
+def _check_repeatable(first: Expected) -> list[str]:
     again = first.with_another_seed() if first.has_own_check else first.again()
-    mismatch = "its outputs have other shapes" if has_other_shapes(first, again) else None
-    if mismatch := mismatch or compare(first, again).mismatch:
-        how = "with another seed" if first.has_own_check else "on the same inputs and seed"
-        raise BrokenProblem(f"the reference differs from itself {how}: {mismatch}")
+    how = "with another seed" if first.has_own_check else "on the same inputs and seed"
+    differs = f"the reference differs from itself {how}"
+    if has_other_shapes(first, again):
+        raise BrokenProblem(f"{differs}: its outputs have other shapes")
+    finding = compare(first, again)
+    if finding.mismatch:
+        raise BrokenProblem(f"{differs}: {finding.mismatch}")
+    # The threshold rule excuses any value that a rerun repeats, whether rounding or a clock is behind it.
+    if not finding.threshold_share:
+        return []
+    part = f"{100 * finding.threshold_share:.3g}% of an output"
+    if finding.threshold_share > _WANDERING_SHARE:
+        raise BrokenProblem(f"{differs}: {part} wanders among a few values")
+    return [f"{part} differed in a second call, and passed only by the threshold rule"]
 
 
 def _check_not_noise(first: Expected) -> None:
