@@ -1,7 +1,9 @@
-"""A Metropolis step whose sums are so long that each call has chains within rounding of the threshold."""
+"""What rounding can decide either way is excused, and nothing else."""
 
+import pytest
 from support.judging import assert_outcome, check, kernel, problem
 
+# A Metropolis step whose sums are so long that each call has chains within rounding of the threshold.
 STEP = """
 proposal = x + 0.01 * torch.randn_like(x)
 draw = torch.rand(len(x), device=x.device).log() * 0.02
@@ -42,3 +44,37 @@ def test_a_moved_threshold_is_not():
 def test_one_wrong_decision_is_not():
     one_flipped = STEP.format(log_ratio=REORDERED).replace("return", "moved[draw.argmin()] ^= True\nreturn")
     assert_outcome(check(REFERENCE, kernel(one_flipped), seed=1), "incorrect")
+
+
+# Beside 30, these inputs are so small that no nudge of them moves the rounded result.
+SMALL = "torch.rand(jitter(8192), 48) / 10"
+
+
+@pytest.mark.parametrize(
+    ("reference", "rearranged"),
+    [
+        ("(30 + x / 3).argmax(1)", "((90 + x) * (1 / 3)).argmax(1)"),
+        pytest.param("(30 - x / 3).argmin(1)", "((90 - x) * (1 / 3)).argmin(1)", marks=pytest.mark.slow),
+        pytest.param("(x / 3).sub_(30).argmax(1)", "((x - 90) * (1 / 3)).argmax(1)", marks=pytest.mark.slow),
+    ],
+    ids=["add", "subtract from", "subtract in place"],
+)
+def test_a_decision_that_one_addition_flips_is_excused(reference, rearranged, any_device):
+    record = check(problem(f"return {reference}", SMALL), kernel(f"return {rearranged}"), any_device, seed=1)
+    assert_outcome(record, "correct")
+
+
+@pytest.mark.parametrize(
+    ("reference", "wrong"),
+    [
+        ("(30 + x).argmax(1)", "(30 + x).topk(2).indices[:, 1]"),
+        ("x + 30 == (x + 30).amax(1, True)", "x + 30 > (x + 30).amax(1, True)"),
+        ("(x.repeat(1, 2) + 30).argmax(1)", "(x + 30).argmax(1) + 48"),
+        ("(x.round() + 0.5).round()", "x.round() + 1"),
+        ("x.masked_fill(x > 2, -torch.inf).sum(1) + 30", "x.masked_fill(x > 2, torch.nan).sum(1) + 30"),
+    ],
+    ids=["the second best", "computed twice", "equal operands", "an exact half", "NaN for infinity"],
+)
+def test_what_no_rounding_explains_is_not(reference, wrong, any_device):
+    record = check(problem(f"return {reference}"), kernel(f"return {wrong}"), any_device, seed=1)
+    assert_outcome(record, "incorrect", "'default'")

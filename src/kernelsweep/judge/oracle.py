@@ -113,7 +113,7 @@ class Expected:
         return self._oracle.problem.objection(self.case.inputs, list(self.outputs.values()), actual)
 
     def with_other_sums(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Tensors:
-        """With `change` applied to the result of each sum and matrix product."""
+        """With `change` applied to the result of each sum, matrix product and addition that rounds."""
 
         def model(*inputs: Any) -> Any:
             with ChangingSums(change):

@@ -106,7 +106,8 @@ def _nudged_runs(expected: Expected) -> Iterator[tuple[Callable[[], Tensors], fl
     for pair, size in enumerate(sizes + [largest] * _LARGEST_PAIRS):
         for nudge in _opposite_nudges(pair, float(size)):
             yield partial(expected.again, nudge), float(size), pair < _LAST_PLACE_PAIRS
-    # A nudge of the inputs cancels in a difference of two like sums, and their rounding does not.
+    # A nudge of the inputs cancels in a difference of two like sums, or is lost beside a large term.
+    # The rounding of those sums is not.
     of_sums = min(_SUM_LAST_PLACES * smallest, largest)
     for pair in range(_SUM_PAIRS):
         for nudge in _opposite_nudges(pair, of_sums):
@@ -126,6 +127,7 @@ def _nudge(seed: int, size: float) -> Callable[[torch.Tensor], torch.Tensor]:
         if torch.equal(tensor, tensor.round()):  # masks and labels hold no rounding error
             return tensor
         signs = torch.empty_like(tensor).bernoulli_(generator=generators[tensor.device]).mul_(2).sub_(1)
-        return torch.addcmul(tensor, tensor, signs, value=size)
+        # An infinity less a part of itself would be NaN.
+        return torch.addcmul(tensor, tensor.nan_to_num(0, 0, 0), signs, value=size)
 
     return nudge
