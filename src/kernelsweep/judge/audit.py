@@ -118,7 +118,7 @@ def _check_repeatable(first: Expected) -> list[str]:
     # The threshold rule excuses any value that a rerun repeats, whether rounding or a clock is behind it.
     if not finding.threshold_share:
         return []
-    part = f"{100 * finding.threshold_share:.3g}% of an output"
+    part = f"{100 * finding.threshold_share:.3g}% of its answer"
     if finding.threshold_share > _WANDERING_SHARE:
         raise BrokenProblem(f"{differs}: {part} wanders among a few values")
     return [f"{part} differed in a second call, and passed only by the threshold rule"]

@@ -26,7 +26,7 @@ class Finding:
     """The reference itself misses its fp64 run as often, or fails its check, so the mismatch shows little."""
     actual: Tensors = field(default_factory=dict)
     threshold_share: float = 0
-    """The largest share of an output, tied indices aside, that was left for the threshold rule."""
+    """The share of all the results' elements, tied indices aside, that was left for the threshold rule."""
 
 
 def check(expected: Expected, returned: Returned) -> Finding:
@@ -90,7 +90,7 @@ def compare(expected: Expected, actual: Tensors) -> Finding:
         return finding
 
     threshold.excuse_ties(expected, wrong)
-    finding.threshold_share = max(count(mask) / mask.numel() for mask in wrong.values())
+    finding.threshold_share = sum(map(count, wrong.values())) / sum(map(torch.numel, results.values()))
     threshold.excuse(expected, actual, _still(wrong), allowances)
     if not (wrong := _still(wrong)):
         finding.notes.append("some elements passed by the threshold rule")
