@@ -10,10 +10,9 @@ draw = torch.rand(len(x), device=x.device).log() * 0.02
 moved = draw < {log_ratio}
 return torch.where(moved[:, None], proposal, x), moved
 """
-REFERENCE = problem(
-    STEP.format(log_ratio="(100 + x.square()).sum(1) - (100 + proposal.square()).sum(1)"),
-    inputs="torch.randn(jitter(4096), 64)",
-)
+CHAINS = "torch.randn(jitter(4096), 64)"
+IN_ORDER = "(100 + x.square()).sum(1) - (100 + proposal.square()).sum(1)"
+REFERENCE = problem(STEP.format(log_ratio=IN_ORDER), CHAINS)
 REORDERED = " - ".join(
     f"sum(part.sum(1) for part in (100 + {name}.square()).split(23, 1))" for name in ("x", "proposal")
 )
@@ -28,6 +27,12 @@ def test_a_decision_that_rounding_flips_is_excused(device):
 def test_so_is_one_that_only_a_longer_chain_of_additions_flips():
     one_by_one = " - ".join(f"sum((100 + {name}.square()).unbind(1))" for name in ("x", "proposal"))
     assert_outcome(check(REFERENCE, kernel(STEP.format(log_ratio=one_by_one)), seed=1), "correct")
+
+
+def test_so_is_one_that_a_touchy_addition_follows():
+    step = STEP.replace("proposal, x), moved", "proposal, x).add(1000).sin(), moved")
+    reference = problem(step.format(log_ratio=IN_ORDER), CHAINS)
+    assert_outcome(check(reference, kernel(step.format(log_ratio=REORDERED)), seed=1), "correct")
 
 
 def test_an_exact_tie_is_no_threshold():
@@ -64,17 +69,33 @@ def test_a_decision_that_one_addition_flips_is_excused(reference, rearranged, an
     assert_outcome(record, "correct")
 
 
-@pytest.mark.parametrize(
-    ("reference", "wrong"),
-    [
-        ("(30 + x).argmax(1)", "(30 + x).topk(2).indices[:, 1]"),
-        ("x + 30 == (x + 30).amax(1, True)", "x + 30 > (x + 30).amax(1, True)"),
-        ("(x.repeat(1, 2) + 30).argmax(1)", "(x + 30).argmax(1) + 48"),
-        ("(x.round() + 0.5).round()", "x.round() + 1"),
-        ("x.masked_fill(x > 2, -torch.inf).sum(1) + 30", "x.masked_fill(x > 2, torch.nan).sum(1) + 30"),
-    ],
-    ids=["the second best", "computed twice", "equal operands", "an exact half", "NaN for infinity"],
-)
-def test_what_no_rounding_explains_is_not(reference, wrong, any_device):
+TOP = "x * (x >= x.topk({}).values[:, -1:] - {})"
+ANGLE = "(1 - (x.clamp(0, 1) * 1e-3) ** 3).acos()"
+WRONG = {
+    "the second best": ("(30 + x).argmax(1)", "(30 + x).topk(2).indices[:, 1]"),
+    "computed twice": ("x + 30 == (x + 30).amax(1, True)", "x + 30 > (x + 30).amax(1, True)"),
+    "equal operands": ("(x.repeat(1, 2) + 30).argmax(1)", "(x + 30).argmax(1) + 48"),
+    "an exact half": ("(x.round() + 0.5).round()", "x.round() + 1"),
+    "NaN for infinity": tuple(
+        f"x.masked_fill(x > 2, {each}).sum(1) + 30" for each in ("-torch.inf", "torch.nan")
+    ),
+    "an epsilon that rounding absorbs": (TOP.format(8, 1e-9), TOP.format(7, 0)),
+    "infinity for the lowest number": (
+        "x + (x > 1).to(x) * torch.finfo(x.dtype).min",
+        "x.masked_fill(x > 1, -torch.inf)",
+    ),
+    "NaN at the edge of a domain": (ANGLE, f"{ANGLE}.masked_fill(x > 0.5, torch.nan)"),
+}
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_what_no_rounding_explains_is_not(name, any_device):
+    reference, wrong = WRONG[name]
     record = check(problem(f"return {reference}"), kernel(f"return {wrong}"), any_device, seed=1)
     assert_outcome(record, "incorrect", "'default'")
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_an_epsilon_is_no_threshold_in_low_precision(precision, any_device):
+    reference, wrong = problem(f"return {TOP.format(8, 1e-6)}"), kernel(f"return {TOP.format(7, 0)}")
+    assert_outcome(check(reference, wrong, any_device, seed=1, precision=precision), "incorrect", "'default'")

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from kernelsweep.judge.sums import ChangingSums
+from kernelsweep.judge.additions import ChangingAdditions
 
 FORMS = {
     "two tensors": lambda x, y: x + y,
@@ -21,7 +21,7 @@ FORMS = {
 
 
 def doubled(form, *operands):
-    with ChangingSums(lambda tensor: tensor * 2):
+    with ChangingAdditions(lambda tensor: tensor * 2):
         return form(*operands)
 
 
@@ -29,12 +29,36 @@ def doubled(form, *operands):
 @pytest.mark.parametrize("name", FORMS)
 def test_only_totals_that_were_rounded_change(name, dtype, any_device):
     x, y = torch.rand(2, 512, generator=torch.Generator().manual_seed(0)).to(any_device, dtype)
-    x[::4], y = 0.5, (y * 64).ceil()
+    x, y = 4 * x + 4, (y * 64).ceil() + 16  # a quarter of either shows in their total
+    x[::4] = 4.5
     plain = FORMS[name](x, y)
     rounded = plain.double() != FORMS[name](x.double(), y.double())
     assert rounded.any()
     assert not rounded.all()
-    assert torch.equal(doubled(FORMS[name], x, y), torch.where(rounded, plain * 2, plain))
+    assert torch.equal(doubled(FORMS[name], x, y) != plain, rounded)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_a_total_stays_finite_and_on_its_side_of_the_larger_term(factor, dtype, any_device):
+    first, share = torch.randn(2, 1 << 16, generator=torch.Generator().manual_seed(0)).double()
+    first[::8], first[1::8] = torch.finfo(dtype).max * 0.9, 1
+    second = first * (share / 8).clamp(-1, 1) * torch.logspace(-9, 0, len(first))
+    first, second = first.to(any_device, dtype), second.to(any_device, dtype)
+    plain = first + second
+    with ChangingAdditions(lambda tensor: tensor * factor):
+        changed = first + second
+    assert not torch.equal(changed, plain)
+    assert torch.equal(changed.isfinite(), plain.isfinite())
+    assert torch.equal((changed - first).sign(), (plain - first).sign())
+
+
+def test_equal_and_opposite_terms_stay_tied(any_device):
+    x = torch.rand(512, generator=torch.Generator().manual_seed(0)).to(any_device)
+    with ChangingAdditions(lambda tensor: tensor * torch.linspace(0.999, 1.001, len(tensor)).to(tensor)):
+        totals = x - 30, (x.flip(0) - 30).flip(0), -(30 - x), -30 + x
+    assert not torch.equal(totals[0], x - 30)
+    assert all(torch.equal(each, totals[0]) for each in totals)
 
 
 @pytest.mark.parametrize(
