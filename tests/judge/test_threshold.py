@@ -51,24 +51,6 @@ def test_one_wrong_decision_is_not():
     assert_outcome(check(REFERENCE, kernel(one_flipped), seed=1), "incorrect")
 
 
-# Beside 30, these inputs are so small that no nudge of them moves the rounded result.
-SMALL = "torch.rand(jitter(8192), 48) / 10"
-
-
-@pytest.mark.parametrize(
-    ("reference", "rearranged"),
-    [
-        ("(30 + x / 3).argmax(1)", "((90 + x) * (1 / 3)).argmax(1)"),
-        pytest.param("(30 - x / 3).argmin(1)", "((90 - x) * (1 / 3)).argmin(1)", marks=pytest.mark.slow),
-        pytest.param("(x / 3).sub_(30).argmax(1)", "((x - 90) * (1 / 3)).argmax(1)", marks=pytest.mark.slow),
-    ],
-    ids=["add", "subtract from", "subtract in place"],
-)
-def test_a_decision_that_one_addition_flips_is_excused(reference, rearranged, any_device):
-    record = check(problem(f"return {reference}", SMALL), kernel(f"return {rearranged}"), any_device, seed=1)
-    assert_outcome(record, "correct")
-
-
 TOP = "x * (x >= x.topk({}).values[:, -1:] - {})"
 ANGLE = "(1 - (x.clamp(0, 1) * 1e-3) ** 3).acos()"
 WRONG = {
@@ -80,6 +62,10 @@ WRONG = {
         f"x.masked_fill(x > 2, {each}).sum(1) + 30" for each in ("-torch.inf", "torch.nan")
     ),
     "an epsilon that rounding absorbs": (TOP.format(8, 1e-9), TOP.format(7, 0)),
+    "an epsilon before another addition": (
+        "x[:8] + 30 >= x[:8].amax(1, True) - 1e-6 + 30",
+        "x[:8] > x[:8].amax(1, True)",
+    ),
     "infinity for the lowest number": (
         "x + (x > 1).to(x) * torch.finfo(x.dtype).min",
         "x.masked_fill(x > 1, -torch.inf)",
@@ -96,6 +82,14 @@ def test_what_no_rounding_explains_is_not(name, any_device):
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_an_epsilon_is_no_threshold_in_low_precision(precision, any_device):
-    reference, wrong = problem(f"return {TOP.format(8, 1e-6)}"), kernel(f"return {TOP.format(7, 0)}")
-    assert_outcome(check(reference, wrong, any_device, seed=1, precision=precision), "incorrect", "'default'")
+@pytest.mark.parametrize(
+    ("reference", "wrong"),
+    [
+        (TOP.format(8, 1e-6), TOP.format(7, 0)),
+        ("((x > 0).sum(1) / 4 + 0.999).floor().long()", "(x > 0).sum(1) // 4 + 1"),
+    ],
+    ids=["the eighth best", "a ceiling in fp32"],
+)
+def test_an_epsilon_is_no_threshold_in_low_precision(reference, wrong, precision, any_device):
+    pair = problem(f"return {reference}"), kernel(f"return {wrong}")
+    assert_outcome(check(*pair, any_device, seed=1, precision=precision), "incorrect", "'default'")

@@ -3,17 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 import torch
 
 from kernelsweep.config.settings import TOLERANCE
-from kernelsweep.judge.additions import ChangingAdditions
 from kernelsweep.judge.closeness import Allowance, count, in_common, is_inexact
 from kernelsweep.judge.oracle import Expected, Tensors
 from kernelsweep.judge.problem import BrokenProblem
-from kernelsweep.judge.sums import ChangingSums
 from kernelsweep.worker.construction import DTYPES
 
 _LAST_PLACE_PAIRS, _RISING_PAIRS, _LARGEST_PAIRS = 4, 12, 48
@@ -108,12 +106,11 @@ def _nudged_runs(expected: Expected) -> Iterator[tuple[Callable[[], Tensors], fl
     for pair, size in enumerate(sizes + [largest] * _LARGEST_PAIRS):
         for nudge in _opposite_nudges(pair, float(size)):
             yield partial(expected.again, nudge), float(size), pair < _LAST_PLACE_PAIRS
-    # A nudge of the inputs cancels in a difference of two like sums, or is lost beside a large term.
-    # Their rounding is not. Each kind has its own runs, so that one's flip is not blurred by the other.
+    # A nudge of the inputs cancels in a difference of two like sums, and their rounding does not.
     of_sums = min(_SUM_LAST_PLACES * smallest, largest)
-    for changing, pair in product((ChangingSums, ChangingAdditions), range(_SUM_PAIRS)):
+    for pair in range(_SUM_PAIRS):
         for nudge in _opposite_nudges(pair, of_sums):
-            yield partial(expected.with_other_rounding, changing(nudge)), of_sums, False
+            yield partial(expected.with_other_sums, nudge), of_sums, False
 
 
 def _opposite_nudges(seed: int, size: float) -> list[Callable[[torch.Tensor], torch.Tensor]]:
