@@ -93,3 +93,10 @@ def test_what_no_rounding_explains_is_not(name, any_device):
 def test_an_epsilon_is_no_threshold_in_low_precision(reference, wrong, precision, any_device):
     pair = problem(f"return {reference}"), kernel(f"return {wrong}")
     assert_outcome(check(*pair, any_device, seed=1, precision=precision), "incorrect", "'default'")
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
+def test_inputs_too_coarse_to_nudge_still_get_a_verdict(dtype, any_device):
+    reference = problem("return x.float() + 30.1", f"torch.randn(jitter(64), 48).to(torch.{dtype})")
+    assert_outcome(check(reference, kernel("return x.float() + 31"), any_device, seed=1), "incorrect")
+    assert_outcome(check(reference, kernel("return 30.1 + x.float()"), any_device, seed=1), "correct")

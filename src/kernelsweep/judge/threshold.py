@@ -123,6 +123,8 @@ def _nudge(seed: int, size: float) -> Callable[[torch.Tensor], torch.Tensor]:
     def nudge(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.device not in generators:
             generators[tensor.device] = torch.Generator(tensor.device).manual_seed(seed)
+        if tensor.element_size() == 1:  # float8 has no step as small as a nudge, and no arithmetic
+            return tensor
         if torch.equal(tensor, tensor.round()):  # masks and labels hold no rounding error
             return tensor
         signs = torch.empty_like(tensor).bernoulli_(generator=generators[tensor.device]).mul_(2).sub_(1)
