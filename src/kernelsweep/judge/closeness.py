@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from kernelsweep.worker.tensors import computable, is_float8
+
 CHUNK_ELEMENTS = 1 << 24
 _SAMPLE_SIZE = 4096
 _TENTHS_TO_MEAN = 8
@@ -50,10 +52,18 @@ def total_magnitude(tensor: torch.Tensor) -> float:
     return sum(float(finite_magnitude(part).sum()) for (part,) in chunks(tensor))
 
 
+def elements_at(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    """By flat index, on the device of `places`."""
+    tensor = tensor.to(places.device)
+    return (
+        tensor.view(torch.uint8).take(places).view(tensor.dtype) if is_float8(tensor) else tensor.take(places)
+    )
+
+
 def sample_of(tensor: torch.Tensor) -> NDArray[np.floating]:
     """The magnitudes of some elements, on the host."""
     picks = torch.from_numpy(np.random.default_rng(0).integers(tensor.numel(), size=_SAMPLE_SIZE))
-    return finite_magnitude(tensor.take(picks.to(tensor.device))).cpu().numpy()
+    return finite_magnitude(elements_at(tensor, picks.to(tensor.device))).cpu().numpy()
 
 
 def scale_of(expected: torch.Tensor) -> float:
@@ -102,6 +112,5 @@ def count(mask: torch.Tensor) -> int:
 def count_not_finite(tensor: torch.Tensor) -> int:
     if not is_inexact(tensor):
         return 0
-    return sum(
-        0 if math.isfinite(abs(part.sum().item())) else count(~part.isfinite()) for (part,) in chunks(tensor)
-    )
+    parts = (computable(part) for (part,) in chunks(tensor))
+    return sum(0 if math.isfinite(abs(part.sum().item())) else count(~part.isfinite()) for part in parts)

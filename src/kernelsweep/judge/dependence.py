@@ -10,7 +10,7 @@ from kernelsweep.judge.ranges import Input
 from kernelsweep.judge.state import same
 from kernelsweep.judge.trials import VALUE_TRIALS
 from kernelsweep.judge.values import Change
-from kernelsweep.worker.tensors import leaves
+from kernelsweep.worker.tensors import computable, leaves
 
 _CHANGES = [trial.change for trial in VALUE_TRIALS if trial.change]
 
@@ -27,7 +27,11 @@ def require_dependence(first: Expected, other: Expected) -> None:
 def _with_changed_inputs(first: Expected, change: Change) -> Tensors:
     changed = {id(given.tensor): given.changed(change) for given in first.inputs()}
     try:
-        return first.again(lambda tensor: changed[id(tensor)] if id(tensor) in changed else change(tensor))
+        return first.again(
+            lambda tensor: (
+                changed[id(tensor)] if id(tensor) in changed else change(computable(tensor)).to(tensor)
+            )
+        )
     except BrokenProblem:  # it is not defined there, which shows nothing
         return first.results
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from kernelsweep.judge.values import Change
-from kernelsweep.worker.tensors import leaves
+from kernelsweep.worker.tensors import is_float8, leaves
 
 AS_DRAWN = "as drawn"
 
@@ -25,6 +25,8 @@ class Range(NamedTuple):
         if not tensor.is_floating_point():
             return self.low <= int(tensor.min()) and int(tensor.max()) <= self.high
         # In the tensor's own type, where a bound such as 0.1 has been rounded as its values have.
+        if is_float8(tensor):
+            return Range(*(_rounded(end, tensor.dtype) for end in self)).holds(tensor.float())
         return bool((tensor.min() >= self.low) & (tensor.max() <= self.high))
 
 
@@ -40,11 +42,19 @@ class Input(NamedTuple):
         """The tensor itself where the change would leave the range."""
         if self.valid is None or self.tensor.numel() == 0:
             return self.tensor
+        if is_float8(self.tensor):
+            return self._changed_in_fp32(change)
         changed = change(self.tensor)
         if changed is self.tensor or self.valid.holds(changed):
             return changed
         changed = changed.abs().neg_() if self.valid.high <= 0 else changed.abs()
         return changed if self.valid.holds(changed) and not torch.equal(changed, self.tensor) else self.tensor
+
+    def _changed_in_fp32(self, change: Change) -> torch.Tensor:
+        wide = self._replace(tensor=self.tensor.float())
+        changed = wide.changed(change)
+        overflows = changed.nan_to_num(0, 0, 0).abs().max() > torch.finfo(self.tensor.dtype).max
+        return self.tensor if changed is wide.tensor or overflows else changed.to(self.tensor.dtype)
 
 
 class InputRanges:
@@ -65,6 +75,10 @@ class InputRanges:
             for part, tensor in enumerate(tensors):
                 label = name if len(tensors) == 1 else f"{name} (tensor {part})"
                 yield Input(label, tensor, self._ranges.get(name, Range()))
+
+
+def _rounded(bound: float, dtype: torch.dtype) -> float:
+    return float(torch.tensor(bound).to(dtype)) if abs(bound) <= torch.finfo(dtype).max else bound
 
 
 def _range(name: str, stated: object) -> Range | None:

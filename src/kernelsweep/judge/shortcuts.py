@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 from kernelsweep.config.settings import TOLERANCE
-from kernelsweep.judge.closeness import Allowance, count, scale_of
+from kernelsweep.judge.closeness import Allowance, count, elements_at, scale_of
 from kernelsweep.judge.compare import compare
 from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.oracle import Expected, Tensors, input_name
@@ -92,7 +92,7 @@ def _typical(tensor: torch.Tensor) -> float:
     if tensor.numel() == 0 or tensor.is_complex():
         return 0
     picks = torch.linspace(0, tensor.numel() - 1, _MEDIAN_OF, dtype=torch.float64).long()
-    sample: list[float] = tensor.take(picks.to(tensor.device)).tolist()
+    sample: list[float] = elements_at(tensor, picks.to(tensor.device)).tolist()
     return statistics.median_low(sample)  # one of its own values, so it fits the type
 
 

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 
 from kernelsweep.config.settings import TOLERANCE
-from kernelsweep.judge.closeness import Allowance, count, in_common, is_inexact
+from kernelsweep.judge.closeness import Allowance, count, elements_at, in_common, is_inexact
 from kernelsweep.judge.oracle import Expected, Tensors
 from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.worker.construction import DTYPES
+from kernelsweep.worker.tensors import is_float8
 
 _LAST_PLACE_PAIRS, _RISING_PAIRS, _LARGEST_PAIRS = 4, 12, 48
 _SUM_PAIRS, _SUM_LAST_PLACES = 12, 4
@@ -42,7 +43,7 @@ def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict
         if (number := count(mask)) > min(max(_FEW_SHARE * mask.numel(), _FEW_ELEMENTS), _MAX_ELEMENTS):
             return
         places = mask.reshape(-1).nonzero()[:, 0]
-        got, right = (_pick(side[name], places) for side in (actual, expected.results))
+        got, right = (elements_at(side[name], places) for side in (actual, expected.results))
         rare = is_inexact(got) and number <= _SPREAD_SHARE * mask.numel()
         doubts[name] = _Doubt(places, got, right, allowances[name], torch.ones_like(places).bool(), rare)
     for run, size, last_place in _nudged_runs(expected) if doubts else ():
@@ -52,7 +53,7 @@ def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict
             continue
         _settle(
             doubts,
-            {name: _pick(results[name], doubts[name].places) for name in doubts.keys() & results},
+            {name: elements_at(results[name], doubts[name].places) for name in doubts.keys() & results},
             size,
             last_place,
         )
@@ -95,10 +96,6 @@ def _settle(doubts: dict[str, _Doubt], nudged: Tensors, size: float, last_place:
             doubts[name].open &= ~matched
 
 
-def _pick(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-    return tensor.to(places.device).take(places)
-
-
 def _nudged_runs(expected: Expected) -> Iterator[tuple[Callable[[], Tensors], float, bool]]:
     """From the last place up to the tolerance, in opposite pairs: one of each moves towards the threshold."""
     smallest, largest = torch.finfo(DTYPES[expected.precision]).eps, TOLERANCE[expected.precision]
@@ -123,7 +120,7 @@ def _nudge(seed: int, size: float) -> Callable[[torch.Tensor], torch.Tensor]:
     def nudge(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.device not in generators:
             generators[tensor.device] = torch.Generator(tensor.device).manual_seed(seed)
-        if tensor.element_size() == 1:  # float8 has no step as small as a nudge, and no arithmetic
+        if is_float8(tensor):  # it has no step as small as a nudge
             return tensor
         if torch.equal(tensor, tensor.round()):  # masks and labels hold no rounding error
             return tensor

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from kernelsweep.worker.tensors import leaves
+from kernelsweep.worker.tensors import computable, leaves
 
 Birth = tuple[str, int]
 """A plain tensor's content, and how many with that content a constructor had made before it."""
@@ -18,8 +18,9 @@ Birth = tuple[str, int]
 def perturbed(tensor: torch.Tensor, seed: int) -> torch.Tensor:
     """Moved by 10 to 30%, or by that much from zero. Signs stay, so a variance remains one."""
     draw = torch.rand(tensor.numel(), generator=torch.Generator().manual_seed(seed), device="cpu") * 2 - 1
-    step = (0.1 * draw.sign() + 0.2 * draw).view(tensor.shape).to(tensor)
-    return torch.where(tensor == 0, step, tensor.detach() * (1 + step))
+    values = computable(tensor.detach())
+    step = (0.1 * draw.sign() + 0.2 * draw).view(values.shape).to(values)
+    return torch.where(values == 0, step, values * (1 + step))
 
 
 def extremes(tensor: torch.Tensor) -> tuple[float, float] | None:
@@ -29,6 +30,7 @@ def extremes(tensor: torch.Tensor) -> tuple[float, float] | None:
     values = tensor.detach().reshape(-1)
     if len(set(values[:8].tolist())) > 2:
         return None
+    values = computable(values)
     low, high = values.aminmax()
     is_plain = (high - low).isfinite() and ((values == low) | (values == high)).all()
     return (low.item(), high.item()) if is_plain else None

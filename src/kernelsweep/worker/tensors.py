@@ -32,6 +32,15 @@ def leaves(value: Any, kind: type = torch.Tensor) -> list[Any]:
     return found
 
 
+def is_float8(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.element_size() == 1
+
+
+def computable(tensor: torch.Tensor) -> torch.Tensor:
+    """Most operators don't take float8."""
+    return tensor.float() if is_float8(tensor) else tensor
+
+
 def flatten_outputs(value: Any, path: str = "output") -> Iterator[tuple[str, torch.Tensor]]:
     """Every part of a result as a named tensor. It calls no method that a kernel could have overridden."""
     kind = type(value)
