@@ -95,8 +95,25 @@ def test_an_epsilon_is_no_threshold_in_low_precision(reference, wrong, precision
     assert_outcome(check(*pair, any_device, seed=1, precision=precision), "incorrect", "'default'")
 
 
-@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
-def test_inputs_too_coarse_to_nudge_still_get_a_verdict(dtype, any_device):
-    reference = problem("return x.float() + 30.1", f"torch.randn(jitter(64), 48).to(torch.{dtype})")
-    assert_outcome(check(reference, kernel("return x.float() + 31"), any_device, seed=1), "incorrect")
-    assert_outcome(check(reference, kernel("return 30.1 + x.float()"), any_device, seed=1), "correct")
+# Beside 30, these inputs are so small that no nudge of them moves the rounded result.
+SMALL = "torch.rand(jitter(2048), 48) / 20"
+
+
+@pytest.mark.parametrize("ranking", ["argmax(1)", "topk(3).indices"])
+def test_a_near_tie_that_a_rearranged_addition_flips_is_excused(ranking, any_device):
+    reference = problem(f"return (30 + x / 3).{ranking}", SMALL)
+    record = check(reference, kernel(f"return ((90 + x) * (1 / 3)).{ranking}"), any_device, seed=1)
+    assert_outcome(record, "correct")
+
+
+@pytest.mark.parametrize(
+    ("reference", "wrong", "inputs"),
+    [
+        ("(30 + x / 3).argmax(1)", "((900 + x) * (1 / 3)).argmax(1)", SMALL),
+        ("(x + 2.5 + 2.4e-7 * x.new_tensor([0, 1])).argmax(1)", "x.argmax(1)", "torch.randint(2, (64, 2))"),
+    ],
+    ids=["coarser rounding", "an epsilon that breaks ties"],
+)
+def test_a_tie_that_is_wide_or_common_is_not(reference, wrong, inputs, any_device):
+    record = check(problem(f"return {reference}", inputs), kernel(f"return {wrong}"), any_device, seed=1)
+    assert_outcome(record, "incorrect", "'default'")

@@ -13,7 +13,6 @@ from kernelsweep.judge.fp64 import InDoublePrecision, widened
 from kernelsweep.judge.problem import BrokenProblem, Problem
 from kernelsweep.judge.ranges import Input
 from kernelsweep.judge.state import State, same
-from kernelsweep.judge.sums import ChangingSums
 from kernelsweep.worker.construction import DTYPES, Blueprint
 from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves
@@ -112,11 +111,9 @@ class Expected:
         actual = [answer[name] for name in self.outputs]
         return self._oracle.problem.objection(self.case.inputs, list(self.outputs.values()), actual)
 
-    def with_other_sums(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Tensors:
-        """With `change` applied to the result of each sum and matrix product."""
-
+    def with_other_rounding(self, mode: AbstractContextManager[Any]) -> Tensors:
         def model(*inputs: Any) -> Any:
-            with ChangingSums(change):
+            with mode:
                 return self._oracle.model(*inputs)
 
         return self._rerun(model, self.case.inputs)

@@ -10,8 +10,10 @@ import torch
 
 from kernelsweep.config.settings import TOLERANCE
 from kernelsweep.judge.closeness import Allowance, count, elements_at, in_common, is_inexact
+from kernelsweep.judge.near_ties import BLOCK, ReversingNearTies
 from kernelsweep.judge.oracle import Expected, Tensors
 from kernelsweep.judge.problem import BrokenProblem
+from kernelsweep.judge.sums import ChangingSums
 from kernelsweep.worker.construction import DTYPES
 from kernelsweep.worker.tensors import is_float8
 
@@ -22,6 +24,11 @@ _JUMP = 10
 _SPREAD_MULTIPLE = 4
 _SPREAD_SHARE = 0.01
 _FEW_SHARE, _FEW_ELEMENTS, _MAX_ELEMENTS = 0.1, 4096, 1 << 24
+_NEAR_TIE_SHARE, _NEAR_TIE_ELEMENTS = 0.01, 2
+"""Near ties that chance makes are rare. Common ones are by design, such as an epsilon that breaks ties."""
+
+_Run = tuple[Callable[[], Tensors], float, bool]
+"""A call of the reference, the size of its nudge, and whether that is of the inputs' last place."""
 
 
 @dataclass
@@ -46,19 +53,12 @@ def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict
         got, right = (elements_at(side[name], places) for side in (actual, expected.results))
         rare = is_inexact(got) and number <= _SPREAD_SHARE * mask.numel()
         doubts[name] = _Doubt(places, got, right, allowances[name], torch.ones_like(places).bool(), rare)
-    for run, size, last_place in _nudged_runs(expected) if doubts else ():
-        try:
-            results = run()
-        except BrokenProblem:
-            continue
-        _settle(
-            doubts,
-            {name: elements_at(results[name], doubts[name].places) for name in doubts.keys() & results},
-            size,
-            last_place,
-        )
-        if not any(doubt.open.any() for doubt in doubts.values()):
-            break
+    _settle_by(_nudged_runs(expected), doubts)
+    if all(
+        count(doubt.open) <= _NEAR_TIE_ELEMENTS + _NEAR_TIE_SHARE * wrong[name].numel()
+        for name, doubt in doubts.items()
+    ):
+        _settle_by(_runs_with_near_ties_reversed(expected), doubts)
     for name, doubt in doubts.items():
         wrong[name].put_(doubt.places, doubt.open)
 
@@ -74,6 +74,19 @@ def excuse_ties(expected: Expected, wrong: Tensors) -> None:
             tied = values[..., 1:] == values[..., :-1]
             wrong[name][..., 1:] &= ~tied
             wrong[name][..., :-1] &= ~tied
+
+
+def _settle_by(runs: Iterator[_Run], doubts: dict[str, _Doubt]) -> None:
+    for run, size, last_place in runs:
+        if not any(doubt.open.any() for doubt in doubts.values()):
+            return
+        try:
+            results = run()
+        except BrokenProblem:
+            continue
+        nudged = {name: elements_at(results[name], doubts[name].places) for name in doubts.keys() & results}
+        del results  # else they would fill memory during the next run
+        _settle(doubts, nudged, size, last_place)
 
 
 def _settle(doubts: dict[str, _Doubt], nudged: Tensors, size: float, last_place: bool) -> None:
@@ -96,7 +109,7 @@ def _settle(doubts: dict[str, _Doubt], nudged: Tensors, size: float, last_place:
             doubts[name].open &= ~matched
 
 
-def _nudged_runs(expected: Expected) -> Iterator[tuple[Callable[[], Tensors], float, bool]]:
+def _nudged_runs(expected: Expected) -> Iterator[_Run]:
     """From the last place up to the tolerance, in opposite pairs: one of each moves towards the threshold."""
     smallest, largest = torch.finfo(DTYPES[expected.precision]).eps, TOLERANCE[expected.precision]
     sizes = [smallest] * _LAST_PLACE_PAIRS + [*np.geomspace(smallest, largest, _RISING_PAIRS)]
@@ -107,7 +120,13 @@ def _nudged_runs(expected: Expected) -> Iterator[tuple[Callable[[], Tensors], fl
     of_sums = min(_SUM_LAST_PLACES * smallest, largest)
     for pair in range(_SUM_PAIRS):
         for nudge in _opposite_nudges(pair, of_sums):
-            yield partial(expected.with_other_sums, nudge), of_sums, False
+            yield partial(expected.with_other_rounding, ChangingSums(nudge)), of_sums, False
+
+
+def _runs_with_near_ties_reversed(expected: Expected) -> Iterator[_Run]:
+    """Beside a far larger term, as in `(30 + x).argmax()`, a nudge of the inputs is rounded away."""
+    for shift in range(BLOCK):
+        yield partial(expected.with_other_rounding, ReversingNearTies(shift)), 0, False
 
 
 def _opposite_nudges(seed: int, size: float) -> list[Callable[[torch.Tensor], torch.Tensor]]:

@@ -1,0 +1,47 @@
+"""Ranks nearly equal values the other way round, as an equal formula with other roundings may."""
+
+from typing import Any
+
+import torch
+
+from kernelsweep.judge.closeness import chunks
+from kernelsweep.judge.dispatch import OperatorMode
+
+BLOCK = 4
+"""Neighbouring floats are reversed in blocks. At some shift, any two that are up to three apart share one."""
+
+_aten = torch.ops.aten
+_GIVE_INDICES = {_aten.argmax.default, _aten.argmin.default}
+_GIVE_VALUES_TOO = {_aten.max.dim, _aten.min.dim, _aten.topk.default, _aten.sort.default, _aten.sort.stable}
+# Not the half types, in which three last places are as much as a real mistake.
+_BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
+
+
+class ReversingNearTies(OperatorMode):
+    """Only rankings change. No value does, so comparisons, floors and epsilons keep their meaning."""
+
+    def __init__(self, shift: int) -> None:
+        super().__init__()
+        self._shift = shift
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        is_ranking = func in _GIVE_INDICES or func in _GIVE_VALUES_TOO
+        if not is_ranking or args[0].dtype not in _BITS or args[0].layout != torch.strided:
+            return func(*args, **kwargs)
+        result = func(self._reversed(args[0]), *args[1:], **kwargs)
+        return result if func in _GIVE_INDICES else (self._reversed(result[0]), result[1])
+
+    def _reversed(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Its own inverse, and equal values stay equal."""
+        result = tensor.clone()
+        for (part,) in chunks(result):
+            bits = part.view(_BITS[part.dtype]) + self._shift
+            other = bits.bitwise_xor_(BLOCK - 1).sub_(self._shift).view(part.dtype)
+            part.copy_(other.where(_has_a_fraction(part) & _has_a_fraction(other), part))
+        return result
+
+
+def _has_a_fraction(tensor: torch.Tensor) -> torch.Tensor:
+    """Counts hold no rounding error, and neither do NaN and infinity."""
+    return tensor.frac().abs_() > 0
