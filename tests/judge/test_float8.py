@@ -13,29 +13,39 @@ def drawn(dtype=E4M3, how="torch.rand(jitter(64), 48)"):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-def test_inputs_get_every_trial(dtype, any_device):
+def test_the_signs_of_inputs_change(dtype, any_device):
     reference = problem("return x.float().relu()", drawn(dtype))
     record = check(reference, kernel("return x.float().clamp(min=0)"), any_device, seed=1)
     assert_outcome(record, "correct")
-    assert (record.value_trials, record.notes) == (VALUE_TRIALS, [])
+    assert (record.value_trials, record.notes) == (VALUE_TRIALS[:2], [])
     assert_outcome(check(reference, kernel("return x.float()"), any_device), "incorrect", "'mixed signs'")
     assert_outcome(check(reference, kernel("return x.float() + 1"), any_device), "incorrect", "'default'")
 
 
-@pytest.mark.parametrize(("dtype", "largest"), list(zip(TYPES, [400, 50000], strict=True)))
-def test_a_change_that_the_type_cannot_hold_is_not_made(dtype, largest, any_device):
-    reference = problem("return x.float() > 1", drawn(dtype, f"torch.rand(64, 48) ** 8 * {largest}"))
-    record = check(reference, kernel("assert x.float().isfinite().all(); return 1 < x.float()"), any_device)
+@pytest.mark.parametrize(
+    ("how", "valid", "relied_on", "trials"),
+    [
+        ("torch.rand(64, 48) ** 8 * 400", (None, None), "y.isfinite().all()", 2),
+        ("torch.rand(64, 48) + 0.05", (1e-4, None), "y.min() > 0", 0),
+        ("torch.ones(64, 48)", (1e-7, None), "y.min() > 0", 0),
+        ("torch.rand(64, 48) * 0.99", (-0.99, 0.99), "y.abs().max() <= 1", 2),
+        ("torch.randn(64, 48).mul(2).softmax(1)", (None, None), "y.min() >= 0", 0),
+    ],
+    ids=["large", "positive", "positive ones", "a rounded bound", "probabilities"],
+)
+def test_what_a_kernel_may_rely_on_stays(how, valid, relied_on, trials, any_device):
+    reference = problem("return x.float() * 2", drawn(how=how), preamble=f"INPUT_RANGES = {{'x': {valid}}}")
+    record = check(reference, kernel(f"y = x.float(); assert {relied_on}; return y + y"), any_device, seed=1)
     assert_outcome(record, "correct")
-    assert record.value_trials == [name for name in VALUE_TRIALS if name != "inputs × 10"]
+    assert (record.value_trials, record.notes) == (VALUE_TRIALS[:trials], [])
 
 
-def test_a_stated_range_holds(any_device):
-    reference = problem("return x.float().sqrt()", drawn(), preamble="INPUT_RANGES = {'x': (0, 0.99)}")
-    assert_outcome(audit(reference, any_device), "correct")
-    record = check(reference, kernel("assert x.float().max() <= 1; return x.float() ** 0.5"), any_device)
-    assert_outcome(record, "correct")
-    assert record.value_trials == ["inputs × 0.01"]
+def test_the_audit_checks_a_stated_range(any_device):
+    def up_to(high):
+        return problem("return x.float().sqrt()", drawn(), preamble=f"INPUT_RANGES = {{'x': (0, {high})}}")
+
+    assert_outcome(audit(up_to(0.99), any_device), "correct")
+    assert_outcome(audit(up_to(0.9), any_device), "broken_problem", "outside the range")
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -61,6 +71,23 @@ def test_weights_are_perturbed(name, any_device):
     assert_outcome(record, "correct")
     assert record.perturbed_weights == ("by_name" if name == "scale" else "as_made")
     assert_outcome(check(reference, kernel("return x + 0", made(name)), any_device), "incorrect", "perturbed")
+
+
+@pytest.mark.parametrize("dtype", [*TYPES, "torch.float16"])
+def test_weights_at_the_end_of_their_type_stay_finite(dtype, any_device):
+    made = f"""
+    self.w = nn.Parameter(torch.linspace(0.9, 1, 48).mul(torch.finfo({dtype}).max).to({dtype}), False)
+    self.bias = nn.Parameter(torch.zeros(1))
+    """
+    scores = "x @ self.w.float() / self.w.float().max()"
+    reference = problem(f"return {scores} + self.bias", init=made)
+    assert_outcome(check(reference, kernel(f"return {scores}", made), any_device), "incorrect", "perturbed")
+
+
+def test_a_reference_that_ignores_its_labels_is_broken(any_device):
+    made = f"self.w = nn.Parameter(torch.rand(48).to({E4M3}), False)"
+    reference = problem("return self.w.float() * 0", "torch.randint(9, (64,))", made)
+    assert_outcome(audit(reference, any_device), "broken_problem", "ignores its inputs")
 
 
 def test_it_is_timed(any_device):

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from kernelsweep.judge.values import Change
+from kernelsweep.judge.state import same
+from kernelsweep.judge.values import Change, sums_to_one
 from kernelsweep.worker.tensors import is_float8, leaves
 
 AS_DRAWN = "as drawn"
+_FLOAT8_SUM_ERROR = 0.25
 
 
 class Range(NamedTuple):
@@ -26,8 +28,15 @@ class Range(NamedTuple):
             return self.low <= int(tensor.min()) and int(tensor.max()) <= self.high
         # In the tensor's own type, where a bound such as 0.1 has been rounded as its values have.
         if is_float8(tensor):
-            return Range(*(_rounded(end, tensor.dtype) for end in self)).holds(tensor.float())
+            return self.rounded_to(tensor.dtype).holds(tensor.float())
         return bool((tensor.min() >= self.low) & (tensor.max() <= self.high))
+
+    def rounded_to(self, dtype: torch.dtype) -> "Range":
+        """A bound that would overflow or become zero stays."""
+        largest = torch.finfo(dtype).max
+        return Range(
+            *(end if abs(end) > largest else float(torch.tensor(end).to(dtype)) or end for end in self)
+        )
 
 
 class Input(NamedTuple):
@@ -43,18 +52,21 @@ class Input(NamedTuple):
         if self.valid is None or self.tensor.numel() == 0:
             return self.tensor
         if is_float8(self.tensor):
-            return self._changed_in_fp32(change)
+            return self._changed_in_fp32(change, self.valid)
         changed = change(self.tensor)
         if changed is self.tensor or self.valid.holds(changed):
             return changed
         changed = changed.abs().neg_() if self.valid.high <= 0 else changed.abs()
         return changed if self.valid.holds(changed) and not torch.equal(changed, self.tensor) else self.tensor
 
-    def _changed_in_fp32(self, change: Change) -> torch.Tensor:
-        wide = self._replace(tensor=self.tensor.float())
+    def _changed_in_fp32(self, change: Change, valid: Range) -> torch.Tensor:
+        """Only an exact change is made, since rounding to float8 would bring zeros and ties of its own."""
+        wide = Input(self.name, self.tensor.float(), valid.rounded_to(self.tensor.dtype))
+        if sums_to_one(wide.tensor, _FLOAT8_SUM_ERROR):
+            return self.tensor
         changed = wide.changed(change)
-        overflows = changed.nan_to_num(0, 0, 0).abs().max() > torch.finfo(self.tensor.dtype).max
-        return self.tensor if changed is wide.tensor or overflows else changed.to(self.tensor.dtype)
+        narrow = changed.to(self.tensor.dtype)
+        return narrow if changed is not wide.tensor and same(narrow.float(), changed) else self.tensor
 
 
 class InputRanges:
@@ -75,10 +87,6 @@ class InputRanges:
             for part, tensor in enumerate(tensors):
                 label = name if len(tensors) == 1 else f"{name} (tensor {part})"
                 yield Input(label, tensor, self._ranges.get(name, Range()))
-
-
-def _rounded(bound: float, dtype: torch.dtype) -> float:
-    return float(torch.tensor(bound).to(dtype)) if abs(bound) <= torch.finfo(dtype).max else bound
 
 
 def _range(name: str, stated: object) -> Range | None:

@@ -53,12 +53,12 @@ def _has_a_meaning(tensor: torch.Tensor) -> bool:
     row = tensor[(0,) * (tensor.dim() - 1)].cpu().double()
     if len(row) >= _LONG_ENOUGH and _is_sorted(row) and _is_sorted(tensor):
         return True
-    return _sums_to_one(row) and _sums_to_one(tensor)
+    return sums_to_one(row) and sums_to_one(tensor)
 
 
 def _is_sorted(rows: torch.Tensor) -> bool:
     return bool((rows[..., 1:] >= rows[..., :-1]).all() and (rows[..., -1] > rows[..., 0]).all())
 
 
-def _sums_to_one(rows: torch.Tensor) -> bool:
-    return bool(((rows.sum(-1) - 1).abs() < 0.01).all() and rows.min() >= 0)
+def sums_to_one(rows: torch.Tensor, within: float = 0.01) -> bool:
+    return bool(((rows.sum(-1) - 1).abs() < within).all() and rows.min() >= 0)

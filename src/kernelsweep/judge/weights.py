@@ -21,7 +21,7 @@ def with_perturbed_weights(oracle: Oracle, delivery: Delivery) -> Blueprint | No
         births = oracle.problem.births(blueprint, chosen)
         return replace(blueprint, births=births) if births else None
     weights = {
-        name: perturbed(each.detach().cpu().float(), derive(blueprint.seed, name))
+        name: perturbed(each.detach().cpu().float(), derive(blueprint.seed, name), each.dtype)
         for name, each in chosen.items()
     }
     return replace(blueprint, weights=weights) if weights else None

@@ -15,12 +15,14 @@ Birth = tuple[str, int]
 """A plain tensor's content, and how many with that content a constructor had made before it."""
 
 
-def perturbed(tensor: torch.Tensor, seed: int) -> torch.Tensor:
+def perturbed(tensor: torch.Tensor, seed: int, stored_as: torch.dtype) -> torch.Tensor:
     """Moved by 10 to 30%, or by that much from zero. Signs stay, so a variance remains one."""
     draw = torch.rand(tensor.numel(), generator=torch.Generator().manual_seed(seed), device="cpu") * 2 - 1
     values = computable(tensor.detach())
     step = (0.1 * draw.sign() + 0.2 * draw).view(values.shape).to(values)
-    return torch.where(values == 0, step, values * (1 + step))
+    moved = torch.where(values == 0, step, values * (1 + step))
+    # Quantised weights reach their type's largest number, and beyond it lies infinity or NaN.
+    return moved.where(moved.abs() <= torch.finfo(stored_as).max, values)
 
 
 def extremes(tensor: torch.Tensor) -> tuple[float, float] | None:
@@ -51,7 +53,7 @@ def births_of(build: Callable[[], nn.Module], names: Iterable[str]) -> frozenset
 def perturbing(births: frozenset[Birth], seed: int) -> TorchFunctionMode:
     def perturb(birth: Birth, tensor: torch.Tensor) -> None:
         if birth in births:
-            tensor.data.copy_(perturbed(tensor, seed ^ zlib.crc32(repr(birth).encode())))
+            tensor.data.copy_(perturbed(tensor, seed ^ zlib.crc32(repr(birth).encode()), tensor.dtype))
 
     return _Births(perturb)
 
