@@ -106,14 +106,24 @@ def test_a_near_tie_that_a_rearranged_addition_flips_is_excused(ranking, any_dev
     assert_outcome(record, "correct")
 
 
-@pytest.mark.parametrize(
-    ("reference", "wrong", "inputs"),
-    [
-        ("(30 + x / 3).argmax(1)", "((900 + x) * (1 / 3)).argmax(1)", SMALL),
-        ("(x + 2.5 + 2.4e-7 * x.new_tensor([0, 1])).argmax(1)", "x.argmax(1)", "torch.randint(2, (64, 2))"),
-    ],
-    ids=["coarser rounding", "an epsilon that breaks ties"],
-)
-def test_a_tie_that_is_wide_or_common_is_not(reference, wrong, inputs, any_device):
-    record = check(problem(f"return {reference}", inputs), kernel(f"return {wrong}"), any_device, seed=1)
+def test_a_wider_tie_is_not(any_device):
+    reference = problem("return (30 + x / 3).argmax(1)", SMALL)
+    record = check(reference, kernel("return ((900 + x) * (1 / 3)).argmax(1)"), any_device, seed=1)
     assert_outcome(record, "incorrect", "'default'")
+
+
+@pytest.mark.parametrize(
+    ("ties", "use", "outcome"),
+    [
+        (3, "{}", "correct"),
+        (4, "{}", "incorrect"),
+        (11, "{}.sum()", "incorrect"),
+        (11, "nn.functional.one_hot({}, 4096)", "incorrect"),
+    ],
+)
+def test_nor_are_ties_too_common_for_chance(ties, use, outcome, any_device):
+    inputs = f"torch.randint(2, (100, 1)).repeat(1, 2) + (torch.arange(100) >= {ties}).outer(torch.arange(2))"
+    with_an_epsilon = "(x + 2.5 + 2.4e-7 * x.new_tensor([0, 1])).argmax(1)"
+    reference = problem(f"return {use.format(with_an_epsilon)}", inputs)
+    record = check(reference, kernel(f"return {use.format('x.argmax(1)')}"), any_device, seed=1)
+    assert_outcome(record, outcome)

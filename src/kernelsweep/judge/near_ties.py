@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from kernelsweep.judge.closeness import chunks
+from kernelsweep.judge.closeness import chunks, count
 from kernelsweep.judge.dispatch import OperatorMode
 
 BLOCK = 4
@@ -18,19 +18,24 @@ _BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
 
 
 class ReversingNearTies(OperatorMode):
-    """Only rankings change. No value does, so comparisons, floors and epsilons keep their meaning."""
+    """A ranking picks other elements. None is altered, so floors and epsilons keep their meaning."""
 
     def __init__(self, shift: int) -> None:
         super().__init__()
         self._shift = shift
+        self.indices = 0
+        self.changed_indices = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         is_ranking = func in _GIVE_INDICES or func in _GIVE_VALUES_TOO
         if not is_ranking or args[0].dtype not in _BITS or args[0].layout != torch.strided:
             return func(*args, **kwargs)
-        result = func(self._reversed(args[0]), *args[1:], **kwargs)
-        return result if func in _GIVE_INDICES else (self._reversed(result[0]), result[1])
+        plain, other = (func(each, *args[1:], **kwargs) for each in (args[0], self._reversed(args[0])))
+        changed = plain != other if func in _GIVE_INDICES else plain[1] != other[1]
+        self.indices += changed.numel()
+        self.changed_indices += count(changed)
+        return other if func in _GIVE_INDICES else (self._reversed(other[0]), other[1])
 
     def _reversed(self, tensor: torch.Tensor) -> torch.Tensor:
         """Its own inverse, and equal values stay equal."""

@@ -24,7 +24,7 @@ _JUMP = 10
 _SPREAD_MULTIPLE = 4
 _SPREAD_SHARE = 0.01
 _FEW_SHARE, _FEW_ELEMENTS, _MAX_ELEMENTS = 0.1, 4096, 1 << 24
-_NEAR_TIE_SHARE, _NEAR_TIE_ELEMENTS = 0.01, 2
+_NEAR_TIE_SHARE, _NEAR_TIE_ELEMENTS, _REVERSED_SHARE = 0.01, 2, 0.1
 """Near ties that chance makes are rare. Common ones are by design, such as an epsilon that breaks ties."""
 
 _Run = tuple[Callable[[], Tensors], float, bool]
@@ -125,8 +125,14 @@ def _nudged_runs(expected: Expected) -> Iterator[_Run]:
 
 def _runs_with_near_ties_reversed(expected: Expected) -> Iterator[_Run]:
     """Beside a far larger term, as in `(30 + x).argmax()`, a nudge of the inputs is rounded away."""
+
+    def run(mode: ReversingNearTies) -> Tensors:
+        results = expected.with_other_rounding(mode)
+        # The output alone can't show that they are rare: one wrong count may hide any number.
+        return results if mode.changed_indices <= _REVERSED_SHARE * mode.indices else {}
+
     for shift in range(BLOCK):
-        yield partial(expected.with_other_rounding, ReversingNearTies(shift)), 0, False
+        yield partial(run, ReversingNearTies(shift)), 0, False
 
 
 def _opposite_nudges(seed: int, size: float) -> list[Callable[[torch.Tensor], torch.Tensor]]:
