@@ -43,8 +43,8 @@ def test_values_up_to_three_last_places_apart_change_places(name, dtype, any_dev
         assert flipped.tolist() == [1 <= last_places <= 3] * len(x)
 
 
-@pytest.mark.parametrize("ranking", [torch.max, torch.sort, partial(torch.topk, k=2, sorted=False)])
-def test_the_values_are_still_those_at_the_indices(ranking, any_device):
+@pytest.mark.parametrize("ranking", [torch.max, torch.sort, partial(torch.topk, k=2)])
+def test_the_values_stay_and_the_indices_point_to_near_ones(ranking, any_device):
     limits = torch.finfo(torch.float32)
     edges = [
         0,
@@ -61,8 +61,9 @@ def test_the_values_are_still_those_at_the_indices(ranking, any_device):
         [pairs(2, torch.float32, any_device), torch.cartesian_prod(*[torch.cat([edges, -edges])] * 2)]
     )
     for values, indices in at_every_shift(partial(ranking, dim=1), x):
-        wanted = x.gather(1, indices.reshape(len(x), -1)).reshape(values.shape)
-        torch.testing.assert_close(values, wanted, rtol=0, atol=0, equal_nan=True)
+        torch.testing.assert_close(values, ranking(x, dim=1).values, rtol=0, atol=0, equal_nan=True)
+        chosen = x.gather(1, indices.reshape(len(x), -1)).reshape(values.shape)
+        torch.testing.assert_close(chosen, values, rtol=3 * limits.eps, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize(

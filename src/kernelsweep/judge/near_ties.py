@@ -18,7 +18,7 @@ _BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
 
 
 class ReversingNearTies(OperatorMode):
-    """A ranking picks other elements. None is altered, so floors and epsilons keep their meaning."""
+    """Only indices change. No value does, so comparisons, floors and epsilons keep their meaning."""
 
     def __init__(self, shift: int) -> None:
         super().__init__()
@@ -35,10 +35,10 @@ class ReversingNearTies(OperatorMode):
         changed = plain != other if func in _GIVE_INDICES else plain[1] != other[1]
         self.indices += changed.numel()
         self.changed_indices += count(changed)
-        return other if func in _GIVE_INDICES else (self._reversed(other[0]), other[1])
+        return other if func in _GIVE_INDICES else (plain[0], other[1])
 
     def _reversed(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Its own inverse, and equal values stay equal."""
+        """By value and not by place, so that equal values stay equal."""
         result = tensor.clone()
         for (part,) in chunks(result):
             bits = part.view(_BITS[part.dtype]) + self._shift
