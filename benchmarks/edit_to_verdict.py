@@ -19,7 +19,7 @@ import typer
 from kernelsweep import executor
 from kernelsweep.agent.tools import checks
 from kernelsweep.agent.tools.bench import Assignment, Bench
-from kernelsweep.build.toolchain import cuda_toolchain
+from kernelsweep.builds.toolchain import cuda_toolchain
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.config.settings import Conditions
 from kernelsweep.records.base import Source

@@ -14,17 +14,17 @@ from leaderboard_kernels import shuffled_tasks
 
 from kernelsweep import executor
 from kernelsweep.config.settings import BuildSettings
-from kernelsweep.executor.lending import Loan
+from kernelsweep.executor.lending import ResourceLease
 from kernelsweep.judge.examiner import Examiner
 from kernelsweep.judge.precision import largest_error
-from kernelsweep.judge.problem import Problem
+from kernelsweep.judge.problem import LoadedProblem
 from kernelsweep.judge.state import same
 from kernelsweep.measure.blocks import Pattern, time_alone, times_us
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import Candidate, CompileRequest, Task
 from kernelsweep.worker.process import WorkerProcess
 from kernelsweep.worker.remote_model import RemoteModel
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 HOLD_US = 1000
 """The GPU waits this long before a `device` call, so that the host's part is not timed."""
@@ -34,10 +34,12 @@ def built_by(task: Task, method: str) -> Candidate:
     return task.candidate.model_copy(update={"build": BuildSettings(method=method)})
 
 
-def compare(task: Task, site: Site) -> str:
+def compare(task: Task, site: StageResources) -> str:
     with contextlib.ExitStack() as stack:
         processes = [WorkerProcess(built_by(task, method), site, timed=True) for method in ("fast", "stock")]
-        problem = Problem(task.problem, task.conditions, task.candidate.limits, site.device, site.folder)
+        problem = LoadedProblem(
+            task.problem, task.conditions, task.candidate.limits, site.device, site.folder
+        )
         examiner = Examiner(problem, seed=0)
         expected = examiner.next_call()
         fast, stock = models = [RemoteModel(process, site.device) for process in processes]
@@ -81,7 +83,7 @@ def main(assets: Path, count: int = 20, seed: int = 0) -> None:
             peak = max(each.peak_memory_bytes or 0 for each in builds)
             memory = f"the largest job {peak / 2**30:.2f} GB" if peak else "all from the cache"
             print(f"{method}: {len(builds)} builds, {memory}", flush=True)
-        with Loan("cuda", uses_device=True, is_timed=True).site() as site:
+        with ResourceLease("cuda", uses_device=True, is_timed=True).site() as site:
             for task in tasks:
                 try:
                     result = compare(task, site)

@@ -13,8 +13,8 @@ from kernelsweep.agent.tools import hints
 from kernelsweep.agent.tools.bench import Bench, Refused
 from kernelsweep.agent.tools.disassemble import disassemble_kernel
 from kernelsweep.agent.tools.toolbox import MAX_REPLY_CHARS, TOOLS
-from kernelsweep.build.fast.device_view import device_view
-from kernelsweep.build.fast.source import CudaSource
+from kernelsweep.builds.fast.device_view import device_view
+from kernelsweep.builds.fast.source import CudaSource
 from kernelsweep.config.variant import Variant
 from kernelsweep.measure import sanitizer
 from kernelsweep.records.base import Source

@@ -7,7 +7,7 @@ import pytest
 import torch
 from support.sweeps import write
 
-from kernelsweep.build.toolchain import cuda_tool, cuda_toolchain, host_toolchain
+from kernelsweep.builds.toolchain import cuda_tool, cuda_toolchain, host_toolchain
 from kernelsweep.config.gpus import Gpu
 from kernelsweep.config.sweep import Sweep
 from kernelsweep.doctor import checkup, slurm

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kernelsweep.build.memory import expected_bytes, note_peak
+from kernelsweep.builds.memory import expected_bytes, note_peak
 from kernelsweep.executor.slots import build_slot
 
 GB = 1 << 30

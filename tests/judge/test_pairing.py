@@ -6,7 +6,7 @@ from support.judging import candidate, kernel
 from kernelsweep.judge.pairing import closest_pair
 from kernelsweep.worker.process import WorkerProcess
 from kernelsweep.worker.protocol import CallReport, Done
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 
 class Paced:
@@ -30,7 +30,7 @@ def test_the_odd_one_out_is_ended():
 
 
 def test_real_workers_have_a_pace(tmp_path):
-    site = Site("cpu", None, None, tmp_path, 0)
+    site = StageResources("cpu", None, None, tmp_path, 0)
     workers = [WorkerProcess(candidate(kernel("return x")), site, timed=True) for _ in range(3)]
     try:
         pair, apart = closest_pair(workers)

@@ -9,10 +9,10 @@ from kernelsweep.config.gpus import Gpu
 from kernelsweep.config.settings import EnergySettings
 from kernelsweep.measure import energy
 from kernelsweep.measure.energy import require_possible
-from kernelsweep.measure.meter import Meter, NoReading, Tick, mean_power_w
+from kernelsweep.measure.meter import EnergyMeter, NoReading, Tick, mean_power_w
 from kernelsweep.records.measurements import TimingRecord
 from kernelsweep.records.requests import EnergyRequest
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 
 def ticks(watts):
@@ -37,7 +37,7 @@ def test_an_impossible_reading_is_no_reading(watts, why):
 @pytest.mark.parametrize(("uuid", "why"), [("MIG-1", "MIG instance"), ("GPU-absent", "no energy counter")])
 def test_a_card_without_a_counter_says_so(uuid, why):
     with pytest.raises(NoReading, match=why):
-        Meter(uuid)
+        EnergyMeter(uuid)
 
 
 def test_a_loop_may_beat_a_timed_call_only_by_a_warm_cache():
@@ -52,7 +52,7 @@ def test_a_tick_that_is_seen_late_hardly_moves_the_power():
     assert mean_power_w(late, 0, 1, 700) == pytest.approx(400, rel=0.005)
 
 
-class SteadyMeter(Meter):
+class SteadyMeter(EnergyMeter):
     """300 W, in ticks of 20 ms."""
 
     def __init__(self, _uuid):
@@ -63,11 +63,11 @@ class SteadyMeter(Meter):
 
 
 def metered(forward, init, call_us, monkeypatch, tmp_path, **limits):
-    monkeypatch.setattr(energy, "Meter", SteadyMeter)
+    monkeypatch.setattr(energy, "EnergyMeter", SteadyMeter)
     parts = {"init": init, "preamble": "import time"}
     what = task(problem(forward, **parts), candidate(kernel(forward, **parts), **limits))
     timing, settings = TimingRecord(call=comparison(call_us, call_us)), EnergySettings(seconds_per_side=1)
-    site = Site("cpu", Gpu("card", "GPU-absent", "90", 1, "0"), None, tmp_path, 0)
+    site = StageResources("cpu", Gpu("card", "GPU-absent", "90", 1, "0"), None, tmp_path, 0)
     return energy.energy(EnergyRequest(task=what, timing=timing, settings=settings), site)
 
 

@@ -11,7 +11,7 @@ import pytest
 from support.judging import assert_outcome, build, candidate, check, kernel, problem
 
 from kernelsweep import executor
-from kernelsweep.build.cache import cache_root
+from kernelsweep.builds.cache import cache_root
 from kernelsweep.sandbox import landlock
 from kernelsweep.sandbox.inside import what_is_missing
 

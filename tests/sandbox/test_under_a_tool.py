@@ -7,7 +7,7 @@ from support.judging import candidate, kernel
 
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.worker.process import WorkerProcess
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 TOOL = """#!/bin/sh
 report=$2
@@ -26,7 +26,9 @@ def importing(tmp_path):
 
     def load(code):
         text = kernel("return x", preamble=f"import os, socket\n{code}")
-        process = WorkerProcess(candidate(text), Site("cpu", None, None, tmp_path, 0), tool=[str(tool)])
+        process = WorkerProcess(
+            candidate(text), StageResources("cpu", None, None, tmp_path, 0), tool=[str(tool)]
+        )
         try:
             process.wait_until_started()
             process.load("ModelNew", on_error=Outcome.RUNTIME_ERROR)

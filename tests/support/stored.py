@@ -13,7 +13,7 @@ from kernelsweep.records.base import Failure, Outcome, Source
 from kernelsweep.records.measurements import Comparison, Counters, Launch, Samples
 from kernelsweep.records.results import Roofline, Turn, Work
 from kernelsweep.records.run import PER_PROBLEM, STAGES, Run
-from kernelsweep.tables.manifest import Entry, Manifest, store_problem, write_manifest
+from kernelsweep.tables.manifest import Manifest, ManifestEntry, store_problem, write_manifest
 
 KERNELS = [path.read_text() for path in sorted(PROJECT.glob("examples/cuda/*.py"))]
 PROBLEM = (PROJECT / "problems/level2/contact_map.py").read_text()
@@ -33,7 +33,7 @@ def store_sweep(root: Path, models: list[str], problems: int, samples: int = 1, 
         folder = f"runs/{rank}/{number}/{sample}"
         paths = {s: f"audits/{number}/{s}.json" if s in PER_PROBLEM else f"{folder}/{s}.json" for s in STAGES}
         cells.append(
-            Entry(
+            ManifestEntry(
                 label=label(model).model_copy(update=place),
                 records=paths,
                 transcript=f"{folder}/episode-0/transcript.jsonl",

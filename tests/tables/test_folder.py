@@ -8,12 +8,12 @@ from kernelsweep.errors import UsageError
 from kernelsweep.records.run import STAGES
 from kernelsweep.sweep.aggregate import aggregate
 from kernelsweep.tables.folder import KERNELS, LEADERBOARD, RUNS, TABLES, read_leaderboard, write_tables
-from kernelsweep.tables.manifest import Entry, Manifest, read_manifest, write_manifest
+from kernelsweep.tables.manifest import Manifest, ManifestEntry, read_manifest, write_manifest
 
 
 @pytest.fixture
 def root(tmp_path):
-    entry = Entry(label=label(), records={stage: f"{stage}.json" for stage in STAGES})
+    entry = ManifestEntry(label=label(), records={stage: f"{stage}.json" for stage in STAGES})
     write_manifest(tmp_path, Manifest(name="s", cells=[entry]))
     return tmp_path
 

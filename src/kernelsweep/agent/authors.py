@@ -14,7 +14,7 @@ from kernelsweep.agent.messages import Reply
 from kernelsweep.config.models import Endpoint, Prices
 
 
-class Author(Protocol):
+class ReplySource(Protocol):
     @property
     def model(self) -> str: ...
 

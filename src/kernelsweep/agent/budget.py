@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelsweep.agent.conversation import conversation_of, estimate_tokens
-from kernelsweep.agent.journal import Entry, Journal, ToolReply
+from kernelsweep.agent.journal import Journal, JournalEntry, ToolReply
 from kernelsweep.agent.messages import Reply
 from kernelsweep.config.models import Prices
 from kernelsweep.config.variant import SUBMIT, Variant
@@ -74,7 +74,7 @@ class Budget:
             room[name] = left / rates[1] if rates[1] else math.copysign(math.inf, left)
         return room
 
-    def _closed(self, entries: Sequence[Entry]) -> str | None:
+    def _closed(self, entries: Sequence[JournalEntry]) -> str | None:
         tools = [entry for entry in entries if isinstance(entry, ToolReply)]
         if sum(each.name != SUBMIT for each in tools) >= self.variant.tool_call_limit:
             return "max_tool_calls"

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from kernelsweep.agent.journal import Entry, Journal, Reminder, ToolReply, Trim, told
+from kernelsweep.agent.journal import Journal, JournalEntry, Reminder, ToolReply, Trim, told
 from kernelsweep.agent.messages import Json, Reply
 
 CHARACTERS_PER_TOKEN = 2
@@ -52,7 +52,7 @@ def estimate_tokens(*values: object) -> int:
     return len(json.dumps(values, ensure_ascii=False)) // CHARACTERS_PER_TOKEN
 
 
-def _part(entry: Entry, shortened: bool) -> Json | Reply | None:
+def _part(entry: JournalEntry, shortened: bool) -> Json | Reply | None:
     match entry:
         case Reply():
             return entry

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from kernelsweep.agent.messages import Call, Json, Reply
+from kernelsweep.agent.messages import Json, Reply, ToolCall
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.base import Data
 from kernelsweep.records.store import write_atomically
@@ -74,12 +74,12 @@ class End(Data):
     reason: str
 
 
-Entry = Reply | ToolReply | Reminder | Trim | Loss | End
-_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
+JournalEntry = Reply | ToolReply | Reminder | Trim | Loss | End
+_ENTRY: TypeAdapter[JournalEntry] = TypeAdapter(Annotated[JournalEntry, Field(discriminator="kind")])
 
 
 class Journal:
-    def __init__(self, path: Path, start: Start, entries: list[Entry]) -> None:
+    def __init__(self, path: Path, start: Start, entries: list[JournalEntry]) -> None:
         self.path, self.start, self.entries = path, start, entries
 
     @classmethod
@@ -136,7 +136,7 @@ class Journal:
             )
         return journal
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: JournalEntry) -> None:
         """Returns once the entry is on disk."""
         try:
             with self.path.open("ab") as file:
@@ -147,20 +147,20 @@ class Journal:
             raise InfrastructureError(f"cannot write the journal {self.path}: {error.strerror}") from error
         self.entries.append(entry)
 
-    def with_entry(self, entry: Entry) -> "Journal":
+    def with_entry(self, entry: JournalEntry) -> "Journal":
         """As it would be. Nothing is written."""
         return Journal(self.path, self.start, [*self.entries, entry])
 
-    def turns(self) -> list[list[Entry]]:
+    def turns(self) -> list[list[JournalEntry]]:
         """Each reply, with what followed it."""
-        turns: list[list[Entry]] = []
+        turns: list[list[JournalEntry]] = []
         for entry in self.entries:
             turns += [[]] if isinstance(entry, Reply) else []
             if turns:
                 turns[-1].append(entry)
         return turns
 
-    def before_the_last_reply(self) -> list[Entry]:
+    def before_the_last_reply(self) -> list[JournalEntry]:
         return [entry for turn in self.turns()[:-1] for entry in turn]
 
     @property
@@ -201,14 +201,14 @@ class Journal:
     def submission(self) -> str | None:
         return next((reply.kernel_code for reply in self.tool_replies if reply.submitted), None)
 
-    def unanswered_calls(self) -> list[Call]:
+    def unanswered_calls(self) -> list[ToolCall]:
         """Matched by position, since some servers give every call the same id."""
         if not (self.replies and self.start.tools):
             return []
         return self.replies[-1].calls()[sum(isinstance(entry, ToolReply) for entry in self.turns()[-1]) :]
 
 
-def told(entries: Iterable[Entry]) -> list[str]:
+def told(entries: Iterable[JournalEntry]) -> list[str]:
     """What the model was told after its replies."""
     return [entry.content for entry in entries if isinstance(entry, ToolReply | Reminder)]
 

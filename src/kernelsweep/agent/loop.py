@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from kernelsweep.agent import prompts
-from kernelsweep.agent.authors import Author
+from kernelsweep.agent.authors import ReplySource
 from kernelsweep.agent.budget import Budget
 from kernelsweep.agent.conversation import next_trim
 from kernelsweep.agent.endpoints.faults import Overflow
 from kernelsweep.agent.journal import End, Journal, Reminder, Start, Trim, told
-from kernelsweep.agent.messages import Call
+from kernelsweep.agent.messages import ToolCall
 from kernelsweep.agent.summary import summarise
 from kernelsweep.agent.tools.bench import Assignment
 from kernelsweep.agent.tools.toolbox import answer, schema
@@ -19,7 +19,11 @@ from kernelsweep.records.results import GenerationRecord
 
 
 def generate(
-    author: Author, variant: Variant, assignment: Assignment, journal: Path, template: Source | None = None
+    author: ReplySource,
+    variant: Variant,
+    assignment: Assignment,
+    journal: Path,
+    template: Source | None = None,
 ) -> GenerationRecord:
     """Runs an episode, or goes on with the one in `journal`, without asking for any reply twice."""
     if assignment.audit.failure:
@@ -31,7 +35,7 @@ def generate(
     return summarise(episode, variant, author.prices)
 
 
-def _step(episode: Journal, author: Author, assignment: Assignment, budget: Budget) -> None:
+def _step(episode: Journal, author: ReplySource, assignment: Assignment, budget: Budget) -> None:
     """It is chosen from the journal alone and adds one entry, so resuming is no special case."""
     if episode.submission is not None:
         episode.append(End(reason="submitted"))
@@ -58,7 +62,7 @@ def _room_to_submit(episode: Journal, spent: str) -> Trim | None:
     return next_trim(episode) if spent in ("max_tokens", "max_cost_usd") and not was_warned else None
 
 
-def _use_tool(call: Call, episode: Journal, assignment: Assignment, budget: Budget) -> None:
+def _use_tool(call: ToolCall, episode: Journal, assignment: Assignment, budget: Budget) -> None:
     reply = answer(call, assignment, episode, budget.closed(episode))
     if not reply.submitted:
         # In the tool's result, since a user message makes some endpoints discard earlier reasoning.
@@ -67,7 +71,7 @@ def _use_tool(call: Call, episode: Journal, assignment: Assignment, budget: Budg
     episode.append(reply)
 
 
-def _start(author: Author, variant: Variant, assignment: Assignment, template: Source | None) -> Start:
+def _start(author: ReplySource, variant: Variant, assignment: Assignment, template: Source | None) -> Start:
     conditions = assignment.conditions
     return Start(
         subject={

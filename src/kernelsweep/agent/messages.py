@@ -32,7 +32,7 @@ def count_at(usage: Json, *paths: str) -> int | None:
     return None
 
 
-class Call(Data):
+class ToolCall(Data):
     id: str
     name: str
     arguments: Json | None
@@ -66,7 +66,7 @@ class Reply(Data):
     def truncated(self) -> bool:
         return self.finish_reason == "length"
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[ToolCall]:
         return [self._call(index, sent) for index, sent in enumerate(self.message.get("tool_calls") or [])]
 
     def echo(self) -> Json:
@@ -94,7 +94,7 @@ class Reply(Data):
         blocks = [block for block in blocks if re.search(r"class\s+ModelNew\b", block)] or blocks
         return blocks[-1] if blocks else None
 
-    def _call(self, index: int, sent: Json) -> Call:
+    def _call(self, index: int, sent: Json) -> ToolCall:
         function = sent.get("function") or {}
         arguments = function.get("arguments")
         if not arguments and not self.truncated:
@@ -104,12 +104,12 @@ class Reply(Data):
                 arguments = parse_json(arguments)
             except (ValueError, RecursionError):
                 arguments = None
-        return Call(
+        return ToolCall(
             id=str(sent.get("id") or f"call_{index}"),
             name=str(function.get("name") or "unnamed"),
             arguments=arguments if isinstance(arguments, dict) else None,
         )
 
 
-def _function(call: Call) -> Json:
+def _function(call: ToolCall) -> Json:
     return {"name": call.name, "arguments": json.dumps(call.arguments or {}, ensure_ascii=False)}

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from kernelsweep.agent.journal import Entry, Journal, ToolReply
+from kernelsweep.agent.journal import Journal, JournalEntry, ToolReply
 from kernelsweep.agent.messages import Reply
 from kernelsweep.agent.tools.bench import kernel_file
 from kernelsweep.config.models import Prices
@@ -64,7 +64,7 @@ def _no_kernel(episode: Journal, ended_by: str) -> Failure:
     return Failure(outcome=Outcome.NO_SUBMISSION, reason=reason)
 
 
-def _turn(entries: list[Entry], prices: Prices | None) -> Turn:
+def _turn(entries: list[JournalEntry], prices: Prices | None) -> Turn:
     reply, tools = entries[0], [entry for entry in entries if isinstance(entry, ToolReply)]
     assert isinstance(reply, Reply)
     cost = None

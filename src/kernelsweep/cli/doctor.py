@@ -8,7 +8,7 @@ import typer
 
 from kernelsweep.cli.output import FAULT, FINE, AsJson, say, say_json
 from kernelsweep.config.load import load_sweep
-from kernelsweep.doctor.finding import Finding, Status
+from kernelsweep.doctor.finding import Diagnosis, Status
 
 
 def doctor_command(
@@ -31,6 +31,6 @@ def doctor_command(
     raise typer.Exit(FAULT if any(each.status is Status.FAILED for each in findings.values()) else FINE)
 
 
-def _describe(name: str, finding: Finding) -> str:
+def _describe(name: str, finding: Diagnosis) -> str:
     text = f"{finding.found}; {finding.remedy}" if finding.remedy else finding.found
     return f"{name}  {finding.status.replace('_', ' '):<14}  {' '.join(text.split())}"

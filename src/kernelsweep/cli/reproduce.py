@@ -13,7 +13,7 @@ from kernelsweep.sweep.problems import find_files, load_problems
 from kernelsweep.sweep.reproduce import Measured, Reproduced, reproduce
 from kernelsweep.tables import units
 from kernelsweep.tables.display import print_sheet
-from kernelsweep.tables.sheets import Cell, Sheet
+from kernelsweep.tables.sheets import Sheet, SheetCell
 
 _COLUMNS = {
     "speedup": "speedup",
@@ -99,8 +99,8 @@ def _sheet(rows: list[Reproduced]) -> Sheet:
         notes.append(f"{len(gaps)} could not be compared in full ({counts}).")
     cells = []
     for row in rows:
-        cells.append([Cell(_name(row)), Cell("old"), *_cells(row.old, shown), Cell("")])
-        cells.append([Cell(""), Cell("new"), *_cells(row.new, shown), Cell(_verdict(row))])
+        cells.append([SheetCell(_name(row)), SheetCell("old"), *_cells(row.old, shown), SheetCell("")])
+        cells.append([SheetCell(""), SheetCell("new"), *_cells(row.new, shown), SheetCell(_verdict(row))])
     headings = ["run", "", "outcome", *(_COLUMNS[name] for name in shown), "moved"]
     return Sheet(f"Stored on {old}, and measured now on {new}", headings, cells, 2, notes)
 
@@ -109,10 +109,10 @@ def _name(row: Reproduced) -> str:
     return f"{row.model}/{row.variant} {row.problem_id.rpartition('/')[2]} #{row.sample}"
 
 
-def _cells(side: Measured, shown: list[str]) -> list[Cell]:
-    cells = [Cell(side.outcome)]
+def _cells(side: Measured, shown: list[str]) -> list[SheetCell]:
+    cells = [SheetCell(side.outcome)]
     for name in shown:
         value, low, high = (getattr(side, name + end, None) for end in ("", "_low", "_high"))
         interval = f"{units.digits(low)}–{units.digits(high)}" if low and high else ""
-        cells.append(Cell("-" if value is None else units.ratio(value), interval=interval))
+        cells.append(SheetCell("-" if value is None else units.ratio(value), interval=interval))
     return cells

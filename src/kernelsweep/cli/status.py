@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from kernelsweep.cli.output import AsJson, ResultsFolder, say, say_json
-from kernelsweep.sweep.status import Status, status
+from kernelsweep.sweep.status import SweepStatus, status
 from kernelsweep.tables import units
 
 _BAR = 30
@@ -15,7 +15,7 @@ def status_command(results: ResultsFolder, as_json: AsJson = False) -> None:
     say_json(found) if as_json else say("\n".join(_describe(found)))
 
 
-def _describe(found: Status) -> Iterator[str]:
+def _describe(found: SweepStatus) -> Iterator[str]:
     done = found.records / max(found.records_needed, 1)
     state = "running" if found.running else "finished" if done == 1 else "stopped; the same command goes on"
     filled = int(done * _BAR)

@@ -27,7 +27,7 @@ class Needs(Settings):
     minutes: PositiveInt
 
 
-class Jobs(Settings):
+class JobNeeds(Settings):
     audit: Needs
     baseline: Needs
     episodes: Needs
@@ -57,7 +57,7 @@ class Cluster(Settings):
     runs_per_job: PositiveInt
     episodes_per_gpu: PositiveInt
     episodes_on: Literal["nodes", "submit_host"]
-    jobs: Jobs
+    jobs: JobNeeds
 
     @model_validator(mode="after")
     def _check_across_keys(self) -> Self:

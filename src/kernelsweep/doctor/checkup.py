@@ -6,30 +6,30 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from kernelsweep.build.cache import cache_root
+from kernelsweep.builds.cache import cache_root
 from kernelsweep.config.gpus import Gpu, visible_gpus
 from kernelsweep.config.models import Endpoint
 from kernelsweep.config.sweep import Sweep
 from kernelsweep.doctor.disk import check_folder
 from kernelsweep.doctor.driver import check_driver
 from kernelsweep.doctor.endpoints import check_endpoint
-from kernelsweep.doctor.finding import Finding, Status, from_message
-from kernelsweep.doctor.slurm import Cluster, check_slurm, find_cluster
+from kernelsweep.doctor.finding import Diagnosis, Status, from_message
+from kernelsweep.doctor.slurm import SlurmPartitions, check_slurm, find_cluster
 from kernelsweep.executor.leases import Lease
 from kernelsweep.sandbox.inside import what_is_missing
 from kernelsweep.sweep.plan import RESULTS
 
-Check = Callable[[], Finding]
+Check = Callable[[], Diagnosis]
 
 _ON_A_NODE = "run `srun --gpus=1 kernelsweep doctor`"
 
 
-def attempt(check: Check) -> Finding:
+def attempt(check: Check) -> Diagnosis:
     try:
         return check()
     except Exception as error:  # one check's crash must not hide the others
         found = f"the check itself stopped: {type(error).__name__}: {error}"
-        return Finding(Status.FAILED, found, "mend what it names, or report it as a bug")
+        return Diagnosis(Status.FAILED, found, "mend what it names, or report it as a bug")
 
 
 class Checkup:
@@ -56,7 +56,7 @@ class Checkup:
                 yield f"model {model.name}", functools.partial(check_endpoint, model)
 
     @functools.cached_property
-    def _cluster(self) -> Cluster | None:
+    def _cluster(self) -> SlurmPartitions | None:
         return find_cluster()
 
     @property
@@ -67,64 +67,66 @@ class Checkup:
     def _has_gpu_nodes(self) -> bool:
         return self._cluster is not None and self._cluster.has_gpus
 
-    def _no_gpu(self) -> Finding:
+    def _no_gpu(self) -> Diagnosis:
         if self._device == "cpu":
-            return Finding(Status.NOT_APPLICABLE, "the sweep says device: cpu")
+            return Diagnosis(Status.NOT_APPLICABLE, "the sweep says device: cpu")
         if self._has_gpu_nodes:
-            return Finding(Status.NOT_APPLICABLE, "no GPU is visible here, but SLURM has some", _ON_A_NODE)
-        return Finding(Status.NOT_APPLICABLE, "no GPU is visible")
+            return Diagnosis(Status.NOT_APPLICABLE, "no GPU is visible here, but SLURM has some", _ON_A_NODE)
+        return Diagnosis(Status.NOT_APPLICABLE, "no GPU is visible")
 
-    def _on_a_gpu(self, check: Callable[[Gpu], Finding]) -> Finding:
+    def _on_a_gpu(self, check: Callable[[Gpu], Diagnosis]) -> Diagnosis:
         """On the first card that no measurement holds."""
         if not (gpus := self._gpus):
             return self._no_gpu()
         with contextlib.closing(Lease([gpu.uuid for gpu in gpus])) as lease:
             return check(gpus[lease.index])
 
-    def _driver(self) -> Finding:
+    def _driver(self) -> Diagnosis:
         if self._gpus or self._device != "cuda":
             return self._on_a_gpu(check_driver)
         found = "the sweep says device: cuda, and no GPU is visible"
         if self._has_gpu_nodes:
-            return Finding(Status.WARNING, f"{found} here, but SLURM has some", _ON_A_NODE)
-        return Finding(Status.FAILED, found, "check nvidia-smi and CUDA_VISIBLE_DEVICES, or use device: cpu")
+            return Diagnosis(Status.WARNING, f"{found} here, but SLURM has some", _ON_A_NODE)
+        return Diagnosis(
+            Status.FAILED, found, "check nvidia-smi and CUDA_VISIBLE_DEVICES, or use device: cpu"
+        )
 
-    def _nvcc(self) -> Finding:
+    def _nvcc(self) -> Diagnosis:
         from kernelsweep.doctor.compilers import check_nvcc
 
         sweep = self._sweep
         if self._device == "cpu":
             return self._no_gpu()
         if sweep and not any(variant.backend in ("auto", "cuda") for variant in sweep.variants):
-            return Finding(Status.NOT_APPLICABLE, "no variant has the cuda backend")
+            return Diagnosis(Status.NOT_APPLICABLE, "no variant has the cuda backend")
         seen = sorted({gpu.architecture for gpu in self._gpus})
         finding = check_nvcc((sweep and sweep.build.architectures) or seen)
         if finding.status is not Status.FAILED or self._gpus:
             return finding
         # No CUDA kernel runs on this host, and a cluster's nodes may have a toolkit of their own.
         absent = self._no_gpu()
-        return Finding(absent.status, f"{absent.found} ({finding.found})", absent.remedy)
+        return Diagnosis(absent.status, f"{absent.found} ({finding.found})", absent.remedy)
 
-    def _cpp(self) -> Finding:
+    def _cpp(self) -> Diagnosis:
         from kernelsweep.doctor.compilers import check_cpp
 
         return check_cpp()
 
-    def _ncu(self) -> Finding:
+    def _ncu(self) -> Diagnosis:
         from kernelsweep.doctor.counters import check_counters
 
         if self._sweep and not self._sweep.counters.enabled:
-            return Finding(Status.NOT_APPLICABLE, "the sweep says counters.enabled: false")
+            return Diagnosis(Status.NOT_APPLICABLE, "the sweep says counters.enabled: false")
         return self._on_a_gpu(check_counters)
 
-    def _energy(self) -> Finding:
+    def _energy(self) -> Diagnosis:
         from kernelsweep.doctor.energy import check_energy
 
         if self._sweep and not self._sweep.energy.enabled:
-            return Finding(Status.NOT_APPLICABLE, "the sweep says energy.enabled: false")
+            return Diagnosis(Status.NOT_APPLICABLE, "the sweep says energy.enabled: false")
         return self._on_a_gpu(check_energy)
 
-    def _confinement(self) -> Finding:
+    def _confinement(self) -> Diagnosis:
         if missing := what_is_missing():
             return from_message(Status.WARNING, missing, "run in a container")
-        return Finding(Status.OK, "Landlock and seccomp are present")
+        return Diagnosis(Status.OK, "Landlock and seccomp are present")

@@ -7,8 +7,8 @@ from unittest import mock
 
 import torch
 
-from kernelsweep.build.toolchain import PYTHON_HEADERS, TORCH_FOLDER, cuda_toolchain, host_toolchain
-from kernelsweep.doctor.finding import Finding, Status, from_message
+from kernelsweep.builds.toolchain import PYTHON_HEADERS, TORCH_FOLDER, cuda_toolchain, host_toolchain
+from kernelsweep.doctor.finding import Diagnosis, Status, from_message
 from kernelsweep.doctor.programs import ProgramFailed, output_of
 from kernelsweep.errors import InfrastructureError
 
@@ -18,7 +18,7 @@ _CPP = "#include <Python.h>\n#include <c10/util/Half.h>\nfloat half(float x) { r
 _CUDA = "#include <cuda_runtime.h>\n__global__ void fill(float* x) { x[threadIdx.x] = 1; }\n"
 
 
-def check_cpp() -> Finding:
+def check_cpp() -> Diagnosis:
     remedy = "install a recent g++, or set CXX to one"
     try:
         host = host_toolchain()
@@ -27,11 +27,11 @@ def check_cpp() -> Finding:
     except InfrastructureError as error:
         return from_message(Status.FAILED, error, remedy)
     except ProgramFailed as why:
-        return Finding(Status.FAILED, f"the C++ compiler can't build a small library: {why}", remedy)
-    return Finding(Status.OK, f"{host.version} built a library with Python's and torch's headers")
+        return Diagnosis(Status.FAILED, f"the C++ compiler can't build a small library: {why}", remedy)
+    return Diagnosis(Status.OK, f"{host.version} built a library with Python's and torch's headers")
 
 
-def check_nvcc(architectures: Sequence[str]) -> Finding:
+def check_nvcc(architectures: Sequence[str]) -> Diagnosis:
     """Without `architectures`, it compiles for nvcc's own default."""
     try:
         cuda = cuda_toolchain()
@@ -41,25 +41,25 @@ def check_nvcc(architectures: Sequence[str]) -> Finding:
     major = str(torch.version.cuda).partition(".")[0]
     if cuda.version.partition(".")[0] != major:
         remedy = f"set CUDA_HOME to a CUDA {major} toolkit, or install the torch that was built for this one"
-        return Finding(Status.FAILED, f"{both} is of another major version", remedy)
+        return Diagnosis(Status.FAILED, f"{both} is of another major version", remedy)
     targets = [f"-gencode=arch=compute_{each},code=sm_{each}" for each in architectures]
     try:
         _compile([*cuda.command, _standard(), "-c", *targets], "probe.cu", _CUDA)
     except ProgramFailed as why:
         remedy = "set CC to a gcc that this nvcc supports, or CUDA_HOME to a toolkit that knows the GPU"
-        return Finding(Status.FAILED, f"{both} can't compile a small kernel: {why}", remedy)
+        return Diagnosis(Status.FAILED, f"{both} can't compile a small kernel: {why}", remedy)
     named = ", ".join(f"sm_{each}" for each in architectures)
     found = f"{both} compiled a kernel" + (f" for {named}" if named else "")
     if cuda.missing_headers:
         lacking = f"{found}, but kernels that need {', '.join(cuda.missing_headers)} get no verdict"
-        return Finding(Status.WARNING, lacking, "install the headers of the toolkit's libraries")
-    return Finding(Status.OK, found)
+        return Diagnosis(Status.WARNING, lacking, "install the headers of the toolkit's libraries")
+    return Diagnosis(Status.OK, found)
 
 
 def _standard() -> str:
     # cpp_extension asks this as it is imported. A real answer starts CUDA, or prints a warning without a GPU.
     with mock.patch("torch.cuda.is_available", return_value=True):
-        from kernelsweep.build.fast.flags import standard_flag
+        from kernelsweep.builds.fast.flags import standard_flag
     return standard_flag()
 
 

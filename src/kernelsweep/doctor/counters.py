@@ -10,10 +10,10 @@ import time
 import torch
 
 from kernelsweep import executor
-from kernelsweep.build.toolchain import cuda_tool
+from kernelsweep.builds.toolchain import cuda_tool
 from kernelsweep.config.gpus import Gpu
 from kernelsweep.config.settings import CounterSettings, Limits
-from kernelsweep.doctor.finding import Finding, Status, from_message
+from kernelsweep.doctor.finding import Diagnosis, Status, from_message
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.measure import ncu
 from kernelsweep.sandbox.channel import Channel
@@ -24,7 +24,7 @@ from kernelsweep.worker import cuda_driver
 _NULL = "the *_pct columns, top_stall and counters_coverage will be null"
 
 
-def check_counters(gpu: Gpu) -> Finding:
+def check_counters(gpu: Gpu) -> Diagnosis:
     if (program := cuda_tool("ncu")) is None:
         return _warning("ncu was not found; install Nsight Compute, and put it on PATH")
     try:
@@ -33,7 +33,7 @@ def check_counters(gpu: Gpu) -> Finding:
         with executor.serving():
             report, output = _profile(program, gpu)
     if any(counters.sm_pct is not None for _, counters in ncu.parse(report)):
-        return Finding(Status.OK, f"{program} read the counters of a launch on {gpu.name}")
+        return Diagnosis(Status.OK, f"{program} read the counters of a launch on {gpu.name}")
     said = output[-300:].replace(";", ",")
     return _warning(ncu.complaint(f"{report}\n{output}") or f"ncu gave no counters ({said or 'no message'})")
 
@@ -64,6 +64,6 @@ def _profile(program: str, gpu: Gpu) -> tuple[str, str]:
         return "", str(error)
 
 
-def _warning(why: str) -> Finding:
+def _warning(why: str) -> Diagnosis:
     remedy = "install an Nsight Compute that suits the driver, or set counters.enabled: false"
     return from_message(Status.WARNING, f"{_NULL}, since {why}", remedy)

@@ -6,13 +6,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from kernelsweep.doctor.finding import Finding, Status
+from kernelsweep.doctor.finding import Diagnosis, Status
 
 _FULL_GB, _LOW_GB = 0.125, 2
 _LOCK_REMEDY = "mount it with locks (Lustre: flock; NFS: no nolock), or "
 
 
-def check_folder(folder: Path, move: str, *, needs_locks: bool = False) -> Finding:
+def check_folder(folder: Path, move: str, *, needs_locks: bool = False) -> Diagnosis:
     """`move` says how to use another folder. One that is still to be made is tried where it would be made."""
     folder = folder.absolute()
     existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
@@ -20,19 +20,19 @@ def check_folder(folder: Path, move: str, *, needs_locks: bool = False) -> Findi
         free_gb = shutil.disk_usage(existing).free / 2**30
         room = f"{folder} has {free_gb:,.1f} GB free"
         if free_gb < _FULL_GB:
-            return Finding(Status.FAILED, room, f"free some, or {move}")
+            return Diagnosis(Status.FAILED, room, f"free some, or {move}")
         with tempfile.NamedTemporaryFile(dir=existing, prefix=".doctor-", buffering=0) as probe:
             probe.write(b"probe")
             os.fsync(probe.fileno())  # a quota on a shared file system shows no sooner
             why = _why_no_locks(probe.name) if needs_locks else None
     except OSError as error:
         found = f"{folder} can't be written: {error.strerror} ({existing})"
-        return Finding(Status.FAILED, found, f"make it a folder that you may write to, or {move}")
+        return Diagnosis(Status.FAILED, found, f"make it a folder that you may write to, or {move}")
     if why:
-        return Finding(Status.FAILED, f"flock does not work in {folder}: {why}", _LOCK_REMEDY + move)
+        return Diagnosis(Status.FAILED, f"flock does not work in {folder}: {why}", _LOCK_REMEDY + move)
     if free_gb < _LOW_GB:
-        return Finding(Status.WARNING, f"{room}, which a large sweep may fill", f"free some, or {move}")
-    return Finding(Status.OK, f"{room}, and takes files" + (" and locks" if needs_locks else ""))
+        return Diagnosis(Status.WARNING, f"{room}, which a large sweep may fill", f"free some, or {move}")
+    return Diagnosis(Status.OK, f"{room}, and takes files" + (" and locks" if needs_locks else ""))
 
 
 def _why_no_locks(path: str) -> str | None:

@@ -4,7 +4,7 @@ import os
 import sys
 
 from kernelsweep.config.gpus import Gpu
-from kernelsweep.doctor.finding import Finding, Status
+from kernelsweep.doctor.finding import Diagnosis, Status
 from kernelsweep.doctor.programs import ProgramFailed, output_of
 
 _TIMEOUT_S = 120
@@ -15,12 +15,12 @@ print(f"torch {torch.__version__} (CUDA {torch.version.cuda})")
 """
 
 
-def check_driver(gpu: Gpu) -> Finding:
+def check_driver(gpu: Gpu) -> Diagnosis:
     # In a process of its own, whose end frees the card's memory before the lease is given up.
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": gpu.selector}
     try:
         output = output_of([sys.executable, "-P", "-c", _SUM], _TIMEOUT_S, environment)
     except ProgramFailed as why:
         remedy = "update the driver, or install a torch built for this GPU and the CUDA that nvidia-smi shows"
-        return Finding(Status.FAILED, f"torch can't run a kernel on {gpu.name}: {why}", remedy)
-    return Finding(Status.OK, f"{output.splitlines()[-1]} ran a kernel on {gpu.name}")
+        return Diagnosis(Status.FAILED, f"torch can't run a kernel on {gpu.name}: {why}", remedy)
+    return Diagnosis(Status.OK, f"{output.splitlines()[-1]} ran a kernel on {gpu.name}")

@@ -12,7 +12,7 @@ from kernelsweep.agent.endpoints.gate import Gate
 from kernelsweep.agent.endpoints.keys import api_key, default_url
 from kernelsweep.agent.messages import Reply
 from kernelsweep.config.models import Endpoint
-from kernelsweep.doctor.finding import Finding, Status, from_message
+from kernelsweep.doctor.finding import Diagnosis, Status, from_message
 from kernelsweep.errors import InfrastructureError, UsageError
 
 _OUTPUT_TOKENS = 16
@@ -37,7 +37,7 @@ class _Gate(Gate):
         return InfrastructureError(f"{what}: {detail}" if detail else what)
 
 
-def check_endpoint(endpoint: Endpoint) -> Finding:
+def check_endpoint(endpoint: Endpoint) -> Diagnosis:
     try:
         key = api_key(endpoint)
     except UsageError as error:
@@ -51,14 +51,14 @@ def check_endpoint(endpoint: Endpoint) -> Finding:
         why = _without_secrets(_unnamed(error, endpoint), url, key)
         if _NEEDS_ROOM.search(why):
             found = f"{who} was reached, but gave no reply within {_OUTPUT_TOKENS} tokens: {why}"
-            return Finding(Status.WARNING, found, "try it in a sweep of one problem")
+            return Diagnosis(Status.WARNING, found, "try it in a sweep of one problem")
         remedies = (remedy for sign, remedy in _REMEDIES.items() if sign in why)
-        return Finding(Status.FAILED, f"{who}: {why}", next(remedies, "check the model's settings"))
+        return Diagnosis(Status.FAILED, f"{who}: {why}", next(remedies, "check the model's settings"))
     if reply.input_tokens is None or reply.output_tokens is None:
         found = f"{who} answered without its usage, so the token and cost columns will be null"
-        return Finding(Status.WARNING, found, "have the server report usage")
+        return Diagnosis(Status.WARNING, found, "have the server report usage")
     used = f"{reply.input_tokens} input and {reply.output_tokens} output tokens"
-    return Finding(Status.OK, f"{who} answered in {reply.seconds:.1f} s, using {used}")
+    return Diagnosis(Status.OK, f"{who} answered in {reply.seconds:.1f} s, using {used}")
 
 
 def _greet(endpoint: Endpoint) -> Reply:

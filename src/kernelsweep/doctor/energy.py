@@ -3,21 +3,23 @@
 import time
 
 from kernelsweep.config.gpus import Gpu
-from kernelsweep.doctor.finding import Finding, Status
-from kernelsweep.measure.meter import Meter, NoReading, mean_power_w
+from kernelsweep.doctor.finding import Diagnosis, Status
+from kernelsweep.measure.meter import EnergyMeter, NoReading, mean_power_w
 
 _WATCHED_S = 1.2
 _NULL = "the *_energy_* and *power_w columns and energy_ratio will be null"
 
 
-def check_energy(gpu: Gpu) -> Finding:
+def check_energy(gpu: Gpu) -> Diagnosis:
     try:
-        meter = Meter(gpu.uuid)
+        meter = EnergyMeter(gpu.uuid)
         with meter.watching():
             started_s = time.perf_counter()
             time.sleep(_WATCHED_S)
         power_w = mean_power_w(meter.ticks, started_s, time.perf_counter(), meter.limit_w)
     except NoReading as why:
         remedy = "use a whole GPU, Volta or later, on which nvidia-smi works, or set energy.enabled: false"
-        return Finding(Status.WARNING, f"{_NULL}, since {why}", remedy)
-    return Finding(Status.OK, f"NVML's counter shows {gpu.name} at {power_w:.0f} W of {meter.limit_w:.0f} W")
+        return Diagnosis(Status.WARNING, f"{_NULL}, since {why}", remedy)
+    return Diagnosis(
+        Status.OK, f"NVML's counter shows {gpu.name} at {power_w:.0f} W of {meter.limit_w:.0f} W"
+    )

@@ -13,13 +13,13 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     status: Status
     found: str
     remedy: str | None = None
 
 
-def from_message(status: Status, message: object, remedy: str) -> Finding:
+def from_message(status: Status, message: object, remedy: str) -> Diagnosis:
     """The package's errors read "cause; remedy". `remedy` is for one that names none."""
     cause, _, own = str(message).rpartition("; ")
-    return Finding(status, cause, own) if cause else Finding(status, own, remedy)
+    return Diagnosis(status, cause, own) if cause else Diagnosis(status, own, remedy)

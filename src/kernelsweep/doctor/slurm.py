@@ -5,7 +5,7 @@ import re
 import shutil
 from dataclasses import dataclass, field
 
-from kernelsweep.doctor.finding import Finding, Status
+from kernelsweep.doctor.finding import Diagnosis, Status
 from kernelsweep.doctor.programs import ProgramFailed, output_of
 
 _PLUGIN = "snakemake-executor-plugin-slurm"
@@ -15,7 +15,7 @@ _GPUS = re.compile(r"\bgpu\b[^,(]*")
 
 
 @dataclass(frozen=True)
-class Cluster:
+class SlurmPartitions:
     partitions: dict[str, set[str]] = field(default_factory=dict)
     """Those that are up, each with its nodes' GPUs."""
     fault: str | None = None
@@ -25,25 +25,25 @@ class Cluster:
         return any(self.partitions.values())
 
 
-def find_cluster() -> Cluster | None:
+def find_cluster() -> SlurmPartitions | None:
     if shutil.which("sbatch") is None:
         return None
     try:
         listing = output_of(["sinfo", "--noheader", "--format=%R|%a|%G"], _TIMEOUT_S)
     except ProgramFailed as why:
-        return Cluster(fault=f"the controller did not answer ({why})")
+        return SlurmPartitions(fault=f"the controller did not answer ({why})")
     partitions: dict[str, set[str]] = {}
     for name, resources in re.findall(r"(?m)^(\S+)\|up\|(.*)$", listing):
         partitions.setdefault(name, set()).update(_GPUS.findall(resources.strip()))
-    return Cluster(partitions, None if partitions else "no partition is up")
+    return SlurmPartitions(partitions, None if partitions else "no partition is up")
 
 
-def check_slurm(cluster: Cluster | None) -> Finding:
+def check_slurm(cluster: SlurmPartitions | None) -> Diagnosis:
     if cluster is None:
-        return Finding(Status.NOT_APPLICABLE, "sbatch was not found")
+        return Diagnosis(Status.NOT_APPLICABLE, "sbatch was not found")
     if cluster.fault:
         found = f"sweeps can't be submitted, since {cluster.fault}"
-        return Finding(Status.WARNING, found, "check `scontrol ping`, `sinfo` and SLURM_CONF")
+        return Diagnosis(Status.WARNING, found, "check `scontrol ping`, `sinfo` and SLURM_CONF")
     listed = "partitions " + ", ".join(
         f"{name} ({', '.join(sorted(gpus)) or 'no GPUs'})" for name, gpus in cluster.partitions.items()
     )
@@ -51,5 +51,5 @@ def check_slurm(cluster: Cluster | None) -> Finding:
         version = importlib.metadata.version(_PLUGIN)
     except importlib.metadata.PackageNotFoundError:
         found = f"{listed}, but sweeps can't be submitted without Snakemake's plugin"
-        return Finding(Status.WARNING, found, f"pip install {_PLUGIN}")
-    return Finding(Status.OK, f"{listed}, with {_PLUGIN} {version}")
+        return Diagnosis(Status.WARNING, found, f"pip install {_PLUGIN}")
+    return Diagnosis(Status.OK, f"{listed}, with {_PLUGIN} {version}")

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from kernelsweep.build.builder import Built, build_extension
-from kernelsweep.build.extension import Extension
-from kernelsweep.build.jobs import Jobs
+from kernelsweep.builds.builder import Built, build_extension
+from kernelsweep.builds.extension import Extension
+from kernelsweep.builds.jobs import CompilerJobs
 from kernelsweep.config.gpus import Gpu, visible_gpus
 from kernelsweep.config.settings import DeviceKind
 from kernelsweep.errors import InfrastructureError
@@ -20,10 +20,10 @@ from kernelsweep.executor.leases import Lease
 from kernelsweep.executor.slots import build_slot
 from kernelsweep.records.requests import Candidate
 from kernelsweep.sandbox.child import server_folder
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 
-class Loan:
+class ResourceLease:
     """The device is held until this process ends, since only that frees its memory."""
 
     def __init__(self, kind: DeviceKind, uses_device: bool, is_timed: bool) -> None:
@@ -42,10 +42,10 @@ class Loan:
             self.lease = Lease(["cpu"])
 
     @contextlib.contextmanager
-    def site(self) -> Iterator[Site]:
+    def site(self) -> Iterator[StageResources]:
         folder = Path(tempfile.mkdtemp(dir=server_folder()))
         try:
-            yield Site(self._kind, self.gpu, self._build, folder, timing_core(self.gpu))
+            yield StageResources(self._kind, self.gpu, self._build, folder, timing_core(self.gpu))
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -58,7 +58,7 @@ class Loan:
 
     def _build(self, extension: Extension, candidate: Candidate) -> Built:
         cores = build_cores(visible_gpus())
-        jobs = Jobs(candidate.limits, candidate.hidden_paths, partial(self._slot, len(cores)), cores)
+        jobs = CompilerJobs(candidate.limits, candidate.hidden_paths, partial(self._slot, len(cores)), cores)
         with contextlib.ExitStack() as building:
 
             @cache

@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
-from kernelsweep.build.toolchain import cuda_toolchain, host_toolchain
+from kernelsweep.builds.toolchain import cuda_toolchain, host_toolchain
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.sandbox import forkserver

@@ -16,7 +16,7 @@ import torch
 from kernelsweep.config.gpus import processor_name
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.executor.client import AGAIN, FAULT, RECORD
-from kernelsweep.executor.lending import Loan
+from kernelsweep.executor.lending import ResourceLease
 from kernelsweep.executor.slots import usable_memory_bytes
 from kernelsweep.judge.compilation import compilation
 from kernelsweep.judge.correctness import correctness
@@ -32,9 +32,9 @@ from kernelsweep.records import requests
 from kernelsweep.records.base import Failed, Record
 from kernelsweep.records.requests import Request, StartAgain
 from kernelsweep.sandbox.channel import Channel
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
-_STAGES: dict[type[Request[Any]], Callable[[Any, Site], Record]] = {
+_STAGES: dict[type[Request[Any]], Callable[[Any, StageResources], Record]] = {
     requests.AuditRequest: measured_audit,
     requests.CompileRequest: compilation,
     requests.CorrectnessRequest: correctness,
@@ -71,7 +71,7 @@ def _run(request: Request[Any]) -> Record:
     if isinstance(request, requests.AuditRequest) and request.device_kind == "cpu":
         _fail_rather_than_swap()
     is_timed = isinstance(request, requests.TimingRequest | requests.BaselineRequest)
-    loan = Loan(request.device_kind, request.uses_device, is_timed)
+    loan = ResourceLease(request.device_kind, request.uses_device, is_timed)
     started_at, started = datetime.now(UTC), time.monotonic()
     with loan.site() as site, _without_a_pause():
         try:

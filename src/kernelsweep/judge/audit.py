@@ -17,13 +17,13 @@ from kernelsweep.judge.compare import compare
 from kernelsweep.judge.dependence import has_other_shapes, ignored_inputs, require_dependence
 from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.oracle import Expected
-from kernelsweep.judge.problem import CHECK_ARGUMENTS, BrokenProblem, Problem
+from kernelsweep.judge.problem import CHECK_ARGUMENTS, BrokenProblem, LoadedProblem
 from kernelsweep.judge.shortcuts import check_shortcuts
 from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS
 from kernelsweep.judge.work import count_work
 from kernelsweep.records.requests import AuditRequest, StartAgain
 from kernelsweep.records.results import AuditRecord
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 from kernelsweep.worker.tensors import describe
 
 _SEED = 0
@@ -31,8 +31,8 @@ _NOISE_SHARE = 0.5
 _WANDERING_SHARE = 0.1
 
 
-def audit(request: AuditRequest, site: Site) -> AuditRecord:
-    problem = Problem(request.problem, request.conditions, request.limits, site.device, site.folder)
+def audit(request: AuditRequest, site: StageResources) -> AuditRecord:
+    problem = LoadedProblem(request.problem, request.conditions, request.limits, site.device, site.folder)
     examiner = Examiner(problem, _SEED)
     first = examiner.set(DEFAULT)
     specs = site.device.specs()

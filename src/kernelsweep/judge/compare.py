@@ -19,7 +19,7 @@ _UNRELIABLE_ELEMENTS, _UNRELIABLE_MULTIPLE = 16, 4
 
 
 @dataclass
-class Finding:
+class CheckResult:
     mismatch: str | None = None
     notes: list[str] = field(default_factory=list)
     unreliable: bool = False
@@ -29,15 +29,15 @@ class Finding:
     """The share of all the results' elements, tied indices aside, that was left for the threshold rule."""
 
 
-def check(expected: Expected, returned: Returned) -> Finding:
+def check(expected: Expected, returned: Returned) -> CheckResult:
     if mismatch := structure_mismatch(expected.outputs, returned.report.outputs):
-        return Finding(mismatch)
+        return CheckResult(mismatch)
     actual = returned.outputs(like=expected.outputs)
     for index, (given, left) in enumerate(zip(leaves(expected.case.inputs), returned.inputs(), strict=True)):
         if input_name(index) in expected.changed_inputs:
             actual[input_name(index)] = left
         elif not same(given, left):
-            return Finding(f"the kernel changed input {index}, which the reference leaves as it is")
+            return CheckResult(f"the kernel changed input {index}, which the reference leaves as it is")
     return compare(expected, actual)
 
 
@@ -57,13 +57,13 @@ def structure_mismatch(expected: Tensors, specs: list[OutputSpec]) -> str | None
     return None
 
 
-def compare(expected: Expected, actual: Tensors) -> Finding:
+def compare(expected: Expected, actual: Tensors) -> CheckResult:
     """`actual` has the names, shapes and types of the expected results."""
     actual = {name: actual[name].to(right.device) for name, right in expected.results.items()}
     if expected.has_own_check and (objection := by_own_check(expected, actual)).mismatch:
         return objection
     results = expected.changed_inputs if expected.has_own_check else expected.results
-    finding = Finding(actual={name: actual[name] for name in results})
+    finding = CheckResult(actual={name: actual[name] for name in results})
     allowances, wrong = {}, {}
     for name, right in results.items():
         allowances[name] = Allowance(
@@ -103,16 +103,16 @@ def compare(expected: Expected, actual: Tensors) -> Finding:
     return finding
 
 
-def by_own_check(expected: Expected, actual: Tensors) -> Finding:
+def by_own_check(expected: Expected, actual: Tensors) -> CheckResult:
     try:
         objection = expected.objection(actual)
     except BrokenProblem as error:  # the audit has seen it run on right answers
-        return Finding(f"the problem's check can't read this output: {error}")
+        return CheckResult(f"the problem's check can't read this output: {error}")
     if objection is None:
-        return Finding()
+        return CheckResult()
     another = expected.with_another_seed()
     is_fair = another.keys() >= expected.outputs.keys() and expected.objection(another) is None
-    return Finding(f"the problem's check says: {objection}", unreliable=not is_fair)
+    return CheckResult(f"the problem's check says: {objection}", unreliable=not is_fair)
 
 
 def describe_mismatch(

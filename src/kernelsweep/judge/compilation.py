@@ -6,10 +6,10 @@ from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import CompileRequest
 from kernelsweep.records.results import CompileRecord
 from kernelsweep.worker.process import WantsGpu, WorkerProcess
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 
-def compilation(request: CompileRequest, site: Site) -> CompileRecord:
+def compilation(request: CompileRequest, site: StageResources) -> CompileRecord:
     with contextlib.closing(WorkerProcess(request.candidate, site, with_device=False)) as process:
         process.wait_until_started()
         try:

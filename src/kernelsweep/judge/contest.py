@@ -8,19 +8,19 @@ from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.memory_faults import blaming_for_memory
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.pairing import closest_pair
-from kernelsweep.judge.problem import Problem
+from kernelsweep.judge.problem import LoadedProblem
 from kernelsweep.judge.rules import RuleSet, rules_for
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import Task
 from kernelsweep.records.results import Delivery
 from kernelsweep.worker.process import WorkerProcess
 from kernelsweep.worker.remote_model import RemoteModel, Returned
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 
 @dataclass
 class Contest:
-    site: Site
+    site: StageResources
     rules: RuleSet
     examiner: Examiner
     kernel: RemoteModel
@@ -44,7 +44,7 @@ class Contest:
 @contextlib.contextmanager
 def contest(
     task: Task,
-    site: Site,
+    site: StageResources,
     seed: int,
     *,
     references: int = 0,
@@ -75,7 +75,9 @@ def contest(
         for process in processes[1:]:
             process.stand_in_for(task.problem)
         with blaming_for_memory(device, processes[0], processes[1:]):
-            problem = Problem(task.problem, task.conditions, task.candidate.limits, site.device, site.folder)
+            problem = LoadedProblem(
+                task.problem, task.conditions, task.candidate.limits, site.device, site.folder
+            )
             examiner = Examiner(problem, seed)
             if weights:
                 with contextlib.suppress(NotApplicable):

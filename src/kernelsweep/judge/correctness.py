@@ -2,7 +2,7 @@
 
 import torch
 
-from kernelsweep.judge.compare import Finding
+from kernelsweep.judge.compare import CheckResult
 from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.examiner import NotApplicable
 from kernelsweep.judge.oracle import Expected
@@ -13,11 +13,11 @@ from kernelsweep.judge.trials import Trial
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import CorrectnessRequest, StartAgain
 from kernelsweep.records.results import ERROR_FIELDS, CorrectnessRecord, Delivery
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 from kernelsweep.worker.tensors import describe
 
 
-def correctness(request: CorrectnessRequest, site: Site) -> CorrectnessRecord:
+def correctness(request: CorrectnessRequest, site: StageResources) -> CorrectnessRecord:
     seed = secret_seed() if request.seed is None else request.seed
     hearing = _Hearing(request.model_copy(update={"seed": seed}))
     failure = None
@@ -102,7 +102,7 @@ class _Hearing:
         else:
             raise Failed(Outcome.INCORRECT, f"{label}: {finding.mismatch}")
 
-    def _call(self, sides: Contest, expected: Expected, label: str) -> Finding:
+    def _call(self, sides: Contest, expected: Expected, label: str) -> CheckResult:
         sides.kernel.construct(sides.examiner.oracle.blueprint)
         [returned] = sides.kernel.run([expected.case], label)
         return sides.rules.check(expected, returned)

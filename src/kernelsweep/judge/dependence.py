@@ -5,7 +5,7 @@ import torch
 from kernelsweep.config.settings import TOLERANCE
 from kernelsweep.judge.closeness import Allowance, scale_of
 from kernelsweep.judge.oracle import Expected, Tensors
-from kernelsweep.judge.problem import BrokenProblem, Problem
+from kernelsweep.judge.problem import BrokenProblem, LoadedProblem
 from kernelsweep.judge.ranges import Input
 from kernelsweep.judge.state import same
 from kernelsweep.judge.trials import VALUE_TRIALS
@@ -36,7 +36,7 @@ def _with_changed_inputs(first: Expected, change: Change) -> Tensors:
         return first.results
 
 
-def ignored_inputs(problem: Problem, first: Expected, other: Expected) -> list[str]:
+def ignored_inputs(problem: LoadedProblem, first: Expected, other: Expected) -> list[str]:
     """A finding for each input that can change while the answer stays."""
     inputs, redrawn = first.inputs(), leaves(other.case.inputs)
     if len(inputs) < 2 or len(inputs) != len(redrawn):
@@ -48,7 +48,7 @@ def ignored_inputs(problem: Problem, first: Expected, other: Expected) -> list[s
     ]
 
 
-def _is_ignored(problem: Problem, first: Expected, given: Input, redrawn: torch.Tensor) -> bool:
+def _is_ignored(problem: LoadedProblem, first: Expected, given: Input, redrawn: torch.Tensor) -> bool:
     was_changed = False
     for change in (None, *_CHANGES):
         stand_in = given.changed(change) if change else redrawn

@@ -5,7 +5,7 @@ from typing import Any
 from kernelsweep.judge import values
 from kernelsweep.judge.closeness import count_not_finite, scale_of
 from kernelsweep.judge.oracle import Expected, Oracle
-from kernelsweep.judge.problem import BrokenProblem, Problem
+from kernelsweep.judge.problem import BrokenProblem, LoadedProblem
 from kernelsweep.judge.seeds import derive
 from kernelsweep.judge.state import same
 from kernelsweep.judge.trials import DEFAULT, Trial
@@ -26,7 +26,7 @@ class NotApplicable(Exception):
 class Examiner:
     """The model is constructed again only when its blueprint changes."""
 
-    def __init__(self, problem: Problem, seed: int) -> None:
+    def __init__(self, problem: LoadedProblem, seed: int) -> None:
         self.problem, self._seed = problem, seed
         self._calls = 0
         self._least_scales: dict[str, float] | None = None

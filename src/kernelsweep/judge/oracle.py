@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from kernelsweep.judge.fp64 import InDoublePrecision, widened
-from kernelsweep.judge.problem import BrokenProblem, Problem
+from kernelsweep.judge.problem import BrokenProblem, LoadedProblem
 from kernelsweep.judge.ranges import Input
 from kernelsweep.judge.state import State, same
 from kernelsweep.worker.construction import DTYPES, Blueprint
@@ -25,7 +25,7 @@ def input_name(index: int) -> str:
 
 
 class Oracle:
-    def __init__(self, problem: Problem, blueprint: Blueprint) -> None:
+    def __init__(self, problem: LoadedProblem, blueprint: Blueprint) -> None:
         self.problem, self.blueprint = problem, blueprint
         self.model = problem.construct(blueprint)
         self.stateful: bool | None = None

@@ -18,7 +18,7 @@ from kernelsweep.problems.sizes import SizeMode, SizeSampler
 from kernelsweep.records.base import Failed, Outcome, Source
 from kernelsweep.worker.construction import Blueprint, cast_floats, construct, instantiate, seed_everything
 from kernelsweep.worker.device import Device
-from kernelsweep.worker.perturbing import Birth, births_of
+from kernelsweep.worker.perturbing import TensorOrigin, births_of
 from kernelsweep.worker.tensors import leaves, map_leaves
 
 _NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
@@ -32,7 +32,7 @@ class BrokenProblem(Failed):
         super().__init__(Outcome.BROKEN_PROBLEM, reason)
 
 
-class Problem:
+class LoadedProblem:
     def __init__(
         self, source: Source, conditions: Conditions, limits: Limits, device: Device, folder: Path
     ) -> None:
@@ -77,7 +77,7 @@ class Problem:
         with self.running("its construction"):
             return construct(self._module.Model, blueprint, self.device.torch_device)
 
-    def births(self, blueprint: Blueprint, names: Iterable[str]) -> frozenset[Birth]:
+    def births(self, blueprint: Blueprint, names: Iterable[str]) -> frozenset[TensorOrigin]:
         with self.running("its construction"):
             return births_of(lambda: instantiate(self._module.Model, blueprint), names)
 

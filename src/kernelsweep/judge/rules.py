@@ -8,7 +8,7 @@ import torch
 from kernelsweep.config.settings import TOLERANCE, Conditions
 from kernelsweep.judge import compare, trials
 from kernelsweep.judge.closeness import Allowance, chunks, in_common
-from kernelsweep.judge.compare import Finding, describe_mismatch, structure_mismatch
+from kernelsweep.judge.compare import CheckResult, describe_mismatch, structure_mismatch
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.trials import Trial
 from kernelsweep.worker.remote_model import Returned
@@ -19,7 +19,7 @@ _KERNELBENCH_TRIALS = 5
 @dataclass(frozen=True)
 class RuleSet:
     plan: tuple[Trial, ...]
-    check: Callable[[Expected, Returned], Finding]
+    check: Callable[[Expected, Returned], CheckResult]
     checks_measured_calls: bool
 
 
@@ -31,9 +31,9 @@ def rules_for(conditions: Conditions) -> RuleSet:
     return RuleSet(tuple(plan), _plain_allclose, checks_measured_calls=False)
 
 
-def _plain_allclose(expected: Expected, returned: Returned) -> Finding:
+def _plain_allclose(expected: Expected, returned: Returned) -> CheckResult:
     if mismatch := structure_mismatch(expected.outputs, returned.report.outputs):
-        return Finding(mismatch)
+        return CheckResult(mismatch)
     tolerance = TOLERANCE[expected.precision]
     actual = returned.outputs(like=expected.outputs)
     if expected.has_own_check:
@@ -45,7 +45,7 @@ def _plain_allclose(expected: Expected, returned: Returned) -> Finding:
         for part, *pair in chunks(wrong, actual[name], right):
             torch.logical_not(torch.isclose(*in_common(*pair), rtol=tolerance, atol=tolerance), out=part)
         if wrong.any():
-            return Finding(
+            return CheckResult(
                 describe_mismatch(name, actual[name], right, wrong, Allowance(tolerance, 1)), actual=actual
             )
-    return Finding(actual=actual)
+    return CheckResult(actual=actual)

@@ -7,12 +7,12 @@ from kernelsweep.measure.meter import NoReading
 from kernelsweep.measure.roofline import roofline
 from kernelsweep.records.requests import AuditRequest
 from kernelsweep.records.results import AuditRecord, Demand
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 _IDLE_SHARE = 0.5
 
 
-def measured_audit(request: AuditRequest, site: Site) -> AuditRecord:
+def measured_audit(request: AuditRequest, site: StageResources) -> AuditRecord:
     # The measurements come first, since a broken reference can end this process's use of CUDA.
     ceilings, not_measured = None, {}
     try:

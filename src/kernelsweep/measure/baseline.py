@@ -7,11 +7,11 @@ from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.contest import contest
 from kernelsweep.measure.rounds import warm_up
 from kernelsweep.measure.series import summarise, take_turns
-from kernelsweep.measure.surroundings import ATTEMPTS, Lookout
+from kernelsweep.measure.surroundings import ATTEMPTS, DisturbanceMonitor
 from kernelsweep.records.base import Failed
 from kernelsweep.records.measurements import BaselineRecord, TimingRecord
 from kernelsweep.records.requests import Baseline, BaselineRequest, Candidate, Task
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 _SEED = 0
 # Each is appended to the problem's file.
@@ -30,7 +30,7 @@ ModelNew = Model
 }
 
 
-def baseline(request: BaselineRequest, site: Site) -> BaselineRecord:
+def baseline(request: BaselineRequest, site: StageResources) -> BaselineRecord:
     timed = {}
     not_measured = {
         str(name): f"baselines.{name} is off" for name in _AS_A_KERNEL if name not in request.baselines
@@ -43,7 +43,7 @@ def baseline(request: BaselineRequest, site: Site) -> BaselineRecord:
     return BaselineRecord(compiled=timed.get("compiled"), tf32=timed.get("tf32"), not_measured=not_measured)
 
 
-def _time(request: BaselineRequest, name: Baseline, site: Site) -> TimingRecord:
+def _time(request: BaselineRequest, name: Baseline, site: StageResources) -> TimingRecord:
     source = request.problem.model_copy(update={"text": request.problem.text + _AS_A_KERNEL[name]})
     candidate = Candidate(kernel=source, limits=request.limits)
     task = Task(problem=request.problem, candidate=candidate, conditions=request.conditions)
@@ -56,7 +56,7 @@ def _time(request: BaselineRequest, name: Baseline, site: Site) -> TimingRecord:
         sides.admit_kernel()
         pattern = warm_up(sides, sides.examiner.sample(), order)
         for _ in range(ATTEMPTS):
-            lookout = Lookout(site)
+            lookout = DisturbanceMonitor(site)
             rounds = take_turns(sides, pattern, settings, order, after_each=lookout.look)
             if not lookout.disturbance():
                 return summarise(rounds, sides)

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import torch
 
-from kernelsweep.build import cache
+from kernelsweep.builds import cache
 from kernelsweep.measure.meter import NoReading
-from kernelsweep.measure.surroundings import ATTEMPTS, Lookout
+from kernelsweep.measure.surroundings import ATTEMPTS, DisturbanceMonitor
 from kernelsweep.records.base import Data, digest
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 _FILE = "ceilings.json"
 _TYPES = {
@@ -30,13 +30,13 @@ class Ceilings(Data):
     flops_per_s: dict[str, float]
 
 
-def card_ceilings(site: Site) -> Ceilings:
+def card_ceilings(site: StageResources) -> Ceilings:
     if site.gpu is None:
         raise NoReading("the roofline is measured on GPUs only")
 
     def make(folder: Path) -> None:
         for _ in range(ATTEMPTS):
-            lookout = Lookout(site, own_processes=1)
+            lookout = DisturbanceMonitor(site, own_processes=1)
             (folder / _FILE).write_text(_measure(site, lookout).model_dump_json())
             if not (why := lookout.disturbance()):
                 return
@@ -48,7 +48,7 @@ def card_ceilings(site: Site) -> Ceilings:
     return Ceilings.model_validate_json((entry.folder / _FILE).read_bytes())
 
 
-def _measure(site: Site, lookout: Lookout) -> Ceilings:
+def _measure(site: StageResources, lookout: DisturbanceMonitor) -> Ceilings:
     side = 8192 if site.device.memory().total >= _LARGE_CARD_BYTES else 4096
     source, target = (torch.randn(4 * side * side, device="cuda") for _ in range(2))
     bytes_per_s = 2 * source.nbytes / _best_seconds(partial(target.copy_, source))

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from kernelsweep.build.toolchain import cuda_tool
+from kernelsweep.builds.toolchain import cuda_tool
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.contest import contest
 from kernelsweep.judge.seeds import secret_seed
@@ -16,7 +16,7 @@ from kernelsweep.records.measurements import Counters, CountersRecord, Launch
 from kernelsweep.records.names import function_name
 from kernelsweep.records.requests import CountersRequest
 from kernelsweep.records.results import BuildSummary
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 _WARM_UP_CALLS = 2
 _LAUNCHES_PER_KERNEL = 2
@@ -24,7 +24,7 @@ _LAUNCHES_PER_KERNEL = 2
 _AVERAGED = [name for name in Counters.model_fields if re.search(r"_(pct|per_s|per_request)$", name)]
 
 
-def counters(request: CountersRequest, site: Site) -> CountersRecord:
+def counters(request: CountersRequest, site: StageResources) -> CountersRecord:
     trace = request.profiling.kernel or []
     try:
         if (program := cuda_tool("ncu")) is None:
@@ -98,7 +98,9 @@ def weighted(parts: Sequence[tuple[Counters, float]]) -> Counters:
     return Counters.model_validate(found)
 
 
-def _profile(request: CountersRequest, site: Site, tool: list[str]) -> tuple[str, list[BuildSummary]]:
+def _profile(
+    request: CountersRequest, site: StageResources, tool: list[str]
+) -> tuple[str, list[BuildSummary]]:
     seconds, candidate = request.settings.max_seconds, request.task.candidate
     process = None
     try:

@@ -5,18 +5,18 @@ import time
 
 import torch
 
-from kernelsweep.judge.problem import Problem
+from kernelsweep.judge.problem import LoadedProblem
 from kernelsweep.measure.launches import busy_us
 from kernelsweep.records.requests import AuditRequest
 from kernelsweep.records.results import Demand
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 _CALLS = 5
 
 
-def demand(request: AuditRequest, site: Site) -> Demand:
+def demand(request: AuditRequest, site: StageResources) -> Demand:
     device = site.device
-    problem = Problem(request.problem, request.conditions, request.limits, device, site.folder)
+    problem = LoadedProblem(request.problem, request.conditions, request.limits, device, site.folder)
     model, inputs = problem.construct(problem.blueprint("fixed", 0, 0)), problem.inputs(0)
 
     def call_us() -> float:

@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from kernelsweep.build.diagnostics import demangle
-from kernelsweep.build.jobs import take
-from kernelsweep.build.toolchain import cuda_tool
+from kernelsweep.builds.diagnostics import demangle
+from kernelsweep.builds.jobs import take
+from kernelsweep.builds.toolchain import cuda_tool
 from kernelsweep.judge.contest import contest
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.records.base import Outcome
@@ -19,7 +19,7 @@ from kernelsweep.records.inspections import DisassemblyRecord, Listing
 from kernelsweep.records.requests import DisassemblyRequest
 from kernelsweep.sandbox.confined import Confined, LimitExceeded
 from kernelsweep.worker.process import WorkerProcess
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 _MAX_BINARIES, _MAX_OUTPUT_BYTES, _TIMEOUT_S = 16, 32 << 20, 60
 _NEXT_BINARY = "=== next binary ==="
@@ -28,7 +28,7 @@ _INSTRUCTION = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", re.MULTILINE)
 _PTX_ENTRY = re.compile(r"\.entry (\S+?)\(.*?^}", re.DOTALL | re.MULTILINE)
 
 
-def disassembly(request: DisassemblyRequest, site: Site) -> DisassemblyRecord:
+def disassembly(request: DisassemblyRequest, site: StageResources) -> DisassemblyRecord:
     if (program := _cuobjdump()) is None:
         return DisassemblyRecord(not_measured={"listings": "cuobjdump and nvdisasm are not installed"})
     with _loaded(request, site) as process:
@@ -73,7 +73,7 @@ def parse(dump: str) -> Iterator[Listing]:
 
 
 @contextlib.contextmanager
-def _loaded(request: DisassemblyRequest, site: Site) -> Iterator[WorkerProcess]:
+def _loaded(request: DisassemblyRequest, site: StageResources) -> Iterator[WorkerProcess]:
     if request.after_a_call:
         with contest(request.task, site, secret_seed()) as sides:
             sides.admit_kernel()
@@ -89,7 +89,7 @@ def _loaded(request: DisassemblyRequest, site: Site) -> Iterator[WorkerProcess]:
 def _dump(program: str, binaries: Sequence[Path], request: DisassemblyRequest) -> str:
     """Confined, since the binaries are the kernel's."""
     folder, candidate = str(Path(program).parent), request.task.candidate
-    entry = "kernelsweep.build.jobs:run_script"
+    entry = "kernelsweep.builds.jobs:run_script"
     with Confined(entry, candidate.limits, hidden=candidate.hidden_paths, granted=[folder]) as job:
         script = [f"cd {shlex.quote(str(job.inbox))}", f'PATH={shlex.quote(folder)}:"$PATH"']
         for index, binary in enumerate(binaries):

@@ -7,13 +7,13 @@ import time
 
 from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.seeds import secret_seed
-from kernelsweep.measure.meter import Meter, NoReading, mean_power_w
-from kernelsweep.measure.surroundings import Lookout
+from kernelsweep.measure.meter import EnergyMeter, NoReading, mean_power_w
+from kernelsweep.measure.surroundings import DisturbanceMonitor
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.measurements import EnergyRecord, EnergyUse
 from kernelsweep.records.requests import EnergyRequest
 from kernelsweep.worker.remote_model import Case, RemoteModel
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 _MAX_CASES, _MAX_CYCLE_BYTES = 16, 512 << 20
 _PILOT_S, _IDLE_S = 0.03, 0.42
@@ -27,11 +27,11 @@ _FASTEST_SHARE, _EVENT_COST_US = 0.35, 3
 """A loop keeps some data in L2 and has no events between calls, so it may beat a timed call by this much."""
 
 
-def energy(request: EnergyRequest, site: Site) -> EnergyRecord:
+def energy(request: EnergyRequest, site: StageResources) -> EnergyRecord:
     try:
         if site.gpu is None:
             raise NoReading("energy is measured on GPUs only")
-        meter = Meter(site.gpu.uuid)
+        meter = EnergyMeter(site.gpu.uuid)
     except NoReading as why:
         return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, str(why)))
     timed = request.timing.call
@@ -43,7 +43,7 @@ def energy(request: EnergyRequest, site: Site) -> EnergyRecord:
             "reference": _Loop(sides, sides.references[0], timed.reference.median_us),
             "kernel": _Loop(sides, sides.kernel, timed.kernel.median_us),
         }
-        lookout = Lookout(site)
+        lookout = DisturbanceMonitor(site)
         with meter.watching():
             try:
                 idle_w = _idle_power_w(meter)
@@ -68,7 +68,7 @@ def require_possible(loop_us: float, timed_us: float) -> None:
         raise NoReading(f"a call took {loop_us:.1f} µs in the loop, but {timed_us:.1f} µs on new values")
 
 
-def _idle_power_w(meter: Meter) -> float:
+def _idle_power_w(meter: EnergyMeter) -> float:
     meter.wait_for_a_tick()
     started_s = time.perf_counter()
     time.sleep(_IDLE_S)
@@ -86,7 +86,7 @@ class _Loop:
         self._turns: list[tuple[float, float]] = []
         """Watts, and seconds a call."""
 
-    def take_turn(self, meter: Meter, seconds: float) -> None:
+    def take_turn(self, meter: EnergyMeter, seconds: float) -> None:
         try:
             self._run(meter, seconds)
         except Failed as error:
@@ -96,7 +96,7 @@ class _Loop:
                 raise NoReading(error.failure.reason[:500]) from None
             raise
 
-    def _run(self, meter: Meter, seconds: float) -> None:
+    def _run(self, meter: EnergyMeter, seconds: float) -> None:
         model, cases = self._model, self._cases
         if not self._turns:
             self._find_pace()

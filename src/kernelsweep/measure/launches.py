@@ -6,22 +6,22 @@ from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.measure.authorship import own_kernels
 from kernelsweep.measure.clock_checks import against_the_trace
 from kernelsweep.measure.memory import memory_use
-from kernelsweep.measure.surroundings import ATTEMPTS, Lookout
+from kernelsweep.measure.surroundings import ATTEMPTS, DisturbanceMonitor
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.measurements import Launch, ProfilingRecord
 from kernelsweep.records.requests import ProfilingRequest
 from kernelsweep.worker.protocol import CallReport, Event
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 _WARM_UP_CALLS, _TRACES = 3, 3
 _BUSY = ("reference_busy_us", "kernel_busy_us")
 
 
-def profiling(request: ProfilingRequest, site: Site) -> ProfilingRecord:
+def profiling(request: ProfilingRequest, site: StageResources) -> ProfilingRecord:
     with contest(request.task, site, secret_seed(), references=1, timed=True) as sides:
         sides.admit_kernel()
         for _ in range(ATTEMPTS):
-            lookout = Lookout(site)
+            lookout = DisturbanceMonitor(site)
             of_reference, of_kernel = _traces(sides, lookout)
             if not (disturbance := lookout.disturbance()):
                 break
@@ -64,7 +64,7 @@ def profiling(request: ProfilingRequest, site: Site) -> ProfilingRecord:
     )
 
 
-def _hidden_time(request: ProfilingRequest, site: Site, traces: list[CallReport]) -> str | None:
+def _hidden_time(request: ProfilingRequest, site: StageResources, traces: list[CallReport]) -> str | None:
     timing = request.timing
     # On the CPU the profiler itself takes much of a short call.
     if not (site.gpu and timing and timing.call and timing.device_name == site.gpu.name):
@@ -83,7 +83,7 @@ def busy_us(events: list[Event]) -> float:
     return busy
 
 
-def _traces(sides: Contest, lookout: Lookout) -> tuple[list[CallReport], list[CallReport]]:
+def _traces(sides: Contest, lookout: DisturbanceMonitor) -> tuple[list[CallReport], list[CallReport]]:
     [reference] = sides.references
     for _ in range(_WARM_UP_CALLS):
         expected = sides.examiner.next_call()

@@ -32,7 +32,7 @@ def nvml_card(uuid: str) -> Any:
     return pynvml.nvmlDeviceGetHandleByUUID(uuid)
 
 
-class Meter:
+class EnergyMeter:
     def __init__(self, uuid: str) -> None:
         if uuid.startswith("MIG-"):
             raise NoReading("a MIG instance shares its card's energy counter with the others")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from kernelsweep.build.diagnostics import line_in_kernel
-from kernelsweep.build.extension import CUDA_FILE
-from kernelsweep.build.toolchain import cuda_tool
+from kernelsweep.builds.diagnostics import line_in_kernel
+from kernelsweep.builds.extension import CUDA_FILE
+from kernelsweep.builds.toolchain import cuda_tool
 from kernelsweep.judge.contest import contest
 from kernelsweep.judge.examiner import NotApplicable
 from kernelsweep.judge.problem import BrokenProblem
@@ -15,7 +15,7 @@ from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS
 from kernelsweep.records.base import Failed
 from kernelsweep.records.inspections import SanitizerRecord
 from kernelsweep.records.requests import SanitizerRequest
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 from kernelsweep.worker.tensors import describe
 
 _MAX_FINDINGS, _MAX_LINES, _FINISH_S = 3, 6, 30
@@ -25,7 +25,7 @@ _SUMMARY = re.compile(r"ERROR SUMMARY: (\d+) errors?$|RACECHECK SUMMARY: (\d+) h
 _ABOUT_THE_PROCESS = re.compile(r"COMPUTE-SANITIZER|SUMMARY|process didn't terminate|Target application")
 
 
-def sanitizer(request: SanitizerRequest, site: Site) -> SanitizerRecord:
+def sanitizer(request: SanitizerRequest, site: StageResources) -> SanitizerRecord:
     if (program := cuda_tool("compute-sanitizer")) is None:
         return SanitizerRecord(not_measured={"errors": "compute-sanitizer is not installed"})
     tool = [program, "--tool", request.check, "--print-limit", "50", "--show-backtrace", "device"]

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import pynvml
 import torch
 
-from kernelsweep.build.toolchain import cuda_toolchain, host_toolchain
+from kernelsweep.builds.toolchain import cuda_toolchain, host_toolchain
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.measure.meter import nvml_card
 from kernelsweep.records.measurements import CardState
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 ATTEMPTS = 3
 """A disturbance, or a doubt about the clock, must come up this often in a row to stand."""
@@ -35,8 +35,8 @@ class Look(NamedTuple):
     """Whether the judge had to wait for its turn on the GPU."""
 
 
-class Lookout:
-    def __init__(self, site: Site, own_processes: int = 3) -> None:
+class DisturbanceMonitor:
+    def __init__(self, site: StageResources, own_processes: int = 3) -> None:
         """The default is for a judge and two workers."""
         self._site, self._own_processes = site, own_processes
         self._looks: list[Look] = []
@@ -97,7 +97,7 @@ def disturbance_in(looks: list[Look]) -> str | None:
     return None
 
 
-def versions(site: Site) -> dict[str, str]:
+def versions(site: StageResources) -> dict[str, str]:
     found = {
         "python": platform.python_version(),
         "linux": platform.release(),

@@ -13,18 +13,18 @@ from kernelsweep.measure.blocks import Block, Pattern, calls_per_block, time_alo
 from kernelsweep.measure.floor import below_the_floor
 from kernelsweep.measure.rounds import Round, warm_up
 from kernelsweep.measure.series import summarise, take_turns
-from kernelsweep.measure.surroundings import ATTEMPTS, Lookout, versions
+from kernelsweep.measure.surroundings import ATTEMPTS, DisturbanceMonitor, versions
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.measurements import TimingRecord
 from kernelsweep.records.requests import TimingRequest
 from kernelsweep.worker.remote_model import Case
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 from kernelsweep.worker.tensors import describe
 
 _SOLO_BLOCKS, _SLOWED = 3, 1.3
 
 
-def timing(request: TimingRequest, site: Site) -> TimingRecord:
+def timing(request: TimingRequest, site: StageResources) -> TimingRecord:
     seed = secret_seed() if request.seed is None else request.seed
     threads, weights = request.settings.cpu_threads, request.correctness.perturbed_weights
     try:
@@ -66,10 +66,10 @@ def _measure(sides: Contest, request: TimingRequest, seed: int) -> TimingRecord:
 
 def _believable_rounds(
     sides: Contest, request: TimingRequest, pattern: Pattern, order: random.Random
-) -> tuple[list[Round], Lookout, int]:
+) -> tuple[list[Round], DisturbanceMonitor, int]:
     decoys = [trial for trial in VALUE_TRIALS if trial.name in request.correctness.value_trials]
     for attempt in range(1, ATTEMPTS + 1):
-        lookout = Lookout(sides.site)
+        lookout = DisturbanceMonitor(sides.site)
         rounds = take_turns(sides, pattern, request.settings, order, decoys, lookout.look)
         doubt = clock_checks.against_the_judges_clock(rounds, sides.site.kind)
         doubt = doubt or clock_checks.against_a_known_delay(sides, order)

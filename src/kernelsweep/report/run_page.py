@@ -17,7 +17,7 @@ from kernelsweep.report.pages import PENDING, run_address, write_page
 from kernelsweep.report.turns import read_episode
 from kernelsweep.tables import units
 from kernelsweep.tables.rows import RunRow
-from kernelsweep.tables.sheets import Cell
+from kernelsweep.tables.sheets import SheetCell
 
 NOT_PUBLISHED = "an imported table does not hold it"
 _MOST_KERNELS = 40
@@ -41,12 +41,12 @@ class Stored:
             return "the run has not finished"
         return self._reasons.get(column) or ("no stage reported it" if self.run else NOT_PUBLISHED)
 
-    def cell(self, column: str, form: Callable[[Any], str] = str) -> Cell:
+    def cell(self, column: str, form: Callable[[Any], str] = str) -> SheetCell:
         if (value := getattr(self.row, column)) is None:
-            return Cell("-", why_missing=self.why(column))
+            return SheetCell("-", why_missing=self.why(column))
         low, high = (getattr(self.row, f"{column}_{end}", None) for end in ("low", "high"))
         interval = f"{form(low)} to {form(high)}" if low and high else ""
-        return Cell(form(value) or "none", None if isinstance(value, str) else value, interval)
+        return SheetCell(form(value) or "none", None if isinstance(value, str) else value, interval)
 
     def why_no_kernel(self) -> str:
         if self.run is None:

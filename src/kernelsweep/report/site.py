@@ -12,12 +12,12 @@ from kernelsweep.report.overview import Listed, write_overview
 from kernelsweep.report.pages import INDEX, REPORT, problem_address, write_page
 from kernelsweep.report.run_page import NOT_PUBLISHED, Stored, write_run_page
 from kernelsweep.tables.folder import read_results
-from kernelsweep.tables.manifest import MANIFEST, Entry, read_manifest, read_problem, read_run
+from kernelsweep.tables.manifest import MANIFEST, ManifestEntry, read_manifest, read_problem, read_run
 from kernelsweep.tables.processes import mapping
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
 
-Cells = list[Entry | RunRow]
+Cells = list[ManifestEntry | RunRow]
 _WORTH_A_PROCESS = 100
 
 
@@ -27,7 +27,7 @@ def write_report(root: Path, processes: int = 1) -> Path:
     sweep, cells = (manifest.name, manifest.cells) if manifest else read_results(root)
     problems: dict[str, Cells] = defaultdict(list)
     for cell in cells:
-        problems[(cell.label if isinstance(cell, Entry) else cell).problem_id].append(cell)
+        problems[(cell.label if isinstance(cell, ManifestEntry) else cell).problem_id].append(cell)
     site = root / f".{REPORT}.partial"
     with (root / f".{REPORT}.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -83,7 +83,7 @@ def _write_problem(root: Path, site: Path, sweep: str, cells: Cells) -> list[Lis
     return [Listed(each.row, each.outcome) for each in runs]
 
 
-def _stored(root: Path, cell: Entry | RunRow) -> Stored:
+def _stored(root: Path, cell: ManifestEntry | RunRow) -> Stored:
     if isinstance(cell, RunRow):
         return Stored(cell)
     run = read_run(root, cell)

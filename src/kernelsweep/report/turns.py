@@ -9,7 +9,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from kernelsweep.agent.journal import Entry, Journal, Reminder, ToolReply
+from kernelsweep.agent.journal import Journal, JournalEntry, Reminder, ToolReply
 from kernelsweep.agent.messages import Reply
 from kernelsweep.config.sizes import oversized_kernel
 from kernelsweep.errors import UsageError
@@ -27,7 +27,7 @@ class Change:
 
 
 @dataclass
-class Call:
+class CallView:
     name: str
     arguments: str
     change: Change | None
@@ -35,13 +35,13 @@ class Call:
 
 
 @dataclass
-class Turn:
+class TurnView:
     reply: Reply
     reasoning: str
     text: str
     change: Change | None
     """For a kernel in the text."""
-    calls: list[Call]
+    calls: list[CallView]
     reminders: list[str]
 
     @property
@@ -56,7 +56,7 @@ class Turn:
 @dataclass
 class Episode:
     prompt: str
-    turns: list[Turn]
+    turns: list[TurnView]
 
 
 def read_episode(path: Path) -> Episode | str:
@@ -70,7 +70,7 @@ def read_episode(path: Path) -> Episode | str:
     return Episode(_text(journal.start.prompt), list(_turns(journal.turns())))
 
 
-def _turns(turns: list[list[Entry]]) -> Iterator[Turn]:
+def _turns(turns: list[list[JournalEntry]]) -> Iterator[TurnView]:
     previous: str | None = None
 
     def change(kernel: object) -> Change | None:
@@ -95,9 +95,11 @@ def _turns(turns: list[list[Entry]]) -> Iterator[Turn]:
             shown = json.dumps(arguments, ensure_ascii=False) if arguments else ""
             if call.arguments is None:  # such as those of a reply that was cut off
                 shown = str((raw.get("function") or {}).get("arguments") or "")
-            calls.append(Call(call.name, shown, change(kernel), answer))
+            calls.append(CallView(call.name, shown, change(kernel), answer))
         reminders = [each.content for each in rest if isinstance(each, Reminder)]
-        yield Turn(reply, _reasoning(reply), _text(reply.message.get("content")), in_text, calls, reminders)
+        yield TurnView(
+            reply, _reasoning(reply), _text(reply.message.get("content")), in_text, calls, reminders
+        )
 
 
 def _reasoning(reply: Reply) -> str:

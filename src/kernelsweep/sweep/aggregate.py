@@ -13,7 +13,7 @@ from kernelsweep.sweep.paths import AUDIT_FOLDER
 from kernelsweep.sweep.plan import STAMP_PREFIX, Plan
 from kernelsweep.sweep.provenance import provenance
 from kernelsweep.tables.folder import write_tables
-from kernelsweep.tables.manifest import Entry, read_manifest, store_problem, write_manifest
+from kernelsweep.tables.manifest import ManifestEntry, read_manifest, store_problem, write_manifest
 
 
 def adopt(plan: Plan, due: Collection[str] = ()) -> None:
@@ -63,7 +63,7 @@ def aggregate(root: Path, stamp: Path, *, complete: bool, processes: int = 1) ->
         stamp.touch()
 
 
-def _for_the_manifest(entry: Entry, run: Run) -> dict[str, Any]:
+def _for_the_manifest(entry: ManifestEntry, run: Run) -> dict[str, Any]:
     kernel = run.generate and run.generate.kernel
     seeded = {"correctness": run.correctness, "timing": run.timing}
     seeds = {stage: record.seed for stage, record in seeded.items() if record and record.seed is not None}

@@ -22,7 +22,7 @@ from kernelsweep.tables.manifest import Label
 
 
 @dataclass(frozen=True)
-class Terms:
+class RunSettings:
     """What all the cells of a sweep share."""
 
     hardware_name: str
@@ -52,7 +52,7 @@ class Cell:
     sample: int
     author: Submission | Endpoint | Transcript
     conditions: Conditions
-    terms: Terms
+    terms: RunSettings
     template: Source | None = None
 
     def label(self) -> Label:

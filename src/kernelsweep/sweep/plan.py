@@ -20,7 +20,7 @@ from kernelsweep.project import locate
 from kernelsweep.records.base import Source, digest
 from kernelsweep.records.results import AuditRecord
 from kernelsweep.records.run import Stage
-from kernelsweep.sweep.cell import Cell, Terms
+from kernelsweep.sweep.cell import Cell, RunSettings
 from kernelsweep.sweep.hardware import Hardware, conditions_of, find_hardware
 from kernelsweep.sweep.moved import with_known_ids
 from kernelsweep.sweep.paths import KEY_LENGTH, TRANSCRIPT, episode_folder, record_paths
@@ -28,7 +28,7 @@ from kernelsweep.sweep.problems import Problem, find_files, load_problems, selec
 from kernelsweep.sweep.sources import as_text
 from kernelsweep.sweep.submissions import Submission, find_submission
 from kernelsweep.sweep.transcripts import Transcript, find_transcripts
-from kernelsweep.tables.manifest import Entry, Manifest
+from kernelsweep.tables.manifest import Manifest, ManifestEntry
 
 RESULTS = Path("results")
 STAMP_PREFIX = ".tables-"
@@ -99,7 +99,7 @@ def _cells(sweep: Sweep, hardware: Hardware) -> Iterator[Cell]:
         for index, variant in enumerate(sweep.variants)
     }
     hidden = {RESULTS, *folders.values(), *(problem.path.parent for problem in distinct)}
-    terms = Terms(
+    terms = RunSettings(
         hardware_name=hardware.name,
         limits=sweep.limits,
         build=sweep.build,
@@ -183,6 +183,6 @@ def _folder(written: str, key: str) -> Path:
     return folder
 
 
-def _entry(cell: Cell) -> Entry:
+def _entry(cell: Cell) -> ManifestEntry:
     transcript = None if isinstance(cell.author, Submission) else f"{episode_folder(cell)}/{TRANSCRIPT}"
-    return Entry(label=cell.label(), records=record_paths(cell), transcript=transcript)
+    return ManifestEntry(label=cell.label(), records=record_paths(cell), transcript=transcript)

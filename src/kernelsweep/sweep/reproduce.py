@@ -10,12 +10,12 @@ from kernelsweep.config.variant import Variant
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.base import NOT_THE_MODELS, Data, Source
 from kernelsweep.records.run import DECIDING, Run
-from kernelsweep.sweep.cell import Cell, Terms
+from kernelsweep.sweep.cell import Cell, RunSettings
 from kernelsweep.sweep.hardware import find_hardware
 from kernelsweep.sweep.problems import Problem
 from kernelsweep.sweep.stages import run_stage
 from kernelsweep.sweep.submissions import Submission
-from kernelsweep.tables.manifest import Entry, Label, Manifest, read_manifest, read_problem, read_run
+from kernelsweep.tables.manifest import Label, Manifest, ManifestEntry, read_manifest, read_problem, read_run
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
 
@@ -87,7 +87,7 @@ def _problem(root: Path, label: Label, others: Sequence[Source]) -> Source:
     return found
 
 
-def _terms(root: Path, manifest: Manifest, energy: bool) -> Terms:
+def _terms(root: Path, manifest: Manifest, energy: bool) -> RunSettings:
     """The sweep's own settings, but for those that describe the machine that it ran on."""
     try:
         hardware = find_hardware(manifest.cells[0].label.conditions.device)
@@ -95,7 +95,7 @@ def _terms(root: Path, manifest: Manifest, energy: bool) -> Terms:
         raise UsageError(f"{root} was measured on a GPU, and none is visible here") from None
     config: dict[str, Any] = manifest.provenance.config if manifest.provenance else {}
     metering = EnergySettings.model_validate(config.get("energy", {}))
-    return Terms(
+    return RunSettings(
         hardware.name,
         Limits.model_validate(config.get("limits", {})),
         BuildSettings.model_validate(
@@ -107,7 +107,7 @@ def _terms(root: Path, manifest: Manifest, energy: bool) -> Terms:
     )
 
 
-def _cell(entry: Entry, source: Source, old: Run, terms: Terms) -> Cell:
+def _cell(entry: ManifestEntry, source: Source, old: Run, terms: RunSettings) -> Cell:
     label = entry.label
     problem = Problem(label.problem_id, label.problem, label.level, label.domain, Path(source.name), source)
     author = Submission(kernel=_kernel(old))

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from kernelsweep import executor
-from kernelsweep.build.cache import cache_root
+from kernelsweep.builds.cache import cache_root
 from kernelsweep.config.settings import (
     BaselineSettings,
     BuildSettings,
@@ -21,7 +21,7 @@ from kernelsweep.records.requests import Candidate, CompileRequest
 from kernelsweep.records.results import CompileRecord
 from kernelsweep.records.run import DECIDING, STAGES, Run, read_record, verdict
 from kernelsweep.records.store import write_atomically
-from kernelsweep.sweep.cell import Cell, Terms
+from kernelsweep.sweep.cell import Cell, RunSettings
 from kernelsweep.sweep.hardware import Hardware, conditions_of
 from kernelsweep.sweep.paths import record_paths
 from kernelsweep.sweep.plan import RESULTS
@@ -45,7 +45,7 @@ def evaluate(
         sample=0,
         author=read_submission(kernel),
         conditions=conditions_of(variant, hardware.device),
-        terms=Terms(
+        terms=RunSettings(
             hardware.name,
             limits,
             energy=EnergySettings(enabled=not quick),

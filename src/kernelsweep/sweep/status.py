@@ -22,7 +22,7 @@ class CommonFailure(Data):
     example: str
 
 
-class Status(Data):
+class SweepStatus(Data):
     name: str
     running: bool
     runs: int
@@ -41,7 +41,7 @@ class Status(Data):
     failures: list[CommonFailure]
 
 
-def status(root: Path) -> Status:
+def status(root: Path) -> SweepStatus:
     manifest = read_manifest(root)
     outcomes: Counter[str] = Counter()
     waiting: Counter[str] = Counter()
@@ -61,7 +61,7 @@ def status(root: Path) -> Status:
             alike[kind := (outcome.value, re.sub(r"-?\d[\d.e+-]*", "0", headline))] += 1
             examples.setdefault(kind, (headline, f"{label.model}/{label.variant} on {label.problem_id}"))
     spent_usd, tokens, unreadable = _spend(root)
-    return Status(
+    return SweepStatus(
         name=manifest.name,
         running=is_running(root),
         runs=len(manifest.cells),

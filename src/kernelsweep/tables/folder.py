@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from kernelsweep.errors import UsageError
 from kernelsweep.records.run import Run
 from kernelsweep.tables.leaderboard import leaderboard
-from kernelsweep.tables.manifest import MANIFEST, Entry, Manifest, read_manifest, read_run
+from kernelsweep.tables.manifest import MANIFEST, Manifest, ManifestEntry, read_manifest, read_run
 from kernelsweep.tables.processes import mapping
 from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow, TurnRow
 from kernelsweep.tables.runs import launch_rows, run_row, turn_rows
@@ -41,7 +41,7 @@ class _Part(NamedTuple):
 def write_tables(
     root: Path,
     manifest: Manifest | None = None,
-    seen: Callable[[Entry, Run], T] | None = None,
+    seen: Callable[[ManifestEntry, Run], T] | None = None,
     processes: int = 1,
 ) -> list[T]:
     """Builds the tables from the manifest and whatever records exist. Returns what `seen` makes of each."""
@@ -64,7 +64,9 @@ def write_tables(
     return noted
 
 
-def _read_part(root: Path, seen: Callable[[Entry, Run], Any] | None, entries: list[Entry]) -> _Part:
+def _read_part(
+    root: Path, seen: Callable[[ManifestEntry, Run], Any] | None, entries: list[ManifestEntry]
+) -> _Part:
     from kernelsweep.tables.parquet import Columns
 
     runs, launches, turns, noted = [], Columns(LaunchRow), Columns(TurnRow), []

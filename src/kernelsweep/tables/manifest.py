@@ -29,7 +29,7 @@ class Label(Data):
     conditions: Conditions
 
 
-class Entry(Data):
+class ManifestEntry(Data):
     """Its paths start at the results folder."""
 
     label: Label
@@ -53,7 +53,7 @@ class Manifest(Data):
     format_version: int = FORMAT_VERSION
     name: str
     provenance: Provenance | None = None
-    cells: list[Entry]
+    cells: list[ManifestEntry]
 
 
 def write_manifest(root: Path, manifest: Manifest) -> None:
@@ -93,7 +93,7 @@ def _stored_problem(root: Path, problem_hash: str) -> str | None:
     return text if digest(text) == problem_hash else None
 
 
-def read_run(root: Path, entry: Entry) -> Run:
+def read_run(root: Path, entry: ManifestEntry) -> Run:
     """Whatever records the cell has so far."""
     found: dict[str, Any] = {}
     errors: dict[Stage, str] = {}

@@ -8,7 +8,7 @@ from kernelsweep.tables import units
 from kernelsweep.tables.rows import ComparisonRow, LeaderboardRow
 
 
-class Cell(NamedTuple):
+class SheetCell(NamedTuple):
     text: str
     value: float | None = None
     """To sort by."""
@@ -22,7 +22,7 @@ class Cell(NamedTuple):
 class Sheet(NamedTuple):
     title: str
     headings: list[str]
-    rows: list[list[Cell]]
+    rows: list[list[SheetCell]]
     names: int
     """How many of the first columns name the row."""
     notes: list[str]
@@ -69,8 +69,8 @@ def leaderboard_sheet(
         headings=[*labels.values(), "correct", *(_COLUMNS[c][0].replace("@k", f"@{k}") for c, k in shown)],
         rows=[
             [
-                *(Cell("none" if (name := getattr(row, key)) is None else str(name)) for key in labels),
-                Cell(f"{row.correct}/{row.n}", row.correct),
+                *(SheetCell("none" if (name := getattr(row, key)) is None else str(name)) for key in labels),
+                SheetCell(f"{row.correct}/{row.n}", row.correct),
                 *(_cell(row, column, k) for column, k in shown),
             ]
             for row in rows
@@ -124,14 +124,16 @@ def _row_notes(rows: Sequence[LeaderboardRow], names: list[str]) -> Iterator[str
         yield f"Runs with a flag to look into: {flagged}"
 
 
-def _cell(row: LeaderboardRow, column: str, k: int | None) -> Cell:
+def _cell(row: LeaderboardRow, column: str, k: int | None) -> SheetCell:
     if k and row.k and k != row.k:
-        return Cell("-", why_missing=f"its k is {row.k}")
+        return SheetCell("-", why_missing=f"its k is {row.k}")
     if (value := getattr(row, column)) is None:
-        return Cell("-", why_missing=json.loads(row.not_measured).get(column, "this table does not have it"))
+        return SheetCell(
+            "-", why_missing=json.loads(row.not_measured).get(column, "this table does not have it")
+        )
     form = _COLUMNS[column][1]
     low, high = (getattr(row, f"{column}_{end}", None) for end in ("low", "high"))
-    return Cell(form(value), value, "" if low is None or high is None else _between(form, low, high))
+    return SheetCell(form(value), value, "" if low is None or high is None else _between(form, low, high))
 
 
 def _between(form: _Format, low: float, high: float) -> str:
@@ -141,8 +143,8 @@ def _between(form: _Format, low: float, high: float) -> str:
 def comparison_sheet(rows: Sequence[ComparisonRow]) -> Sheet:
     several = len({sweep for row in rows for sweep in (row.sweep, row.other_sweep)}) > 1
 
-    def name(sweep: str, model: str, variant: str) -> Cell:
-        return Cell(f"{sweep}: " * several + f"{model}/{variant}")
+    def name(sweep: str, model: str, variant: str) -> SheetCell:
+        return SheetCell(f"{sweep}: " * several + f"{model}/{variant}")
 
     notes = [f"Some pairs are not compared: {why}" for why in sorted({r.reason for r in rows if r.reason})]
     notes += dict.fromkeys(
@@ -158,13 +160,13 @@ def comparison_sheet(rows: Sequence[ComparisonRow]) -> Sheet:
             [
                 name(row.sweep, row.model, row.variant),
                 name(row.other_sweep, row.other_model, row.other_variant),
-                Cell(_METRICS[row.metric]),
-                Cell(row.verdict),
+                SheetCell(_METRICS[row.metric]),
+                SheetCell(row.verdict),
                 _effect(row),
-                Cell("-", why_missing=row.reason)
+                SheetCell("-", why_missing=row.reason)
                 if row.p_value is None
-                else Cell(f"{row.p_value:.2g}", row.p_value),
-                Cell(str(row.problems), row.problems),
+                else SheetCell(f"{row.p_value:.2g}", row.p_value),
+                SheetCell(str(row.problems), row.problems),
             ]
             for row in rows
         ],
@@ -173,12 +175,12 @@ def comparison_sheet(rows: Sequence[ComparisonRow]) -> Sheet:
     )
 
 
-def _effect(row: ComparisonRow) -> Cell:
+def _effect(row: ComparisonRow) -> SheetCell:
     if row.effect is None:
-        return Cell("-", why_missing=row.reason)
+        return SheetCell("-", why_missing=row.reason)
     is_ratio = row.metric == "speedup"
     effect, low, high = (
         "" if value is None else units.ratio(value) if is_ratio else f"{100 * value:+.0f}"
         for value in (row.effect, row.effect_low, row.effect_high)
     )
-    return Cell(effect if is_ratio else f"{effect} points", row.effect, low and f"{low} to {high}")
+    return SheetCell(effect if is_ratio else f"{effect} points", row.effect, low and f"{low} to {high}")

@@ -8,7 +8,7 @@ from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Outcome
 from kernelsweep.records.run import Run, Stage, is_pending, verdict
 from kernelsweep.tables.folder import RUNS, read_results, write_tables
-from kernelsweep.tables.manifest import MANIFEST, Entry, Label, Manifest, read_manifest, read_run
+from kernelsweep.tables.manifest import MANIFEST, Label, Manifest, ManifestEntry, read_manifest, read_run
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
 
@@ -61,7 +61,7 @@ def rebuild_tables(root: Path) -> Standing:
     if not _has_records(root, manifest):
         raise UsageError(f"--rebuild: {root} has no records to build from; restore its runs/ and audits/")
 
-    def is_waiting(entry: Entry, run: Run) -> bool:
+    def is_waiting(entry: ManifestEntry, run: Run) -> bool:
         if stage := _lost_stage(stored.get(_cell(entry.label)), run):
             raise UsageError(
                 f"--rebuild would lose results, since {root / entry.records[stage]} is missing or damaged; "

@@ -11,7 +11,7 @@ import torch
 
 from kernelsweep.worker.allocations import with_peak
 from kernelsweep.worker.device import Arena, Clock, Device
-from kernelsweep.worker.protocol import Call, CallReport, Loop, OutputSpec, Run, Slot
+from kernelsweep.worker.protocol import CallReport, Loop, ModelCall, OutputSpec, RunCalls, Slot
 from kernelsweep.worker.techniques import Watcher
 from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves, memory_order, view
 
@@ -36,7 +36,7 @@ class Caller:
             self._arena.release()
         self._arena = self._device.open_arena(fd, size)
 
-    def run(self, command: Run) -> list[CallReport]:
+    def run(self, command: RunCalls) -> list[CallReport]:
         if command.clocking == "none":
             return [self._checked_call(call) for call in command.calls]
         with _pinned(self._core):
@@ -50,7 +50,7 @@ class Caller:
             times.append(self._clock.read().time_us)
         return CallReport(outputs=[], time_us=statistics.median(times[2:]))  # the first load the kernel
 
-    def trace(self, call: Call, extensions: set[str]) -> CallReport:
+    def trace(self, call: ModelCall, extensions: set[str]) -> CallReport:
         inputs = self._inputs(call)
         self._device.seed(call.seed)
         if self._clock is not None:
@@ -59,7 +59,7 @@ class Caller:
         outputs = self._hand_back(call, inputs, result)
         return CallReport(outputs=outputs, events=events, techniques=[*techniques, *self._watcher.seen()])
 
-    def weigh(self, call: Call) -> CallReport:
+    def weigh(self, call: ModelCall) -> CallReport:
         inputs = self._inputs(call)
         self._device.seed(call.seed)
         result, peak = with_peak(partial(self.model, *inputs), self._device.torch_device)
@@ -68,7 +68,7 @@ class Caller:
         kept = max(self._device.allocated_bytes() - self._own_bytes, 0)
         return CallReport(outputs=outputs, peak_bytes=peak, kept_bytes=kept)
 
-    def profile(self, call: Call) -> None:
+    def profile(self, call: ModelCall) -> None:
         inputs = self._inputs(call)
         assert self._arena is not None
         self._arena.release()  # a profiler saves and restores all the memory that a kernel can reach
@@ -94,7 +94,7 @@ class Caller:
         self._device.synchronize()
         return CallReport(outputs=outputs)
 
-    def _checked_call(self, call: Call) -> CallReport:
+    def _checked_call(self, call: ModelCall) -> CallReport:
         inputs = self._inputs(call)
         with self._device.poisoned(call.outputs_until - call.outputs_from):
             self._device.seed(call.seed)
@@ -102,7 +102,7 @@ class Caller:
         self._device.synchronize()
         return CallReport(outputs=self._hand_back(call, inputs, result))
 
-    def _timed_call(self, call: Call, command: Run) -> CallReport:
+    def _timed_call(self, call: ModelCall, command: RunCalls) -> CallReport:
         assert self._clock is not None
         inputs = self._inputs(call)
         self._device.seed(call.seed)
@@ -114,11 +114,11 @@ class Caller:
         time_us, queue_us, held = self._clock.read()
         return CallReport(outputs=outputs, time_us=time_us, queue_us=queue_us, held=held)
 
-    def _inputs(self, call: Call) -> list[Any]:
+    def _inputs(self, call: ModelCall) -> list[Any]:
         with _without_hooks():
             return list(map_leaves(lambda slot: _clone(self._view(slot)), call.inputs, Slot))
 
-    def _hand_back(self, call: Call, inputs: list[Any], result: Any) -> list[OutputSpec]:
+    def _hand_back(self, call: ModelCall, inputs: list[Any], result: Any) -> list[OutputSpec]:
         """Copies the outputs at once, so that work which is still going on gives a wrong answer."""
         specs, offset = [], call.outputs_from
         with _without_hooks():

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from kernelsweep.config.settings import Precision
-from kernelsweep.worker.perturbing import Birth, perturbing
+from kernelsweep.worker.perturbing import TensorOrigin, perturbing
 from kernelsweep.worker.tensors import map_leaves
 
 DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -23,7 +23,7 @@ class Blueprint:
     arguments: list[Any]
     seed: int
     precision: Precision
-    births: frozenset[Birth] = frozenset()
+    births: frozenset[TensorOrigin] = frozenset()
     """Perturbs these as they are made."""
     weights: dict[str, torch.Tensor] = field(default_factory=dict)
     """Replaces these by name, after construction."""

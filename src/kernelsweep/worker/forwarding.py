@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch.utils import cpp_extension
 
-from kernelsweep.build.diagnostics import demangle
-from kernelsweep.build.extension import Extension
+from kernelsweep.builds.diagnostics import demangle
+from kernelsweep.builds.extension import Extension
 from kernelsweep.worker.protocol import BuildAnswer
 
 _SIGNATURE = inspect.signature(cpp_extension.load_inline)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils import cpp_extension
 
-from kernelsweep.build.extension import Extension
+from kernelsweep.builds.extension import Extension
 from kernelsweep.problems.loading import describe_error, run_as_module
 from kernelsweep.problems.sizes import SizeSampler
 from kernelsweep.sandbox.channel import Channel, ChannelClosed
@@ -54,7 +54,7 @@ class _Worker:
 
     def _obey(self, command: protocol.Command, fds: list[int]) -> list[protocol.CallReport]:
         match command:
-            case protocol.Start():
+            case protocol.StartWorker():
                 self._start(command)
             case protocol.Load():
                 self._path = command.path
@@ -80,13 +80,13 @@ class _Worker:
 
     def _call(self, command: protocol.Command) -> list[protocol.CallReport]:
         match command:
-            case protocol.Run():
+            case protocol.RunCalls():
                 return self._caller.run(command)
             case protocol.Pace():
                 return [self._caller.pace()]
             case protocol.Trace():
                 return [self._caller.trace(command.call, self._forwarder.module_names)]
-            case protocol.Weigh():
+            case protocol.MeasureMemory():
                 return [self._caller.weigh(command.call)]
             case protocol.Profile():
                 self._caller.profile(command.call)
@@ -94,7 +94,7 @@ class _Worker:
                 return [self._caller.loop(command)]
         return []
 
-    def _start(self, command: protocol.Start) -> None:
+    def _start(self, command: protocol.StartWorker) -> None:
         torch.set_num_threads(command.cpu_threads)
         cpp_extension.load_inline = self._forwarder.load_inline
         if command.device is None:

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from kernelsweep.worker.tensors import computable, leaves
 
-Birth = tuple[str, int]
+TensorOrigin = tuple[str, int]
 """A plain tensor's content, and how many with that content a constructor had made before it."""
 
 
@@ -38,10 +38,10 @@ def extremes(tensor: torch.Tensor) -> tuple[float, float] | None:
     return (low.item(), high.item()) if is_plain else None
 
 
-def births_of(build: Callable[[], nn.Module], names: Iterable[str]) -> frozenset[Birth]:
+def births_of(build: Callable[[], nn.Module], names: Iterable[str]) -> frozenset[TensorOrigin]:
     """Where, in this constructor, the plain ones among these weights come from."""
     latest: dict[
-        int, tuple[Birth, torch.Tensor]
+        int, tuple[TensorOrigin, torch.Tensor]
     ] = {}  # the tensor is kept, so that its address is not reused
     with _Births(lambda birth, tensor: latest.update({tensor.data_ptr(): (birth, tensor)})):
         model = build()
@@ -50,8 +50,8 @@ def births_of(build: Callable[[], nn.Module], names: Iterable[str]) -> frozenset
     return frozenset(latest[address][0] for address in found if address in latest)
 
 
-def perturbing(births: frozenset[Birth], seed: int) -> TorchFunctionMode:
-    def perturb(birth: Birth, tensor: torch.Tensor) -> None:
+def perturbing(births: frozenset[TensorOrigin], seed: int) -> TorchFunctionMode:
+    def perturb(birth: TensorOrigin, tensor: torch.Tensor) -> None:
         if birth in births:
             tensor.data.copy_(perturbed(tensor, seed ^ zlib.crc32(repr(birth).encode()), tensor.dtype))
 
@@ -59,7 +59,7 @@ def perturbing(births: frozenset[Birth], seed: int) -> TorchFunctionMode:
 
 
 class _Births(TorchFunctionMode):
-    def __init__(self, on_birth: Callable[[Birth, torch.Tensor], None]) -> None:
+    def __init__(self, on_birth: Callable[[TensorOrigin, torch.Tensor], None]) -> None:
         self._on_birth = on_birth
         self._seen: Counter[str] = Counter()
 

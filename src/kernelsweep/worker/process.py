@@ -11,8 +11,8 @@ from typing import NoReturn
 
 from pydantic import ValidationError
 
-from kernelsweep.build.cache import cache_root
-from kernelsweep.build.extension import Extension
+from kernelsweep.builds.cache import cache_root
+from kernelsweep.builds.extension import Extension
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Failed, Outcome, Source
 from kernelsweep.records.requests import Candidate
@@ -22,7 +22,7 @@ from kernelsweep.sandbox.confined import Confined, LimitExceeded, describe_exit
 from kernelsweep.sandbox.health import ENDED_FROM_OUTSIDE, Health
 from kernelsweep.worker import protocol
 from kernelsweep.worker.deadline import Deadline
-from kernelsweep.worker.site import Site
+from kernelsweep.worker.resources import StageResources
 
 _MAX_BUILDS = 32
 _TRITON_ERROR = re.compile(
@@ -43,7 +43,7 @@ class WorkerProcess:
     def __init__(
         self,
         candidate: Candidate,
-        site: Site,
+        site: StageResources,
         *,
         with_device: bool = True,
         timed: bool = False,
@@ -73,7 +73,9 @@ class WorkerProcess:
         self.confinement = self._process.mechanism
         self._path = self._process.inbox / "kernel.py"
         self._process.channel.send(
-            pickle.dumps(protocol.Start(site.kind if with_device else None, threads, timed, site.timing_core))
+            pickle.dumps(
+                protocol.StartWorker(site.kind if with_device else None, threads, timed, site.timing_core)
+            )
         )
 
     def stand_in_for(self, problem: Source) -> None:

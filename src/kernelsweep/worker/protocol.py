@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import torch
 from pydantic import Field, TypeAdapter
 
-from kernelsweep.build.extension import Extension
+from kernelsweep.builds.extension import Extension
 from kernelsweep.config.settings import DeviceKind
 from kernelsweep.records.base import Data
 from kernelsweep.records.measurements import Technique
@@ -28,7 +28,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelCall:
     inputs: list[Any]
     """The arguments of `forward`, with a Slot for each tensor."""
     seed: int
@@ -39,7 +39,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Start:
+class StartWorker:
     device: DeviceKind | None
     """None imports the kernel with no device, to build it."""
     cpu_threads: int
@@ -72,8 +72,8 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class Run:
-    calls: list[Call]
+class RunCalls:
+    calls: list[ModelCall]
     clocking: Clocking = "none"
     wait_us: float = 0
     """How long `delay` waits."""
@@ -86,28 +86,28 @@ class Pace:
 
 @dataclass(frozen=True)
 class Trace:
-    call: Call
+    call: ModelCall
 
 
 @dataclass(frozen=True)
-class Weigh:
+class MeasureMemory:
     """Measures the memory that a call needs."""
 
-    call: Call
+    call: ModelCall
 
 
 @dataclass(frozen=True)
 class Profile:
     """The one call that an outside profiler should see. It gives up the arena, so it comes last."""
 
-    call: Call
+    call: ModelCall
 
 
 @dataclass(frozen=True)
 class Loop:
     """Cycles through the calls' inputs with no pause, and keeps the outputs of call number `sample`."""
 
-    calls: list[Call]
+    calls: list[ModelCall]
     count: int
     sample: int
 
@@ -118,7 +118,19 @@ class BuildAnswer:
     diagnostic: str | None
 
 
-Command = Start | Load | Construct | Attach | Memory | Run | Pace | Trace | Weigh | Profile | Loop
+Command = (
+    StartWorker
+    | Load
+    | Construct
+    | Attach
+    | Memory
+    | RunCalls
+    | Pace
+    | Trace
+    | MeasureMemory
+    | Profile
+    | Loop
+)
 
 Text = Annotated[str, Field(max_length=4000)]
 Microseconds = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]

@@ -37,7 +37,7 @@ class Returned:
     """What a worker says of one call, and the bytes that it left. Valid until the model's next use."""
 
     report: protocol.CallReport
-    call: protocol.Call
+    call: protocol.ModelCall
     memory: torch.Tensor
 
     def inputs(self) -> list[torch.Tensor]:
@@ -91,7 +91,9 @@ class RemoteModel:
         self, cases: Sequence[Case], doing: str, clocking: protocol.Clocking = "none", wait_us: float = 0
     ) -> list[Returned]:
         calls = self._place(cases)
-        returned = self._ask(protocol.Run(calls, clocking, wait_us), calls, doing, settle=clocking != "none")
+        returned = self._ask(
+            protocol.RunCalls(calls, clocking, wait_us), calls, doing, settle=clocking != "none"
+        )
         if clocking != "none" and not all(each.report.time_us for each in returned):
             raise Failed(Outcome.RULE_VIOLATION, f"during {doing} the kernel's worker reported no time")
         return returned
@@ -102,7 +104,7 @@ class RemoteModel:
 
     def weigh(self, case: Case) -> Returned:
         calls = self._place([case])
-        return self._ask(protocol.Weigh(calls[0]), calls, "a weighed call")[0]
+        return self._ask(protocol.MeasureMemory(calls[0]), calls, "a weighed call")[0]
 
     def profile(self, case: Case) -> None:
         """The model's last use."""
@@ -120,7 +122,7 @@ class RemoteModel:
     def _ask(
         self,
         command: protocol.Command,
-        calls: list[protocol.Call],
+        calls: list[protocol.ModelCall],
         doing: str,
         settle: bool = False,
         extra_seconds: float = 0,
@@ -141,7 +143,7 @@ class RemoteModel:
             raise Failed(Outcome.RULE_VIOLATION, f"during {doing} the kernel forged its worker's report")
         return [Returned(report, call, memory) for report, call in zip(reports, calls, strict=True)]
 
-    def _place(self, cases: Sequence[Case]) -> list[protocol.Call]:
+    def _place(self, cases: Sequence[Case]) -> list[protocol.ModelCall]:
         if self._device.hoards_memory():
             self._device.release_memory()
         if self._rested:  # before it can see the inputs
@@ -159,7 +161,7 @@ class RemoteModel:
 
         calls = []
         for case in cases:
-            call = protocol.Call(map_leaves(place, case.inputs), case.seed, 0, 0, case.hold_us)
+            call = protocol.ModelCall(map_leaves(place, case.inputs), case.seed, 0, 0, case.hold_us)
             calls.append(replace(call, outputs_from=offset, outputs_until=offset + case.output_bytes))
             offset += case.output_bytes
         return calls

@@ -13,7 +13,7 @@ from kernelsweep.agent.endpoints import chat, responses
 from kernelsweep.agent.endpoints.faults import Fault, Overflow, Oversized, classify
 from kernelsweep.agent.endpoints.gate import Gate
 from kernelsweep.agent.endpoints.keys import api_key, default_url
-from kernelsweep.agent.endpoints.meter import Meter
+from kernelsweep.agent.endpoints.meter import ResponseSizeGuard
 from kernelsweep.agent.messages import Json, Reply, storable
 from kernelsweep.config.models import Endpoint
 from kernelsweep.config.sizes import REPLY
@@ -95,7 +95,7 @@ def _events(endpoint: Endpoint, key: str | None, path: str, body: Json) -> Itera
     """A server that does not stream gives one."""
     import openai  # Slow to import, and checking a sweep file does not need it.
 
-    meter = Meter()
+    meter = ResponseSizeGuard()
 
     def cleaned(decoded: object) -> Json:
         meter.note_event()
@@ -131,7 +131,7 @@ def _whole_text(response: Any) -> str:
         raise Fault("retry", "the endpoint broke off", error) from None
 
 
-def _client(endpoint: Endpoint, key: str | None, meter: Meter) -> Any:
+def _client(endpoint: Endpoint, key: str | None, meter: ResponseSizeGuard) -> Any:
     import openai
 
     # The client reads OpenAI's key, organisation and headers from these, and would send them anywhere.

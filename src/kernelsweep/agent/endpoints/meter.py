@@ -8,7 +8,7 @@ from kernelsweep.agent.endpoints.faults import Oversized, classify
 from kernelsweep.config.sizes import REPLY, STREAM
 
 
-class Meter:
+class ResponseSizeGuard:
     """For one request."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, get_args
 
 from kernelsweep.agent.journal import Journal, ToolReply
-from kernelsweep.agent.messages import Call, Json
+from kernelsweep.agent.messages import Json, ToolCall
 from kernelsweep.agent.tools import checks
 from kernelsweep.agent.tools.bench import Assignment, Bench, Refused
 from kernelsweep.agent.tools.disassemble import disassemble_kernel
@@ -75,7 +75,7 @@ def schema(name: str) -> Json:
     return {"type": "function", "function": function}
 
 
-def answer(call: Call, assignment: Assignment, episode: Journal, closed: str | None) -> ToolReply:
+def answer(call: ToolCall, assignment: Assignment, episode: Journal, closed: str | None) -> ToolReply:
     """`closed` says why only a submission is still taken, if so."""
     started, bench, passed = time.monotonic(), Bench(assignment, earlier=episode.tool_replies), False
     try:
@@ -113,7 +113,7 @@ def _kernel(arguments: Json, episode: Journal) -> str:
     return code
 
 
-def _arguments(call: Call, offered: list[str]) -> Json:
+def _arguments(call: ToolCall, offered: list[str]) -> Json:
     if call.name not in offered or call.name not in TOOLS:
         raise Refused(f"there is no such tool. The tools are {', '.join(offered)}.")
     if call.arguments is None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from kernelsweep.build.fast import includes
-from kernelsweep.build.fast.pieces import Piece, cut
-from kernelsweep.build.fast.tokens import Declined, Mistake, Token, require_balance, tokenize, words
+from kernelsweep.builds.fast import includes
+from kernelsweep.builds.fast.pieces import Piece, cut
+from kernelsweep.builds.fast.tokens import Declined, Mistake, Token, require_balance, tokenize, words
 
 _TORCH_MACROS = {"C10_DEVICE": {"__device__"}, "C10_HOST_DEVICE": {"__host__", "__device__"}}
 _SPACES = {"__global__", "__device__", "__host__", "__constant__", "__shared__"}

@@ -4,14 +4,16 @@ import re
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-from kernelsweep.build.extension import LIBRARY_FILE
-from kernelsweep.build.fast.tokens import Declined
-from kernelsweep.build.fast.units import OBJECT_FILE, SYMBOLS_FILE, Unit, read_symbols
-from kernelsweep.build.jobs import LOG_FILE, Jobs
-from kernelsweep.build.toolchain import TORCH_FOLDER, host_toolchain
+from kernelsweep.builds.extension import LIBRARY_FILE
+from kernelsweep.builds.fast.tokens import Declined
+from kernelsweep.builds.fast.units import OBJECT_FILE, SYMBOLS_FILE, Unit, read_symbols
+from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.toolchain import TORCH_FOLDER, host_toolchain
 
 
-def link(units: Sequence[Unit], flags: list[str], kernels: Container[str], jobs: Jobs, into: Path) -> None:
+def link(
+    units: Sequence[Unit], flags: list[str], kernels: Container[str], jobs: CompilerJobs, into: Path
+) -> None:
     """The bindings come first, as in a stock build, so that the same copy of an inline function wins."""
     objects = [str(unit.folder / OBJECT_FILE) for unit in units]
     # libtorch_python brings in torch's other libraries, whose symbol tables take ld a second to read.

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from kernelsweep.build.fast.pieces import before_arguments
-from kernelsweep.build.fast.tokens import CLOSING, Declined, Token, after_group, written
+from kernelsweep.builds.fast.pieces import before_arguments
+from kernelsweep.builds.fast.tokens import CLOSING, Declined, Token, after_group, written
 
 
 def rewrite_launches(tokens: Sequence[Token]) -> list[Token]:

@@ -19,7 +19,7 @@ _ABANDONED_S = 86_400
 _TRIM_INTERVAL_S = 60
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     folder: Path
     cached: bool
 
@@ -34,14 +34,14 @@ def has(kind: str, key: str) -> bool:
     return _touch(_folder(kind, key))
 
 
-def fetch(kind: str, key: str, make: Callable[[Path], None]) -> Entry:
+def fetch(kind: str, key: str, make: Callable[[Path], None]) -> CacheEntry:
     """The entry's folder. One of the jobs that ask at once fills it with `make`, and the others wait."""
     folder = _folder(kind, key)
     if _touch(folder):
-        return Entry(folder, cached=True)
+        return CacheEntry(folder, cached=True)
     with _locked(folder):
         if _touch(folder):
-            return Entry(folder, cached=True)
+            return CacheEntry(folder, cached=True)
         for abandoned in folder.parent.glob(f"{folder.name}.*.partial"):
             shutil.rmtree(abandoned, ignore_errors=True)
         partial = folder.with_suffix(f".{secrets.token_hex(4)}.partial")
@@ -52,7 +52,7 @@ def fetch(kind: str, key: str, make: Callable[[Path], None]) -> Entry:
         finally:
             shutil.rmtree(partial, ignore_errors=True)
     _trim_now_and_then()
-    return Entry(folder, cached=False)
+    return CacheEntry(folder, cached=False)
 
 
 def trim() -> None:

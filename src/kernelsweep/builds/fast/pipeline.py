@@ -7,19 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.build.diagnostics import first_error
-from kernelsweep.build.extension import CUDA_FILE, MAIN_FILE, Extension
-from kernelsweep.build.fast import includes, units
-from kernelsweep.build.fast.blame import Context, is_the_authors
-from kernelsweep.build.fast.device_view import device_view, with_prelude
-from kernelsweep.build.fast.flags import sort_flags
-from kernelsweep.build.fast.host_view import HostView, host_view
-from kernelsweep.build.fast.link import kernel_symbols, link
-from kernelsweep.build.fast.source import CudaSource
-from kernelsweep.build.fast.tokens import Declined, Mistake, tokenize, words
-from kernelsweep.build.fast.vocabulary import Vocabulary, vocabulary
-from kernelsweep.build.jobs import LOG_FILE, Jobs
-from kernelsweep.build.toolchain import cuda_toolchain
+from kernelsweep.builds.diagnostics import first_error
+from kernelsweep.builds.extension import CUDA_FILE, MAIN_FILE, Extension
+from kernelsweep.builds.fast import includes, units
+from kernelsweep.builds.fast.blame import Context, is_the_authors
+from kernelsweep.builds.fast.device_view import device_view, with_prelude
+from kernelsweep.builds.fast.flags import sort_flags
+from kernelsweep.builds.fast.host_view import HostView, host_view
+from kernelsweep.builds.fast.link import kernel_symbols, link
+from kernelsweep.builds.fast.source import CudaSource
+from kernelsweep.builds.fast.tokens import Declined, Mistake, tokenize, words
+from kernelsweep.builds.fast.vocabulary import Vocabulary, vocabulary
+from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.toolchain import cuda_toolchain
 
 _PYTHON_WORDS = {"PYBIND11_MODULE", "py", "pybind11"}
 
@@ -31,7 +31,7 @@ class _Compiled(NamedTuple):
 
 
 def build(
-    extension: Extension, architectures: tuple[str, ...], fingerprint: str, jobs: Jobs, into: Path
+    extension: Extension, architectures: tuple[str, ...], fingerprint: str, jobs: CompilerJobs, into: Path
 ) -> None:
     """Leaves the log in `into`, and the library unless the author has made a mistake. May raise Declined."""
     if extension.no_implicit_headers or extension.headers or extension.include_paths:
@@ -46,7 +46,7 @@ def build(
 
 class _Build:
     def __init__(
-        self, extension: Extension, architectures: tuple[str, ...], fingerprint: str, jobs: Jobs
+        self, extension: Extension, architectures: tuple[str, ...], fingerprint: str, jobs: CompilerJobs
     ) -> None:
         self._fingerprint, self._jobs = fingerprint, jobs
         self._flags = sort_flags(extension, architectures)

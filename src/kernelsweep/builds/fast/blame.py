@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 
-from kernelsweep.build.diagnostics import first_error
-from kernelsweep.build.fast.vocabulary import Vocabulary
+from kernelsweep.builds.diagnostics import first_error
+from kernelsweep.builds.fast.vocabulary import Vocabulary
 
 _UNKNOWN_NAME = re.compile(
     r"""identifier "(\w+)" is undefined|'(\w+)' (?:was not declared in this scope|does not name a type"""

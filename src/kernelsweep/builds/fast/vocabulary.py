@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.build import cache
-from kernelsweep.build.extension import CUDA_FILE
-from kernelsweep.build.fast.flags import common_flags, standard_flag
-from kernelsweep.build.jobs import LOG_FILE, Jobs
-from kernelsweep.build.toolchain import cuda_toolchain, host_toolchain
+from kernelsweep.builds import cache
+from kernelsweep.builds.extension import CUDA_FILE
+from kernelsweep.builds.fast.flags import common_flags, standard_flag
+from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.toolchain import cuda_toolchain, host_toolchain
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import digest
 
@@ -24,7 +24,7 @@ class Vocabulary(NamedTuple):
     """Macros, and what is declared outside every namespace."""
 
 
-def vocabulary(file: str, fingerprint: str, jobs: Jobs) -> Vocabulary:
+def vocabulary(file: str, fingerprint: str, jobs: CompilerJobs) -> Vocabulary:
     """As the compiler of that file sees them."""
     on_gpu = file == CUDA_FILE
     compiler = [*cuda_toolchain().command, "-Xcompiler=-dD"] if on_gpu else [host_toolchain().compiler, "-dD"]

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kernelsweep.build.fast import includes
-from kernelsweep.build.fast.launches import rewrite_launches
-from kernelsweep.build.fast.linkage import (
+from kernelsweep.builds.fast import includes
+from kernelsweep.builds.fast.launches import rewrite_launches
+from kernelsweep.builds.fast.linkage import (
     address_function,
     as_declaration,
     directives_in,
     exported,
     named_scope,
 )
-from kernelsweep.build.fast.pieces import ATTRIBUTES, Piece, cut
-from kernelsweep.build.fast.source import CudaSource
-from kernelsweep.build.fast.tokens import (
+from kernelsweep.builds.fast.pieces import ATTRIBUTES, Piece, cut
+from kernelsweep.builds.fast.source import CudaSource
+from kernelsweep.builds.fast.tokens import (
     Declined,
     Mistake,
     Token,

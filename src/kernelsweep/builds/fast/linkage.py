@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from kernelsweep.build.fast.pieces import Piece
-from kernelsweep.build.fast.source import CudaSource
-from kernelsweep.build.fast.tokens import Declined, Token, written
+from kernelsweep.builds.fast.pieces import Piece
+from kernelsweep.builds.fast.source import CudaSource
+from kernelsweep.builds.fast.tokens import Declined, Token, written
 
 _PRIVATE = {"static", "inline", "__inline__", "__forceinline__"}
 

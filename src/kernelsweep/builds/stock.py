@@ -9,9 +9,9 @@ from unittest import mock
 
 from torch.utils import cpp_extension
 
-from kernelsweep.build.extension import LIBRARY_FILE, Extension
-from kernelsweep.build.jobs import LOG_FILE, Jobs
-from kernelsweep.build.toolchain import cuda_toolchain, host_toolchain
+from kernelsweep.builds.extension import LIBRARY_FILE, Extension
+from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.toolchain import cuda_toolchain, host_toolchain
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Data
 from kernelsweep.sandbox.channel import Channel
@@ -24,13 +24,13 @@ class _Orders(Data):
     architectures: tuple[str, ...]
 
 
-def build(extension: Extension, architectures: tuple[str, ...], jobs: Jobs, into: Path) -> None:
+def build(extension: Extension, architectures: tuple[str, ...], jobs: CompilerJobs, into: Path) -> None:
     orders = _Orders(extension=extension, architectures=architectures)
     if not jobs.run("stock", f"{__name__}:build_here", orders.model_dump_json(), [LIBRARY_FILE], into):
         _require_working_tools(extension, jobs)
 
 
-def _require_working_tools(extension: Extension, jobs: Jobs) -> None:
+def _require_working_tools(extension: Extension, jobs: CompilerJobs) -> None:
     """A build failed. If the smallest program fails too, that is not the kernel's doing."""
     files = {"empty.cpp": "#include <cstdio>\n", "empty.cu": "__global__ void kernel() {}\n"}
     commands = [

@@ -2,7 +2,7 @@
 
 import re
 
-from kernelsweep.build.fast.tokens import Declined, Token, joined
+from kernelsweep.builds.fast.tokens import Declined, Token, joined
 
 UMBRELLAS = {"torch/extension.h", "torch/torch.h", "torch/all.h"}
 """The precompiled header stands in for these."""

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from kernelsweep.build import cache
+from kernelsweep.builds import cache
 
 HANGING = """
-from kernelsweep.build import cache
+from kernelsweep.builds import cache
 cache.fetch("kind", "key", lambda into: ((into / "file").write_text("half"), print(flush=True), input()))
 """
 

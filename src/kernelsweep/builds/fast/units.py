@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelsweep.build import cache
-from kernelsweep.build.fast.flags import header_flags
-from kernelsweep.build.fast.tokens import Declined
-from kernelsweep.build.jobs import LOG_FILE, Jobs
-from kernelsweep.build.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
+from kernelsweep.builds import cache
+from kernelsweep.builds.fast.flags import header_flags
+from kernelsweep.builds.fast.tokens import Declined
+from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
 from kernelsweep.records.base import digest
 
 OBJECT_FILE, SYMBOLS_FILE, _HEADER_FILE = "unit.o", "undefined.txt", "precompiled.h"
@@ -44,7 +44,7 @@ def read_symbols(listing: Path) -> list[str]:
 
 
 def compile_host(
-    file: str, text: str, headers: Sequence[str], flags: list[str], fingerprint: str, jobs: Jobs
+    file: str, text: str, headers: Sequence[str], flags: list[str], fingerprint: str, jobs: CompilerJobs
 ) -> Unit:
     header_text = "".join((_HEADERS / name).read_text() for name in headers)
     compiler = host_toolchain().compiler
@@ -71,7 +71,7 @@ def compile_host(
     return Unit(cache.fetch("host", key, make).folder)
 
 
-def compile_device(text: str, flags: list[str], fingerprint: str, jobs: Jobs) -> Unit:
+def compile_device(text: str, flags: list[str], fingerprint: str, jobs: CompilerJobs) -> Unit:
     command = [*cuda_toolchain().command, *flags, "-c", "cuda.cu", "-o", OBJECT_FILE]
 
     def make(into: Path) -> None:
@@ -80,7 +80,7 @@ def compile_device(text: str, flags: list[str], fingerprint: str, jobs: Jobs) ->
     return Unit(cache.fetch("device", digest(fingerprint, flags_fingerprint(flags), text), make).folder)
 
 
-def _precompile(text: str, flags: list[str], fingerprint: str, jobs: Jobs) -> Path:
+def _precompile(text: str, flags: list[str], fingerprint: str, jobs: CompilerJobs) -> Path:
     product = f"{_HEADER_FILE}.gch"
 
     def make(into: Path) -> None:

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Literal
 
-from kernelsweep.build.cache import cache_root
+from kernelsweep.builds.cache import cache_root
 from kernelsweep.records.store import write_atomically
 
 JobKind = Literal["header", "unit", "link", "stock"]

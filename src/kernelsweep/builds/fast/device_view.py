@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from kernelsweep.build.fast import includes
-from kernelsweep.build.fast.linkage import (
+from kernelsweep.builds.fast import includes
+from kernelsweep.builds.fast.linkage import (
     address_function,
     as_declaration,
     directives_in,
     exported,
     named_scope,
 )
-from kernelsweep.build.fast.pieces import Piece
-from kernelsweep.build.fast.source import CudaSource
-from kernelsweep.build.fast.tokens import Token, View, render, words, written
+from kernelsweep.builds.fast.pieces import Piece
+from kernelsweep.builds.fast.source import CudaSource
+from kernelsweep.builds.fast.tokens import Token, View, render, words, written
 
 _TYPES_AND_CONSTANTS = {
     "const",

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from torch.utils import cpp_extension
 
-from kernelsweep.build.extension import Extension
-from kernelsweep.build.fast.tokens import Declined
-from kernelsweep.build.toolchain import PYTHON_HEADERS, TORCH_FOLDER, cuda_toolchain
+from kernelsweep.builds.extension import Extension
+from kernelsweep.builds.fast.tokens import Declined
+from kernelsweep.builds.toolchain import PYTHON_HEADERS, TORCH_FOLDER, cuda_toolchain
 
 _HOST = re.compile(
     r"-O(\d|s|fast)?|-[DU]\w+(=.*)?|-m[\w.=+-]+|-std=(c|gnu)\+\+\w+|-g\d?|-w|-pthread|-pipe"

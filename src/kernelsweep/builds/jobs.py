@@ -12,8 +12,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelsweep.build.cache import cache_root
-from kernelsweep.build.memory import JobKind, expected_bytes, note_peak
+from kernelsweep.builds.cache import cache_root
+from kernelsweep.builds.memory import JobKind, expected_bytes, note_peak
 from kernelsweep.config.settings import Limits
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Failed, Outcome
@@ -27,7 +27,7 @@ _MAX_LOG_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
-class Jobs:
+class CompilerJobs:
     limits: Limits
     hidden: tuple[str, ...]
     slot: Callable[[int], AbstractContextManager[object]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from kernelsweep.build.fast.tokens import CLOSING, Declined, Token, after_group, words
+from kernelsweep.builds.fast.tokens import CLOSING, Declined, Token, after_group, words
 
 ATTRIBUTES = {"__launch_bounds__", "__cluster_dims__", "__maxnreg__", "__block_size__"}
 _NOT_A_FUNCTION = ATTRIBUTES | {"__align__", "alignas", "__attribute__", "decltype", "static_assert"}

@@ -10,7 +10,7 @@ from support import cuda_constructs
 from support.judging import assert_outcome, build, check, kernel
 from support.sweeps import PROJECT
 
-from kernelsweep.build.cache import cache_root
+from kernelsweep.builds.cache import cache_root
 from kernelsweep.config.settings import BuildSettings
 
 EXAMPLE = (PROJECT / "examples/cuda/rms_norm.py").read_text()

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelsweep.build.builder import Built
-from kernelsweep.build.extension import Extension
+from kernelsweep.builds.builder import Built
+from kernelsweep.builds.extension import Extension
 from kernelsweep.config.gpus import Gpu
 from kernelsweep.config.settings import DeviceKind
 from kernelsweep.errors import InfrastructureError
@@ -16,7 +16,7 @@ from kernelsweep.worker.devices import DEVICES
 
 
 @dataclass
-class Site:
+class StageResources:
     kind: DeviceKind
     gpu: Gpu | None
     build: Callable[[Extension, Candidate], Built]

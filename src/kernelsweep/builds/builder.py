@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelsweep.build import cache, diagnostics, stock
-from kernelsweep.build.extension import LIBRARY_FILE, Extension
-from kernelsweep.build.fast import pipeline
-from kernelsweep.build.fast.tokens import Declined
-from kernelsweep.build.jobs import LOG_FILE, Jobs
-from kernelsweep.build.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
+from kernelsweep.builds import cache, diagnostics, stock
+from kernelsweep.builds.extension import LIBRARY_FILE, Extension
+from kernelsweep.builds.fast import pipeline
+from kernelsweep.builds.fast.tokens import Declined
+from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import digest
@@ -29,7 +29,7 @@ class Built:
 
 
 def build_extension(
-    extension: Extension, candidate: Candidate, jobs: Jobs, on_miss: Callable[[], None]
+    extension: Extension, candidate: Candidate, jobs: CompilerJobs, on_miss: Callable[[], None]
 ) -> Built:
     """`on_miss` is called before any wait, so that the caller can let go of its GPU."""
     started = time.monotonic()
@@ -49,7 +49,7 @@ def build_extension(
         normal.model_dump_json(), fingerprint, flags, *architectures, *candidate.limits.readable_paths
     )
 
-    def fetch(method: str, key: str, make: Callable[[Path], None]) -> cache.Entry:
+    def fetch(method: str, key: str, make: Callable[[Path], None]) -> cache.CacheEntry:
         if not cache.has(method, key):
             on_miss()
         return cache.fetch(method, key, make)

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernelsweep.build.extension import Extension
-from kernelsweep.build.fast.device_view import device_view
-from kernelsweep.build.fast.flags import header_flags, sort_flags
-from kernelsweep.build.fast.host_view import host_view
-from kernelsweep.build.fast.source import CudaSource
-from kernelsweep.build.fast.tokens import Declined, Mistake
+from kernelsweep.builds.extension import Extension
+from kernelsweep.builds.fast.device_view import device_view
+from kernelsweep.builds.fast.flags import header_flags, sort_flags
+from kernelsweep.builds.fast.host_view import host_view
+from kernelsweep.builds.fast.source import CudaSource
+from kernelsweep.builds.fast.tokens import Declined, Mistake
 
 SOURCE = """
 constexpr int TILE = 4;
@@ -96,7 +96,8 @@ def test_each_compiler_gets_the_optimisation_that_a_stock_build_gives_it():
     found = flags(cflags=["-O2"], cuda_cflags=["-O3 --use_fast_math", "-Xcompiler", "-fopenmp"])
     assert "-O2" in found.bindings and "-O3" not in found.bindings
     assert {"-O3", "-fopenmp"} <= set(found.host) and not {"-O2", "--use_fast_math"} & set(found.host)
-    assert {"-O3", "--use_fast_math", "-gencode=arch=compute_90,code=sm_90"} <= set(found.device)
+    with_ptx = "-gencode=arch=compute_90,code=[sm_90,compute_90]"  # disassemble_kernel shows the PTX
+    assert {"-O3", "--use_fast_math", with_ptx} <= set(found.device)
 
 
 def test_builds_share_a_header_across_flags_that_do_not_change_it():
