@@ -16,9 +16,14 @@ PROJECT = Path(str(workflow.current_basedir))
 
 include: "workflow/rules/common.smk"
 include: "workflow/rules/hooks.smk"
-include: "workflow/rules/cluster.smk" if IN_BATCHES else "workflow/rules/workstation.smk"
+include: "workflow/rules/batches.smk"
 include: "workflow/rules/aggregate.smk"
 include: "workflow/rules/report.smk"
+
+
+if not ON_SLURM:
+
+    include: "workflow/rules/workstation.smk"
 
 
 onstart:

@@ -18,7 +18,8 @@ import typer
 
 from kernelsweep import executor
 from kernelsweep.agent.tools import checks
-from kernelsweep.agent.tools.bench import Assignment, Bench
+from kernelsweep.agent.assignment import Assignment
+from kernelsweep.agent.tools.bench import Bench
 from kernelsweep.builds.toolchain import cuda_toolchain
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.config.settings import Conditions

@@ -16,7 +16,7 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from kernelsweep.config.load import load_sweep
+from kernelsweep.sweep.load import load_sweep
 from kernelsweep.project import PROJECT
 from kernelsweep.sweep.plan import Plan, make_plan
 from kernelsweep.tables.folder import RUNS

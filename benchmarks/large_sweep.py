@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.sweeps import PROBLEM, correct_run, write
 
-from kernelsweep.config.sweep import Sweep
+from kernelsweep.sweep.schema import Sweep
 from kernelsweep.sweep.plan import make_plan
 
 MODELS, PROBLEMS, VARIANTS = 10, 100, 3

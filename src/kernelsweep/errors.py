@@ -1,4 +1,4 @@
-"""The two errors that reach users. A kernel's failure is neither: it is a record."""
+"""The errors that reach users. A kernel's failure is not among them: it is a record."""
 
 
 class UsageError(Exception):
@@ -10,4 +10,8 @@ class InfrastructureError(Exception):
 
 
 class AlreadyReported(InfrastructureError):
-    """Another job has told the user of this one."""
+    """A fault that another job has already shown to the user, so this job fails without a message."""
+
+
+class BudgetSpent(Exception):
+    """A contestant called a tool after its variant's `max_tool_calls` or `max_seconds` were used up."""

@@ -7,6 +7,10 @@ BUILTIN = "builtin:"
 """Starts a path into these files."""
 
 
+RESULTS = Path("results")
+"""Where sweeps are stored, from the working directory."""
+
+
 def _find_project() -> Path:
     """The checkout, or where an installer has put the wheel's data."""
     above = Path(__file__).resolve().parents

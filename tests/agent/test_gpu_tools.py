@@ -10,9 +10,11 @@ from support.sweeps import PROJECT
 
 from kernelsweep.agent.prompts import opening
 from kernelsweep.agent.tools import hints
-from kernelsweep.agent.tools.bench import Bench, Refused
+from kernelsweep.agent.tools.bench import Bench
+from kernelsweep.agent.tools.bench import Refused
 from kernelsweep.agent.tools.disassemble import disassemble_kernel
-from kernelsweep.agent.tools.toolbox import MAX_REPLY_CHARS, TOOLS
+from kernelsweep.agent.tools.result import MAX_REPLY_CHARS
+from kernelsweep.agent.tools.toolbox import TOOLS
 from kernelsweep.builds.fast.device_view import device_view
 from kernelsweep.builds.fast.source import CudaSource
 from kernelsweep.config.variant import Variant

@@ -6,12 +6,12 @@ import pytest
 from support.chat_server import INPUT_TOKENS, OUTPUT_TOKENS, call, calling, code_block, reply
 from support.episodes import RIGHT, SUBMIT, UNPARSABLE, WRONG, assignment
 
-from kernelsweep.agent.authors import Replayed
+from kernelsweep.agent.reply_sources import Replayed
 from kernelsweep.agent.loop import generate
 from kernelsweep.config.variant import Variant
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.results import AuditRecord
-from kernelsweep.sweep.transcripts import read_transcript
+from kernelsweep.contestants.replay import read_transcript
 
 
 def test_without_tools_one_reply_gives_the_kernel(episode):

@@ -6,7 +6,7 @@ import pytest
 from support.chat_server import call, calling, reply
 from support.episodes import AUDIT, RIGHT, UNPARSABLE, WRONG
 
-from kernelsweep.agent.tools.toolbox import MAX_REPLY_CHARS
+from kernelsweep.agent.tools.result import MAX_REPLY_CHARS
 
 
 def test_an_episode_goes_from_a_syntax_error_to_a_submission(chat_episode):

@@ -5,7 +5,9 @@ from support.sweeps import PROJECT, write
 
 from kernelsweep.cluster.nodes import require_card
 from kernelsweep.cluster.settings import Cluster, load_cluster
-from kernelsweep.cluster.slurm import Offer, Partition, minutes_of
+from kernelsweep.cluster.slurm import Offer
+from kernelsweep.cluster.slurm import Partition
+from kernelsweep.cluster.slurm import minutes_of
 from kernelsweep.config import gpus
 from kernelsweep.errors import InfrastructureError, UsageError
 

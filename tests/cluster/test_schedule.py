@@ -8,9 +8,11 @@ from support.sweeps import PROBLEM, plan, write
 from kernelsweep.cluster.batch import begun_path
 from kernelsweep.cluster.schedule import make_batches
 from kernelsweep.cluster.settings import load_cluster
-from kernelsweep.cluster.slurm import Offer, Partition
+from kernelsweep.cluster.slurm import Offer
+from kernelsweep.cluster.slurm import Partition
 from kernelsweep.records.run import error_path
-from kernelsweep.sweep.due import due_jobs, record_before
+from kernelsweep.sweep.due import due_jobs
+from kernelsweep.sweep.due import record_before
 
 LLM = {"name": "llm", "model": "m", "base_url": "http://127.0.0.1:9/v1"}
 

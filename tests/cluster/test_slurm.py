@@ -16,9 +16,9 @@ from support.slurm import running_slurm
 from support.sweeps import PROJECT, correct_run, write
 from support.workflows import NOTHING_TO_DO, log_of, snakemake, start_sweep
 
-from kernelsweep.config.sweep import Sweep
+from kernelsweep.sweep.schema import Sweep
 from kernelsweep.doctor.slurm import check_slurm, find_cluster
-from kernelsweep.sweep.hardware import Hardware
+from kernelsweep.hardware import Hardware
 from kernelsweep.sweep.plan import make_plan
 from kernelsweep.tables.folder import RUNS
 

@@ -5,9 +5,12 @@ import pytest
 from pydantic import BaseModel
 from support.sweeps import PROJECT, write
 
-from kernelsweep.config.load import load_default_sweep, load_sweep
-from kernelsweep.config.models import Endpoint, KernelFolder, Replay
-from kernelsweep.config.sweep import Sweep
+from kernelsweep.sweep.load import load_default_sweep
+from kernelsweep.sweep.load import load_sweep
+from kernelsweep.config.models import Endpoint
+from kernelsweep.config.models import KernelFolder
+from kernelsweep.config.models import Replay
+from kernelsweep.sweep.schema import Sweep
 from kernelsweep.config.variant import Variant
 from kernelsweep.errors import UsageError
 

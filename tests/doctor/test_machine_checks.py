@@ -9,7 +9,7 @@ from support.sweeps import write
 
 from kernelsweep.builds.toolchain import cuda_tool, cuda_toolchain, host_toolchain
 from kernelsweep.config.gpus import Gpu
-from kernelsweep.config.sweep import Sweep
+from kernelsweep.sweep.schema import Sweep
 from kernelsweep.doctor import checkup, slurm
 from kernelsweep.doctor.checkup import Checkup, attempt
 from kernelsweep.doctor.compilers import check_cpp, check_nvcc

@@ -2,7 +2,10 @@ import pytest
 from support.sweeps import correct_run
 
 from kernelsweep.records.base import Failure, Outcome
-from kernelsweep.records.run import DECIDING, RECORD_TYPES, Run, verdict
+from kernelsweep.stages import DECIDING
+from kernelsweep.records.run import RECORD_TYPES
+from kernelsweep.records.run import Run
+from kernelsweep.stages.verdict import verdict
 
 WRONG = Failure(outcome=Outcome.INCORRECT, reason="wrong")
 

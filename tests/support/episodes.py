@@ -6,9 +6,9 @@ from pathlib import Path
 from support.chat_server import ChatServer, calling
 from support.judging import QUICK
 
-from kernelsweep.agent.authors import Llm
+from kernelsweep.agent.reply_sources import Llm
 from kernelsweep.agent.loop import generate
-from kernelsweep.agent.tools.bench import Assignment
+from kernelsweep.agent.assignment import Assignment
 from kernelsweep.config.models import Endpoint
 from kernelsweep.config.settings import Conditions
 from kernelsweep.config.variant import Variant

@@ -12,7 +12,9 @@ from kernelsweep.agent.messages import Reply
 from kernelsweep.records.base import Failure, Outcome, Source
 from kernelsweep.records.measurements import Comparison, Counters, Launch, Samples
 from kernelsweep.records.results import Roofline, Turn, Work
-from kernelsweep.records.run import PER_PROBLEM, STAGES, Run
+from kernelsweep.records.run import PER_PROBLEM
+from kernelsweep.stages import STAGES
+from kernelsweep.records.run import Run
 from kernelsweep.tables.manifest import Manifest, ManifestEntry, store_problem, write_manifest
 
 KERNELS = [path.read_text() for path in sorted(PROJECT.glob("examples/cuda/*.py"))]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kernelsweep.config.settings import Conditions
-from kernelsweep.config.sweep import Sweep
+from kernelsweep.sweep.schema import Sweep
 from kernelsweep.records.base import Source
 from kernelsweep.records.measurements import (
     BaselineRecord,

@@ -9,13 +9,13 @@ from support.chat_server import ChatServer, call, reply
 from support.episodes import AUDIT
 from support.sweeps import PROBLEM, PROJECT, plan, write
 
-from kernelsweep.config.load import load_sweep
+from kernelsweep.sweep.load import load_sweep
 from kernelsweep.errors import UsageError
 from kernelsweep.records.run import Run
 from kernelsweep.sweep.episodes import pending_episodes, require_ready
 from kernelsweep.sweep.estimate import estimate
-from kernelsweep.sweep.stages import run_stage
-from kernelsweep.sweep.transcripts import read_transcript
+from kernelsweep.evaluation.loop import run_stage
+from kernelsweep.contestants.replay import read_transcript
 
 pytestmark = pytest.mark.usefixtures("folder")
 VARIANT = {"name": "v", "max_turns": 3, "tools": ["static_check"]}

@@ -4,8 +4,9 @@ import shutil
 import pytest
 from support.sweeps import PROBLEM, kernel, plan, write
 
-from kernelsweep.records.run import STAGES
-from kernelsweep.sweep.paths import episode_folder, record_paths
+from kernelsweep.stages import STAGES
+from kernelsweep.sweep.paths import episode_folder
+from kernelsweep.stages.paths import record_paths
 
 pytestmark = pytest.mark.usefixtures("folder")
 

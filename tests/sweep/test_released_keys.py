@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from support.sweeps import write
 
-from kernelsweep.config.sweep import Sweep
-from kernelsweep.sweep.hardware import Hardware
+from kernelsweep.sweep.schema import Sweep
+from kernelsweep.hardware import Hardware
 from kernelsweep.sweep.plan import make_plan
 
 pytestmark = pytest.mark.usefixtures("folder")

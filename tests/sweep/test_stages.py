@@ -6,9 +6,12 @@ from support.sweeps import correct_run, plan
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.results import AuditRecord
-from kernelsweep.records.run import RECORD_TYPES, STAGES, Run
+from kernelsweep.records.run import RECORD_TYPES
+from kernelsweep.stages import STAGES
+from kernelsweep.records.run import Run
 from kernelsweep.sweep.jobs import noting_errors
-from kernelsweep.sweep.stages import build_request, run_stage
+from kernelsweep.sweep.stages import build_request
+from kernelsweep.evaluation.loop import run_stage
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -3,7 +3,7 @@ from support.stored import TURNS, store_sweep
 from support.sweeps import write
 from support.workflows import kernelsweep
 
-from kernelsweep.records.run import STAGES
+from kernelsweep.stages import STAGES
 from kernelsweep.sweep.lock import running_alone
 from kernelsweep.sweep.status import status
 

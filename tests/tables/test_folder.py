@@ -5,7 +5,7 @@ from support.stored import store_sweep
 from support.sweeps import correct_run, label, write
 
 from kernelsweep.errors import UsageError
-from kernelsweep.records.run import STAGES
+from kernelsweep.stages import STAGES
 from kernelsweep.sweep.aggregate import aggregate
 from kernelsweep.tables.folder import KERNELS, LEADERBOARD, RUNS, TABLES, read_leaderboard, write_tables
 from kernelsweep.tables.manifest import Manifest, ManifestEntry, read_manifest, write_manifest

@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from support.sweeps import PROJECT
 from support.workflows import as_a_user, kernelsweep, runs_by
 
-from kernelsweep.config.load import load_sweep
+from kernelsweep.sweep.load import load_sweep
 
 
 def call(*command, folder=None):

@@ -13,10 +13,10 @@ from support.episodes import PROBLEM, RIGHT
 from support.sweeps import write
 from support.workflows import NOTHING_TO_DO, as_a_user, record_times, runs_by, snakemake
 
-from kernelsweep.config.sweep import Sweep
+from kernelsweep.sweep.schema import Sweep
 from kernelsweep.sweep.aggregate import about_other_hardware
 from kernelsweep.sweep.due import due_jobs
-from kernelsweep.sweep.hardware import Hardware
+from kernelsweep.hardware import Hardware
 from kernelsweep.sweep.plan import make_plan
 
 FOLDER = {"name": "right", "kernels": "right"}

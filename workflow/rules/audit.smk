@@ -1,17 +1,18 @@
 rule audit:
     """Checks that a problem can be scored, before any token is spent on it."""
+    input:
+        previous_record,
     output:
         record_of("audit"),
     log:
         error_of("audit"),
     params:
-        stage="audit",
-        cell=cell_of("audit"),
+        cell=cell_of,
         root=ROOT,
     resources:
-        gpu=gpus_for("audit"),
+        gpu=gpus_for,
     message:
-        "audit {wildcards.problem_id}"
+        "{wildcards.stage} {wildcards.problem_id}"
     conda:
         ENVIRONMENT
     script:

@@ -1,31 +1,63 @@
-for kind in KINDS:
+"""A job for each batch of records: through SLURM, and for a large sweep on a workstation."""
 
-    rule:
-        name:
-            f"{kind}_batch"
-        input:
-            batches_before(kind),
-        output:
-            file_of(kind, "done"),
-        log:
-            file_of(kind, "log"),
-        localrule: is_on_submit_host(kind)
-        resources:
-            slurm_account=asked(kind, "slurm_account"),
-            qos=asked(kind, "qos"),
-            slurm_partition=asked(kind, "slurm_partition"),
-            gpu=asked(kind, "gpu"),
-            gpu_model=asked(kind, "gpu_model"),
-            slurm_extra=asked(kind, "slurm_extra"),
-            cpus_per_task=asked(kind, "cpus_per_task"),
-            mem_mb=asked(kind, "mem_mb"),
-            runtime=asked(kind, "runtime"),
-            cards=asked(kind, "cards"),
-            episodes=episodes_of(kind),
-            attempt=lambda wildcards, attempt: attempt,
-        message:
-            f"{kind} batch {{wildcards.number}}"
-        conda:
-            ENVIRONMENT
-        script:
-            "../scripts/batch.py"
+from kernelsweep.cluster.batch import BATCHES, read_batch
+from kernelsweep.cluster.schedule import make_batches, withdraw_batches
+from kernelsweep.cluster.slurm import has_accounting, limits_of_cluster
+from kernelsweep.stages.base import BATCH_KINDS
+
+if CLUSTER:
+    workflow.register_resource("cards", CLUSTER.max_gpus)
+
+
+@functools.cache
+def batches():
+    if PLAN is None or not in_batches():
+        return {}
+    attempts = 1 + (workflow.execution_settings.retries if workflow.execution_settings else 0)
+    slurm = limits_of_cluster(CLUSTER) if CLUSTER else None
+    return make_batches(ROOT, due(), slurm, attempts, SWEEP.max_episodes)
+
+
+def store_batches():
+    SERVICES.callback(withdraw_batches, ROOT)
+    for batch in batches().values():
+        batch.store()
+    if ON_SLURM and not has_accounting():
+        workflow.executor_settings.status_command = "squeue"
+
+
+def file_of(kind, suffix):
+    return str(ROOT / BATCHES / "{start}" / f"{kind}-{{number}}.{suffix}")
+
+
+def batch_of(kind, wildcards):
+    marker = Path(file_of(kind, "done").format(**wildcards))
+    with errors_as_one_line():
+        return batches()[marker] if PLAN else read_batch(marker)
+
+
+def batches_before(kind):
+    return lambda wildcards: batch_of(kind, wildcards).after if PLAN else []
+
+
+def asked(kind, name):
+    """With `input`, Snakemake asks once the earlier records are there, and show whether a GPU is needed."""
+    return lambda wildcards, input, attempt: batch_of(kind, wildcards).resources(attempt).get(name)
+
+
+def episodes_of(kind):
+    return lambda wildcards: batch_of(kind, wildcards).at_once if kind == "episodes" else 0
+
+
+def threads_of(kind):
+    """SLURM's cores are a resource. On a workstation, episodes take no core."""
+    if ON_SLURM:
+        return 1
+    return 0 if kind == "episodes" else lambda wildcards: batch_of(kind, wildcards).at_once
+
+
+def is_on_submit_host(kind):
+    return kind == "episodes" and CLUSTER is not None and CLUSTER.episodes_on == "submit_host"
+
+
+include: "batch_rules.smk"

@@ -8,19 +8,21 @@ from contextlib import contextmanager
 from kernelsweep.cluster.nodes import cluster_hardware
 from kernelsweep.cluster.schedule import FIRST_STAGES
 from kernelsweep.cluster.settings import load_cluster
-from kernelsweep.config.load import load_default_sweep, load_sweep
+from kernelsweep.sweep.load import load_default_sweep, load_sweep
 from kernelsweep.errors import InfrastructureError, UsageError
-from kernelsweep.records.run import STAGES
+from kernelsweep.logs import be_verbose
+from kernelsweep.project import RESULTS
 from kernelsweep.report.pages import INDEX, LEADERBOARD_CSV
+from kernelsweep.stages import STAGES
 from kernelsweep.sweep.aggregate import about_other_hardware
 from kernelsweep.sweep.due import due_jobs, targets_of
 from kernelsweep.sweep.episodes import require_ready
-from kernelsweep.sweep.plan import RESULTS, STAMP_PREFIX, make_plan
+from kernelsweep.sweep.plan import STAMP_PREFIX, make_plan
 from kernelsweep.tables.folder import TABLES
 
 ENVIRONMENT = str(PROJECT / "envs" / "kernelsweep.yaml")
 IS_MODULE = not workflow.modifier.is_main_snakefile()
-IN_BATCHES = "batches" in workflow.resource_settings.overwrite_resource_scopes
+ON_SLURM = "batches" in workflow.resource_settings.overwrite_resource_scopes
 # A module's rules may be renamed.
 RULE_NAMES = {name: workflow.modifier.modify_rulename(name) for name in (*STAGES, "aggregate")}
 
@@ -44,11 +46,14 @@ def read_sweep():
     return load_default_sweep(PROJECT, settings.config)
 
 
+if workflow.output_settings.verbose:
+    be_verbose()
+
 # A submitted job has its batch, and no plan.
 PLAN = CLUSTER = None
 with errors_as_one_line():
     SWEEP = read_sweep()
-    if not IN_BATCHES:
+    if not ON_SLURM:
         PLAN = make_plan(SWEEP)
     elif workflow.is_main_process:
         CLUSTER = load_cluster()
@@ -78,13 +83,13 @@ def forced():
 
 @functools.cache
 def due():
-    """Only these are in the graph, so a finished sweep is as quick to check as a small one."""
+    """The jobs to run. Only these are in the graph, so a finished sweep is as quick to check as a small one."""
     if PLAN is None:
         return {}
-    if workflow.execution_settings is None and not IN_BATCHES:
+    if workflow.execution_settings is None and not ON_SLURM:
         return PLAN.jobs  # --report, --summary and the like run nothing, and are about every record
     if IS_MODULE:
-        join_the_hooks()
+        register_hooks()
         forget_inputs()
     jobs = due_jobs(PLAN, forced())
     if jobs and (notice := about_other_hardware(PLAN)):
@@ -92,8 +97,19 @@ def due():
     return jobs
 
 
+@functools.cache
+def in_batches():
+    """Snakemake takes about a millisecond and a half to plan each job, so a large sweep has fewer, larger jobs."""
+    if ON_SLURM:
+        return True
+    flags = workflow.dag_settings
+    names_records = not PLAN.jobs.keys().isdisjoint(map(os.path.relpath, flags.targets))
+    needs_stage_rules = names_records or flags.until or flags.omit_from or workflow.execution_settings is None
+    return len(due()) > SWEEP.batch_above and not needs_stage_rules
+
+
 def work_to_do(wildcards):
-    return list(batches()) if IN_BATCHES else targets_of(due())
+    return list(batches()) if in_batches() else targets_of(due())
 
 
 def tables_to_make(wildcards):

@@ -1,18 +1,8 @@
-rule compile:
+use rule audit as compile with:
     """Builds the kernel into the cache. Needs no GPU."""
-    input:
-        records_before("compile"),
     output:
         record_of("compile"),
     log:
         error_of("compile"),
-    params:
-        stage="compile",
-        cell=cell_of("compile"),
-        root=ROOT,
     message:
-        message_of("compile")
-    conda:
-        ENVIRONMENT
-    script:
-        "../scripts/stage.py"
+        "{wildcards.stage} {wildcards.model}/{wildcards.variant} {wildcards.problem_id} #{wildcards.sample}"

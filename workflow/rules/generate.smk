@@ -1,21 +1,7 @@
-rule generate:
-    """Gets the kernel from a folder or an LLM. The transcript is no output or log: Snakemake deletes those."""
-    input:
-        records_before("generate"),
+use rule compile as generate with:
+    """Gets the kernel from the model. The transcript is no output or log, since Snakemake deletes those."""
     output:
         record_of("generate"),
-    log:
-        error_of("generate"),
-    params:
-        stage="generate",
-        cell=cell_of("generate"),
-        root=ROOT,
     threads: lambda wildcards: 0 if calls_an_llm(wildcards) else 1
     resources:
         episodes=calls_an_llm,
-    message:
-        message_of("generate")
-    conda:
-        ENVIRONMENT
-    script:
-        "../scripts/stage.py"

@@ -26,7 +26,7 @@ def has_work():
 
 def records_to_make():
     """Fewer than are due, with --until or a record as the target."""
-    if not IN_BATCHES:
+    if not in_batches():
         return outputs_to_make() & due().keys()
     chosen = (batch for marker, batch in batches().items() if str(marker) in outputs_to_make())
     return {job.path for batch in chosen for chain in batch.chains for job in chain}
@@ -36,16 +36,16 @@ def start_sweep():
     if not has_work():
         return
     with errors_as_one_line():
-        if not (IN_BATCHES or workflow.local_exec):
+        if not (ON_SLURM or workflow.local_exec):
             raise UsageError("a cluster needs the SLURM profile; use `kernelsweep run --slurm`")
         SERVICES.enter_context(running_alone(ROOT))
         withdraw_batches(ROOT)
         adopt(PLAN, to_replace(PLAN, records_to_make()))
         forget_stops(ROOT)
         forget_ledger(ROOT)
-        if IN_BATCHES:
-            hand_out_batches()
-        else:
+        if in_batches():
+            store_batches()
+        if not ON_SLURM:
             SERVICES.enter_context(executor.serving())
 
 
@@ -71,16 +71,16 @@ def end_sweep(succeeded):
             sys.exit(1)
 
 
-def join_the_hooks():
-    """Snakemake drops a module's hooks, so ours are put before those of the workflow that uses it."""
+def register_hooks():
+    """Snakemake ignores a module's handlers, so ours are registered once the using workflow has been read."""
 
-    def join(name, ours):
-        theirs = getattr(workflow, name)
-        setattr(workflow, name, lambda log: (ours(), theirs(log)))
+    def before_theirs(name, ours):
+        theirs = workflow.globals.get(name, lambda: None)
+        return lambda log: (ours(), theirs())
 
-    join("_onstart", start_sweep)
-    join("_onsuccess", lambda: end_sweep(succeeded=True))
-    join("_onerror", lambda: end_sweep(succeeded=False))
+    workflow.onstart(before_theirs("onstart", start_sweep))
+    workflow.onsuccess(before_theirs("onsuccess", lambda: end_sweep(succeeded=True)))
+    workflow.onerror(before_theirs("onerror", lambda: end_sweep(succeeded=False)))
 
 
 def forget_inputs():

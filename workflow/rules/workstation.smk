@@ -1,21 +1,17 @@
-"""A job for each record, on this machine: how the stages' rules look theirs up."""
+"""A job for each record, on this machine. Each stage's rule finds its job from its wildcards."""
 
-from kernelsweep.config.models import Endpoint
 from kernelsweep.records.run import error_path
-from kernelsweep.sweep.due import record_before
+from kernelsweep.stages.paths import record_pattern
 from kernelsweep.sweep.jobs import needs_device
-from kernelsweep.sweep.large_graphs import spare_repeated_work
-from kernelsweep.sweep.paths import record_pattern
-
-spare_repeated_work()
 
 # The executor's leases keep two jobs off one GPU. This lets one more job wait at each, ready to start, and
 # keeps the rest from idling there. A profile's limit would vanish with any --resources flag.
 if not IS_MODULE:  # where it would bind the rules of others
     workflow.register_resource("gpu", 2 * PLAN.hardware.slots)
 
-# An episode mostly waits, so it takes no core. The local executor sizes its pool of job threads from this
-# setting, and the scheduler has its own copy of it.
+# The one change to Snakemake's own state, since no setting does this. An episode mostly waits, so it takes
+# no core, but the local executor runs at most cores + 5 jobs. That executor reads this value later than
+# the scheduler, which still hands out only the real cores. tests/workflow/test_llm.py shows both.
 if workflow.is_main_process and workflow.resource_settings.cores:
     workflow.resource_settings.cores += SWEEP.max_episodes
 
@@ -25,7 +21,7 @@ CONSTRAINED = {"model": "[^/]+", "variant": "[^/]+", "sample": r"\d+", "key": "[
 
 def record_of(stage):
     """With constraints of its own, since global ones would bind a workflow that uses this as a module."""
-    constrained = {name: f"{{{name},{pattern}}}" for name, pattern in CONSTRAINED.items()}
+    constrained = {name: f"{{{name},{pattern}}}" for name, pattern in (CONSTRAINED | {"stage": stage}).items()}
     return PATTERNS[stage].format(problem_id="{problem_id}", **constrained)
 
 
@@ -33,39 +29,29 @@ def error_of(stage):
     return str(error_path(Path(PATTERNS[stage])))
 
 
-def job_of(stage, wildcards):
-    return PLAN.jobs[PATTERNS[stage].format(**wildcards)]
+def job_of(wildcards):
+    return PLAN.jobs[PATTERNS[wildcards.stage].format(**wildcards)]
 
 
-def cell_of(stage):
-    return lambda wildcards: job_of(stage, wildcards).cell
+def previous_record(wildcards):
+    return [path] if (path := job_of(wildcards).previous_record) in due() else []
 
 
-def records_before(stage):
-    return lambda wildcards: [path] if (path := record_before(job_of(stage, wildcards))) in due() else []
+def cell_of(wildcards):
+    return job_of(wildcards).cell
 
 
-def gpus_for(stage):
+def gpus_for(wildcards, input):
     """On the CPU, only timings take turns. With `input`, Snakemake asks once the earlier records are there."""
-    if PLAN.hardware.device == "cpu" and stage not in ("timing", "baseline"):
-        return 0
-    return lambda wildcards, input: int(needs_device(job_of(stage, wildcards)))
+    takes_turns = PLAN.hardware.device == "cuda" or STAGES[wildcards.stage].is_timed
+    return int(takes_turns and needs_device(job_of(wildcards)))
 
 
 def calls_an_llm(wildcards):
-    return int(isinstance(job_of("generate", wildcards).cell.author, Endpoint))
+    return int(cell_of(wildcards).generator.calls_an_llm)
 
 
-def message_of(stage):
-    return f"{stage} {{wildcards.model}}/{{wildcards.variant}} {{wildcards.problem_id}} #{{wildcards.sample}}"
+# The other rules inherit from `audit` if they run once for a problem, and else from `compile`.
+for stage in sorted(STAGES, key=lambda name: name not in ("audit", "compile")):
 
-
-include: "audit.smk"
-include: "generate.smk"
-include: "compile.smk"
-include: "correctness.smk"
-include: "timing.smk"
-include: "profiling.smk"
-include: "energy.smk"
-include: "counters.smk"
-include: "baseline.smk"
+    include: f"{stage}.smk"

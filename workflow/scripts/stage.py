@@ -1,8 +1,8 @@
-"""The adapter of every stage's rule: they differ only in their parameters."""
+"""The adapter of every stage's rule."""
 
 from pathlib import Path
 
 from kernelsweep.sweep.jobs import failing_in_one_line, run_job
 
 with failing_in_one_line():
-    run_job(snakemake.params.stage, snakemake.params.cell, Path(snakemake.params.root))
+    run_job(snakemake.wildcards.stage, snakemake.params.cell, Path(snakemake.params.root))

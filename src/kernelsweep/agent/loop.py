@@ -3,51 +3,46 @@
 from pathlib import Path
 
 from kernelsweep.agent import prompts
-from kernelsweep.agent.authors import ReplySource
+from kernelsweep.agent.assignment import Assignment
 from kernelsweep.agent.budget import Budget
 from kernelsweep.agent.conversation import next_trim
 from kernelsweep.agent.endpoints.faults import Overflow
 from kernelsweep.agent.journal import End, Journal, Reminder, Start, Trim, told
 from kernelsweep.agent.messages import ToolCall
+from kernelsweep.agent.reply_sources import ReplySource
 from kernelsweep.agent.summary import summarise
-from kernelsweep.agent.tools.bench import Assignment
-from kernelsweep.agent.tools.toolbox import answer, schema
-from kernelsweep.config.variant import Variant
+from kernelsweep.agent.tools.toolbox import Toolbox, schema
+from kernelsweep.config.variant import SUBMIT
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.records.base import Source, digest
+from kernelsweep.records.base import digest
 from kernelsweep.records.results import GenerationRecord
 
 
-def generate(
-    author: ReplySource,
-    variant: Variant,
-    assignment: Assignment,
-    journal: Path,
-    template: Source | None = None,
-) -> GenerationRecord:
+def generate(source: ReplySource, toolbox: Toolbox, journal: Path) -> GenerationRecord:
     """Runs an episode, or goes on with the one in `journal`, without asking for any reply twice."""
+    assignment = toolbox.assignment
     if assignment.audit.failure:
         return GenerationRecord(failure=assignment.audit.failure)
-    budget = Budget(variant, author.prices, author.max_output_tokens)
-    with Journal.resume(journal, _start(author, variant, assignment, template)) as episode:
+    budget = Budget(assignment.variant, source.prices, source.max_output_tokens)
+    with Journal.resume(journal, start_of(source.model, assignment)) as episode:
         while episode.end is None:
-            _step(episode, author, assignment, budget)
-    return summarise(episode, variant, author.prices)
+            _step(episode, source, toolbox, budget)
+    return summarise(episode, assignment.variant, source.prices)
 
 
-def _step(episode: Journal, author: ReplySource, assignment: Assignment, budget: Budget) -> None:
-    """It is chosen from the journal alone and adds one entry, so resuming is no special case."""
+def _step(episode: Journal, source: ReplySource, toolbox: Toolbox, budget: Budget) -> None:
+    """Adds one entry, which is chosen from the journal alone, so resuming is no special case."""
     if episode.submission is not None:
         episode.append(End(reason="submitted"))
     elif calls := episode.unanswered_calls():
-        _use_tool(calls[0], episode, assignment, budget)
+        _use_tool(calls[0], episode, toolbox, budget)
     elif spent := budget.spent(episode):
         episode.append(_room_to_submit(episode, spent) or End(reason=spent))
     elif episode.replies and not told(episode.turns()[-1]):
         episode.append(Reminder(content=prompts.reminder(episode.replies[-1], budget.replies_left(episode))))
     else:
         try:
-            if not author.add_reply(episode, budget):
+            if not source.add_reply(episode, budget):
                 episode.append(End(reason="end_of_transcript"))
         except Overflow as error:
             if (trim := next_trim(episode)) is None:
@@ -62,8 +57,8 @@ def _room_to_submit(episode: Journal, spent: str) -> Trim | None:
     return next_trim(episode) if spent in ("max_tokens", "max_cost_usd") and not was_warned else None
 
 
-def _use_tool(call: ToolCall, episode: Journal, assignment: Assignment, budget: Budget) -> None:
-    reply = answer(call, assignment, episode, budget.closed(episode))
+def _use_tool(call: ToolCall, episode: Journal, toolbox: Toolbox, budget: Budget) -> None:
+    _, reply = toolbox.answer(call, episode, budget.closed(episode))
     if not reply.submitted:
         # In the tool's result, since a user message makes some endpoints discard earlier reasoning.
         notice = prompts.turns_notice(budget.replies_left(episode.with_entry(reply)))
@@ -71,11 +66,13 @@ def _use_tool(call: ToolCall, episode: Journal, assignment: Assignment, budget: 
     episode.append(reply)
 
 
-def _start(author: ReplySource, variant: Variant, assignment: Assignment, template: Source | None) -> Start:
-    conditions = assignment.conditions
+def start_of(model: str, assignment: Assignment, submits: bool = False) -> Start:
+    """A new journal's first line. With `submits`, it offers submit_kernel even under `tools: none`."""
+    conditions, variant, template = assignment.conditions, assignment.variant, assignment.template
+    names = variant.tool_names(conditions.device) or ([SUBMIT] if submits else [])
     return Start(
         subject={
-            "model": author.model,
+            "model": model,
             "problem": assignment.problem.hash,
             "backend": conditions.backend,
             "precision": conditions.precision,
@@ -85,6 +82,6 @@ def _start(author: ReplySource, variant: Variant, assignment: Assignment, templa
             if isinstance(variant.tools, str)
             else " ".join(sorted(set(variant.tools))),
         },
-        prompt=prompts.opening(assignment.problem, assignment.audit, conditions, variant, template),
-        tools=[schema(name) for name in variant.tool_names(conditions.device)],
+        prompt=assignment.messages(),
+        tools=[schema(name) for name in names],
     )

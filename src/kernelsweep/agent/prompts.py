@@ -1,4 +1,4 @@
-"""What the model is told, rendered from the templates beside this file or from the user's own."""
+"""What the model is told, rendered from the backend's template or from the variant's own."""
 
 import traceback
 
@@ -6,6 +6,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from kernelsweep.agent.messages import Json, Reply
+from kernelsweep.backends import backend_named
 from kernelsweep.config.settings import TOLERANCE, Conditions
 from kernelsweep.config.variant import Variant
 from kernelsweep.errors import UsageError
@@ -13,7 +14,9 @@ from kernelsweep.records.base import Source
 from kernelsweep.records.results import AuditRecord
 
 _TEMPLATES = SandboxedEnvironment(
-    loader=jinja2.PackageLoader("kernelsweep.agent"),
+    loader=jinja2.ChoiceLoader(
+        [jinja2.PackageLoader("kernelsweep.agent"), jinja2.PackageLoader("kernelsweep", "backends")]
+    ),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -40,9 +43,10 @@ def opening(
         "max_turns": variant.max_turns,
         "variant": variant,
     }
-    own = _render(template, values) if template else None
-    text = own or _TEMPLATES.get_template(f"{conditions.backend}.md.jinja").render(values)
-    return [{"role": "user", "content": text}]
+    of_backend = Source(
+        name=f"the template of {conditions.backend}", text=backend_named(conditions.backend).template
+    )
+    return [{"role": "user", "content": _render(template or of_backend, values)}]
 
 
 def turns_notice(replies_left: int) -> str:

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from kernelsweep.agent.journal import Journal, JournalEntry, ToolReply
 from kernelsweep.agent.messages import Reply
-from kernelsweep.agent.tools.bench import kernel_file
+from kernelsweep.agent.tools.session import kernel_file
 from kernelsweep.config.models import Prices
 from kernelsweep.config.sizes import oversized_kernel
 from kernelsweep.config.variant import Variant
@@ -12,11 +12,14 @@ from kernelsweep.records.base import Failure, Outcome, digest
 from kernelsweep.records.results import GenerationRecord, Turn
 
 N = TypeVar("N", int, float)
+GAVE_UP = "gave_up"
+"""How an episode ends when a Python contestant returns no kernel."""
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+USAGE_FIELDS = (*_COUNTS, "cost_usd")
 
 
 def summarise(episode: Journal, variant: Variant, prices: Prices | None) -> GenerationRecord:
-    """At today's prices, so that a mistyped one can be mended."""
+    """Its cost is at the given prices, and not the journal's, so that a mistyped price can be corrected."""
     assert episode.end
     replies, code, ended_by = episode.replies, episode.submission, episode.end.reason
     if not episode.start.tools and replies:
@@ -25,7 +28,7 @@ def summarise(episode: Journal, variant: Variant, prices: Prices | None) -> Gene
         code = next((each.kernel_code for each in reversed(episode.tool_replies) if each.correct), None)
     failure = _refusal(code) if code else _no_kernel(episode, ended_by)
     turns = [_turn(entries, prices) for entries in episode.turns()]
-    totals = {name: _total([getattr(turn, name) for turn in turns]) for name in (*_COUNTS, "cost_usd")}
+    totals = {name: _total([getattr(turn, name) for turn in turns]) for name in USAGE_FIELDS}
     why = (
         "the replies were replayed"
         if any(each.replayed for each in replies)
@@ -54,7 +57,9 @@ def _refusal(code: str) -> Failure | None:
 
 
 def _no_kernel(episode: Journal, ended_by: str) -> Failure:
-    if not episode.replies:  # it was never asked
+    if not episode.replies and ended_by == GAVE_UP:
+        return Failure(outcome=Outcome.NO_SUBMISSION, reason=f"nothing was submitted ({ended_by})")
+    if not episode.replies:  # the model was never asked
         return Failure(
             outcome=Outcome.INFRASTRUCTURE_ERROR, reason=f"the prompt alone is over {ended_by}; raise it"
         )

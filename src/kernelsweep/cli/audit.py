@@ -11,26 +11,28 @@ from kernelsweep.cli.output import (
     FINE,
     TIMEOUT_S,
     AsJson,
-    Device,
+    DeviceOption,
     Timeout,
+    Verbose,
     limits_of,
     say,
     say_json,
 )
-from kernelsweep.config.sweep import Selection
+from kernelsweep.hardware import find_hardware
+from kernelsweep.problems.files import find_files, load_problems
+from kernelsweep.problems.selection import Selection, selected
 from kernelsweep.sweep.audits import Audited, audit_problems
-from kernelsweep.sweep.hardware import find_hardware
-from kernelsweep.sweep.problems import find_files, load_problems, selected
 
 
 def audit_command(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Problem files, folders or globs.")],
-    device: Device = "auto",
+    device: DeviceOption = "auto",
     level: Annotated[list[int] | None, typer.Option(help="Only these levels.")] = None,
     domain: Annotated[list[str] | None, typer.Option(help="Only these domains.")] = None,
     pattern: Annotated[list[str] | None, typer.Option(help="Only names or ids like '*conv*'.")] = None,
     timeout: Timeout = TIMEOUT_S,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Can these problems be scored?"""
     selection = Selection(levels=level or [], domains=domain or [], patterns=pattern or [])

@@ -7,12 +7,14 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from kernelsweep.cli.output import FINE, AsJson, exit_code, say, say_json
+from kernelsweep import executor
+from kernelsweep.cli.output import FINE, AsJson, Verbose, exit_code, say, say_json
 from kernelsweep.config.settings import BuildSettings
+from kernelsweep.contestants.folder import read_submission
 from kernelsweep.errors import UsageError
 from kernelsweep.project import locate
+from kernelsweep.records.requests import Candidate, CompileRequest
 from kernelsweep.records.results import CompileRecord
-from kernelsweep.sweep.single import compile_kernel
 
 
 def compile_command(
@@ -22,6 +24,7 @@ def compile_command(
         typer.Option(help="A compute capability; may be repeated. Default: the visible GPUs', or else 90."),
     ] = None,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Build a CUDA kernel without running it. Needs nvcc, but no GPU."""
     # `sm_90` and `9.0` are nvcc's and torch's spellings.
@@ -30,12 +33,20 @@ def compile_command(
         build = BuildSettings(architectures=architectures)
     except ValidationError as error:
         raise UsageError("--arch: give a compute capability such as 80, 90 or 90a") from error
-    record = compile_kernel(Path(locate(kernel)), build)
+    record = _compile(Path(locate(kernel)), build)
     if as_json:
         say_json(record)
     else:
         say("\n".join(_describe(record)))
     raise typer.Exit(exit_code(record.failure.outcome) if record.failure else FINE)
+
+
+def _compile(kernel: Path, build: BuildSettings) -> CompileRecord:
+    submission = read_submission(kernel)
+    if submission.kernel is None:
+        return CompileRecord(failure=submission.failure)
+    candidate = Candidate(kernel=submission.kernel, build=build)
+    return executor.run(CompileRequest(candidate=candidate, device="cuda"))
 
 
 def _describe(record: CompileRecord) -> Iterator[str]:

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from kernelsweep.cli.output import FAULT, FINE, AsJson, say, say_json
-from kernelsweep.config.load import load_sweep
+from kernelsweep.cli.output import FAULT, FINE, AsJson, Verbose, say, say_json
 from kernelsweep.doctor.finding import Diagnosis, Status
+from kernelsweep.sweep.load import load_sweep
 
 
 def doctor_command(
@@ -16,6 +16,7 @@ def doctor_command(
         Path | None, typer.Argument(help="A sweep file. Each of its endpoints gets one tiny request.")
     ] = None,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Check that this machine can run a sweep."""
     from kernelsweep.doctor.checkup import Checkup, attempt

@@ -7,13 +7,21 @@ from typing import Annotated
 
 import typer
 
-from kernelsweep.cli.output import TIMEOUT_S, AsJson, Device, Timeout, exit_code, limits_of, say, say_json
-from kernelsweep.config.settings import Precision, Shapes
-from kernelsweep.config.variant import Variant
-from kernelsweep.project import locate
+from kernelsweep.cli.output import (
+    TIMEOUT_S,
+    AsJson,
+    DeviceOption,
+    Timeout,
+    Verbose,
+    exit_code,
+    limits_of,
+    say,
+    say_json,
+)
+from kernelsweep.config.settings import Depth, Precision, Rules, Shapes
+from kernelsweep.errors import UsageError
+from kernelsweep.evaluation.evaluator import Evaluator
 from kernelsweep.records.base import Outcome
-from kernelsweep.sweep.hardware import find_hardware
-from kernelsweep.sweep.single import evaluate
 from kernelsweep.tables.rows import RunRow
 
 # By the column that must have a value: the line's heading, and its text.
@@ -50,20 +58,31 @@ _LINES = {
 def eval_command(
     problem: Annotated[Path, typer.Argument(help="A file with Model, get_inputs and get_init_inputs.")],
     kernel: Annotated[Path, typer.Argument(help="A file with ModelNew.")],
-    device: Device = "auto",
+    device: DeviceOption = "auto",
     shapes: Annotated[Shapes, typer.Option(help="The shapes of the correctness trials.")] = "jitter",
     precision: Annotated[Precision, typer.Option(help="Of inputs and parameters.")] = "fp32",
+    rules: Annotated[
+        Rules, typer.Option(help="kernelbench compares with published numbers.")
+    ] = "kernelsweep",
     timeout: Timeout = TIMEOUT_S,
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Leave out energy, counters and torch.compile.")
-    ] = False,
+    depth: Annotated[
+        Depth | None,
+        typer.Option(
+            help="check: the verdict. reward, time: the speedup too. full, the default: everything."
+        ),
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="The same as --depth time.")] = False,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Build, check, time, profile and meter one kernel."""
-    variant = Variant(name="eval", shapes=shapes, precision=precision)
-    row = evaluate(
-        Path(locate(problem)), Path(locate(kernel)), find_hardware(device), variant, limits_of(timeout), quick
-    )
+    if quick and depth not in (None, "time"):
+        raise UsageError(f"--quick means --depth time; remove it, or --depth {depth}")
+    depth = depth or ("time" if quick else "full")
+    with Evaluator(device, limits=limits_of(timeout)) as evaluator:
+        row = evaluator.evaluate(
+            problem, kernel, depth=depth, shapes=shapes, precision=precision, rules=rules
+        ).row()
     if as_json:
         say_json(row)
     else:
@@ -78,6 +97,7 @@ def _describe(row: RunRow) -> Iterator[str]:
         yield row.reason or ""
         return
     missing = json.loads(row.not_measured)
-    for column, (heading, template) in _LINES.items():
+    for column in ["max_abs_error"] if row.depth == "check" else _LINES:
+        heading, template = _LINES[column]
         text = f"not measured: {missing[column]}" if column in missing else template.format(**vars(row))
         yield f"  {heading:<15}{text}"

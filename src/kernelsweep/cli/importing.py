@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from kernelsweep.cli.output import AsJson, say, say_json
-from kernelsweep.sweep.sources import as_text
+from kernelsweep.records.sources import as_text
 from kernelsweep.tables.folder import RUNS, Results, write_imported
 from kernelsweep.tables.popcornbench import FLAGS, count_flags, read_published
 

@@ -9,7 +9,7 @@ import typer
 
 from kernelsweep.cli.output import AsJson, say, say_json
 from kernelsweep.errors import UsageError
-from kernelsweep.sweep.sources import as_text
+from kernelsweep.records.sources import as_text
 from kernelsweep.tables.comparisons import comparisons
 from kernelsweep.tables.display import print_sheet
 from kernelsweep.tables.folder import RUNS, read_leaderboard

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from kernelsweep.config.settings import Limits
 from kernelsweep.errors import UsageError
+from kernelsweep.logs import be_verbose
 from kernelsweep.records.base import NOT_THE_MODELS, Outcome
 from kernelsweep.tables.text import printable
 
@@ -18,7 +19,10 @@ TIMEOUT_S = Limits().run_timeout_s
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ResultsFolder = Annotated[Path, typer.Argument(help="A sweep's folder, such as results/default.")]
-Device = Annotated[Literal["auto", "cuda", "cpu"], typer.Option(help="auto prefers a GPU.")]
+DeviceOption = Annotated[Literal["auto", "cuda", "cpu"], typer.Option(help="auto prefers a GPU.")]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", help="Log each stage and retry.", callback=lambda on: on and be_verbose())
+]
 Timeout = Annotated[float, typer.Option(help="Seconds for each request to the running code.")]
 
 

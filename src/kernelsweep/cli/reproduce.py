@@ -7,9 +7,9 @@ import typer
 from rich.console import Console
 from rich.progress import track
 
-from kernelsweep.cli.output import FAILED, FAULT, FINE, AsJson, ResultsFolder, say_json
+from kernelsweep.cli.output import FAILED, FAULT, FINE, AsJson, ResultsFolder, Verbose, say_json
+from kernelsweep.problems.files import find_files, load_problems
 from kernelsweep.records.base import NOT_THE_MODELS, Outcome
-from kernelsweep.sweep.problems import find_files, load_problems
 from kernelsweep.sweep.reproduce import Measured, Reproduced, reproduce
 from kernelsweep.tables import units
 from kernelsweep.tables.display import print_sheet
@@ -30,6 +30,7 @@ def reproduce_command(
     problems: Annotated[list[str] | None, typer.Option(help="Where to find those it does not hold.")] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Leave out energy.")] = False,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Measure a sweep's stored kernels again, and show old beside new."""
     sources = [each.source for each in load_problems(find_files(problems or [], "--problems")).values()]

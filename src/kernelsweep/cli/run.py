@@ -12,9 +12,9 @@ from kernelsweep.cli.output import AsJson, say, say_json
 from kernelsweep.cluster.nodes import cluster_hardware
 from kernelsweep.cluster.settings import DEFAULTS, load_cluster
 from kernelsweep.config.document import read_document
-from kernelsweep.config.load import load_default_sweep, load_sweep
 from kernelsweep.errors import UsageError
 from kernelsweep.project import PROJECT, SNAKEFILE
+from kernelsweep.sweep.load import load_default_sweep, load_sweep
 from kernelsweep.sweep.plan import make_plan
 
 if TYPE_CHECKING:

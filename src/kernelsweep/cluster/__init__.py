@@ -1,1 +1,1 @@
-"""A sweep through SLURM: its settings, its batches, and tools that run on another node."""
+"""A sweep in batches, through SLURM or on this machine: its settings, and tools that run on another node."""

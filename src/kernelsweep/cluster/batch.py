@@ -1,34 +1,36 @@
-"""Many short jobs as one submission. It is stored whole, so that a node need not plan the sweep."""
+"""Many short jobs as one Snakemake job. A batch is stored whole, so that a node need not plan the sweep."""
 
 import os
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelsweep.cluster.settings import Kind
-from kernelsweep.cluster.slurm import Allocation, Offer
+from kernelsweep.cluster.slurm import Allocation, ClusterLimits
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.run import error_path, has_failed
 from kernelsweep.records.store import write_atomically
-from kernelsweep.sweep.due import record_before
+from kernelsweep.stages.base import BatchKind
 from kernelsweep.sweep.jobs import needs_gpu
 from kernelsweep.sweep.plan import Job
 
 BATCHES = ".batches"
-_ORDERS = ".pickle"
+_STORED = ".pickle"
 
 
 @dataclass(frozen=True)
 class Batch:
-    kind: Kind
+    kind: BatchKind
     marker: Path
-    """Written when it has ended. Its records are no outputs, since Snakemake deletes a failed job's."""
+    """Written when the batch ends. Its records are no outputs, since Snakemake deletes a failed job's."""
     after: list[Path]
     """The markers of the batches that it needs."""
     chains: list[list[Job]]
-    """Each is one cell's, in order."""
-    offer: Offer
+    """Each chain is one cell's jobs, in order."""
+    at_once: int
+    """How many chains run together."""
     attempts: int
+    slurm: ClusterLimits | None
+    """None on a workstation."""
 
     @property
     def root(self) -> Path:
@@ -36,40 +38,43 @@ class Batch:
 
     @property
     def is_withdrawn(self) -> bool:
-        """The sweep has ended, or was started again with other batches."""
-        return not self.marker.with_suffix(_ORDERS).exists()
+        """Whether the sweep has ended, or was started again with other batches."""
+        return not self.marker.with_suffix(_STORED).exists()
 
     @property
-    def at_once(self) -> int:
-        """How many chains run together."""
-        if self.kind == "episodes":
-            return min(self.offer.cluster.episodes_per_gpu, len(self.chains))
-        return self.offer.allocation("build", with_gpu=False).cpus if self.kind == "build" else 1
-
-    @property
-    def is_on_submit_host(self) -> bool:
-        return self.kind == "episodes" and self.offer.cluster.episodes_on == "submit_host"
+    def relays_tools(self) -> bool:
+        """Whether its episodes run on the submit host, and their tools on a node."""
+        return self.kind == "episodes" and bool(
+            self.slurm and self.slurm.cluster.episodes_on == "submit_host"
+        )
 
     def needs_gpu(self) -> bool:
         return any(map(_needs_gpu, self.chains))
 
     def allocation(self, attempt: int) -> Allocation:
-        return self.offer.allocation(self.kind, self.needs_gpu(), attempt)
+        assert self.slurm
+        return self.slurm.allocation(self.kind, self.needs_gpu(), attempt)
+
+    def resources(self, attempt: int) -> dict[str, str | int | None]:
+        """For Snakemake. On a workstation, episodes lease a GPU for each tool call, and reserve none."""
+        if self.slurm:
+            return self.allocation(attempt).resources()
+        return {"gpu": int(self.kind != "episodes" and self.needs_gpu())}
 
     def store(self) -> None:
-        write_atomically(self.marker.with_suffix(_ORDERS), pickle.dumps(self))
+        write_atomically(self.marker.with_suffix(_STORED), pickle.dumps(self))
 
 
 def read_batch(marker: Path) -> Batch:
     try:
-        batch: Batch = pickle.loads(marker.with_suffix(_ORDERS).read_bytes())
+        batch: Batch = pickle.loads(marker.with_suffix(_STORED).read_bytes())
     except FileNotFoundError:
         raise InfrastructureError("this job is from an earlier start of the sweep") from None
     return batch
 
 
 def begun_path(job: Job) -> Path:
-    """Exists while it runs. So it is all that a stage leaves when SLURM ends the job for time or memory."""
+    """A file that exists while the job runs: its only trace when SLURM ends it for time or memory."""
     return Path(job.path).with_suffix(".begun")
 
 
@@ -80,7 +85,7 @@ def went_wrong_before(chain: list[Job]) -> bool:
 
 def _needs_gpu(chain: list[Job]) -> bool:
     left = [job for job in chain if not os.path.exists(job.path)]
-    before = left and record_before(left[0])
+    before = left and left[0].previous_record
     if before and (not os.path.exists(before) or has_failed(Path(before))):
         return False
     return any(map(needs_gpu, left))

@@ -7,15 +7,15 @@ import sys
 from pathlib import Path
 from typing import Literal
 
+from kernelsweep.cell import Cell
 from kernelsweep.cluster.settings import CLUSTER_FILE, Cluster
-from kernelsweep.cluster.slurm import has_no_gpus, offer_of, outside_any_job
+from kernelsweep.cluster.slurm import has_no_gpus, limits_of_cluster, outside_any_job
 from kernelsweep.config import gpus
 from kernelsweep.config.settings import DeviceKind
 from kernelsweep.errors import InfrastructureError, UsageError
+from kernelsweep.hardware import Hardware, find_hardware
 from kernelsweep.records.base import digest
 from kernelsweep.records.store import write_atomically
-from kernelsweep.sweep.cell import Cell
-from kernelsweep.sweep.hardware import Hardware, find_hardware
 
 _ANSWERS = Path(".snakemake") / "gpu-nodes"
 
@@ -36,7 +36,7 @@ def cluster_hardware(cluster: Cluster, device: DeviceKind | Literal["auto"]) -> 
 
 
 def card_of(cell: Cell) -> tuple[str, str]:
-    return cell.terms.hardware_name, cell.terms.architecture or ""
+    return cell.settings.hardware_name, cell.settings.architecture or ""
 
 
 def require_card(name: str, architecture: str) -> None:
@@ -71,7 +71,7 @@ def _ask_a_node(cluster: Cluster) -> list[gpus.Gpu]:
         f"Asking a GPU node for its card. gpu_name and gpu_architecture in {CLUSTER_FILE} spare the wait.",
         file=sys.stderr,
     )
-    allocation = offer_of(cluster).allocation("audit", with_gpu=True)
+    allocation = limits_of_cluster(cluster).allocation("audit", with_gpu=True)
     srun = allocation._replace(cpus=1, memory_mb=1000, minutes=2).srun("kernelsweep-probe")
     try:
         done = subprocess.run(

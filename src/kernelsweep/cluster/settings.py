@@ -1,13 +1,13 @@
 """The cluster file's schema. Nothing in it decides a record, so a sweep file runs anywhere unchanged."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt, model_validator
 
 from kernelsweep.config.document import read_document
 from kernelsweep.config.fields import GpuType, SlurmName, Text
-from kernelsweep.config.load import validate_layers
+from kernelsweep.config.layers import validate_layers
 from kernelsweep.config.settings import Architecture, Settings
 from kernelsweep.errors import UsageError
 from kernelsweep.project import PROJECT
@@ -15,12 +15,9 @@ from kernelsweep.project import PROJECT
 CLUSTER_FILE = Path("cluster.yaml")
 DEFAULTS = PROJECT / "profiles" / "slurm" / CLUSTER_FILE
 
-Kind = Literal["audit", "baseline", "episodes", "build", "measure"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-
 
 class Needs(Settings):
-    """Of a job's first attempt."""
+    """What a job's first attempt asks for."""
 
     cpus: PositiveInt
     memory_gb: PositiveFloat
@@ -28,6 +25,8 @@ class Needs(Settings):
 
 
 class JobNeeds(Settings):
+    """For each `BatchKind`."""
+
     audit: Needs
     baseline: Needs
     episodes: Needs

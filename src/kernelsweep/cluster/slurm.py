@@ -7,7 +7,8 @@ import re
 import subprocess
 from typing import NamedTuple
 
-from kernelsweep.cluster.settings import Cluster, Kind
+from kernelsweep.cluster.settings import Cluster
+from kernelsweep.stages.base import BatchKind
 
 _PATIENCE_S = 60
 _SHARE_OF_A_NODE = 0.9
@@ -65,14 +66,14 @@ class Allocation(NamedTuple):
         return ["srun", "--quiet", *(f"--{name}={value}" for name, value in options.items() if value)]
 
 
-class Offer(NamedTuple):
+class ClusterLimits(NamedTuple):
     """The user's settings, and what their partitions allow."""
 
     cluster: Cluster
     for_cpu: Partition
     for_gpu: Partition
 
-    def allocation(self, kind: Kind, with_gpu: bool, attempt: int = 1) -> Allocation:
+    def allocation(self, kind: BatchKind, with_gpu: bool, attempt: int = 1) -> Allocation:
         """Memory and time grow with each attempt, as far as SLURM would accept."""
         needs, partition = getattr(self.cluster.jobs, kind), self.for_gpu if with_gpu else self.for_cpu
         most_mb = round(1000 * (self.cluster.max_memory_gb or 0))
@@ -88,8 +89,8 @@ class Offer(NamedTuple):
         )
 
 
-def offer_of(cluster: Cluster) -> Offer:
-    return Offer(cluster, _partition(cluster.cpu_partition), _partition(cluster.gpu_partition))
+def limits_of_cluster(cluster: Cluster) -> ClusterLimits:
+    return ClusterLimits(cluster, _partition(cluster.cpu_partition), _partition(cluster.gpu_partition))
 
 
 def has_no_gpus() -> bool:

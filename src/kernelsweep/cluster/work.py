@@ -1,12 +1,13 @@
-"""Runs a batch, inside its allocation."""
+"""Runs a batch, on a workstation or inside its SLURM allocation."""
 
 import contextlib
 import os
 import socket
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from kernelsweep import executor
@@ -15,25 +16,29 @@ from kernelsweep.cluster.nodes import card_of, require_card
 from kernelsweep.cluster.relay import Relay
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.executor.client import exchange, relaying
+from kernelsweep.logs import start_logging
 from kernelsweep.records.run import error_path
 from kernelsweep.records.store import write_atomically
 from kernelsweep.sandbox.channel import Channel, ChannelClosed
-from kernelsweep.sweep.due import record_before
-from kernelsweep.sweep.jobs import needs_gpu, noting_errors, run_job
+from kernelsweep.sweep.jobs import needs_gpu, noting_errors, run_jobs
 from kernelsweep.sweep.plan import Job
 from kernelsweep.tables.text import printable
 
 
+class _Withdrawn(Exception):
+    """The sweep no longer wants this batch."""
+
+
 def run_batch(marker: Path, attempt: int) -> None:
-    """A fault fails it only while a retry is left, so that one cell can't hold up the others for good."""
+    """A fault fails the batch only while a retry is left, so that one cell can't hold up the others."""
     batch = read_batch(marker)
     with contextlib.ExitStack() as services:
-        if batch.is_on_submit_host:
+        ask: Callable[[bytes], bytes] = exchange
+        if batch.relays_tools:
             card = card_of(batch.chains[0][0].cell)
             ask = services.enter_context(contextlib.closing(Relay(batch.allocation(attempt), card))).ask
-        else:
+        elif batch.slurm:  # on a workstation, the sweep keeps an executor for all its jobs
             services.enter_context(executor.serving())
-            ask = exchange
 
         def work(index: int) -> bool:
             return _run_apart(batch, index, ask) if batch.kind == "episodes" else _run_chain(batch, index)
@@ -50,32 +55,43 @@ def run_batch(marker: Path, attempt: int) -> None:
 
 
 def _run_chain(batch: Batch, index: int) -> bool:
-    """False after a fault."""
-    for job in batch.chains[index]:
-        if _is_ready(batch, job):
-            try:
-                write_atomically(begun_path(job), "")
-                if needs_gpu(job) and not batch.is_on_submit_host:
-                    with noting_errors(error_path(Path(job.path))):
-                        require_card(*card_of(job.cell))
-                run_job(job.stage, job.cell, batch.root)
-            except Exception as error:  # it is noted for the tables, and the other cells go on
-                print(printable(f"kernelsweep: {job.path}: {error}"), file=sys.stderr, flush=True)
-                return False
-            finally:
-                with contextlib.suppress(OSError):
-                    begun_path(job).unlink()
+    """Returns False after a fault, which is noted for the tables while the other cells go on."""
+    if jobs := _jobs_left(batch, index):
+        try:
+            run_jobs(jobs, batch.root, partial(_running, batch))
+        except _Withdrawn:
+            pass
+        except Exception as error:
+            print(printable(f"kernelsweep: {jobs[0].cell.run_folder}: {error}"), file=sys.stderr, flush=True)
+            return False
     return True
 
 
-def _is_ready(batch: Batch, job: Job) -> bool:
-    needed = record_before(job)
-    return not (os.path.exists(job.path) or batch.is_withdrawn) and (not needed or os.path.exists(needed))
+def _jobs_left(batch: Batch, index: int) -> list[Job]:
+    """Empty if an earlier batch could not make the record that they depend on."""
+    left = [job for job in batch.chains[index] if not os.path.exists(job.path)]
+    needed = left and left[0].previous_record
+    return [] if batch.is_withdrawn or (needed and not os.path.exists(needed)) else left
+
+
+@contextlib.contextmanager
+def _running(batch: Batch, job: Job) -> Iterator[None]:
+    if batch.is_withdrawn:
+        raise _Withdrawn
+    try:
+        write_atomically(begun_path(job), "")
+        if batch.slurm and not batch.relays_tools and needs_gpu(job):
+            with noting_errors(error_path(Path(job.path))):
+                require_card(*card_of(job.cell))
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            begun_path(job).unlink()
 
 
 def _run_apart(batch: Batch, index: int, ask: Callable[[bytes], bytes]) -> bool:
-    """An episode gets a process, as it does on a workstation. Its tools' requests come back here."""
-    if not _is_ready(batch, batch.chains[index][0]):
+    """Runs an episode in a process of its own, whose tools' requests come back to this process."""
+    if not _jobs_left(batch, index):
         return True
     ours, theirs = socket.socketpair()
     with theirs:
@@ -88,6 +104,7 @@ def _run_apart(batch: Batch, index: int, ask: Callable[[bytes], bytes]) -> bool:
 
 
 def _main(marker: str, index: str, fd: str) -> int:
+    start_logging()
     with relaying(Channel(socket.socket(fileno=int(fd)))):
         return 0 if _run_chain(read_batch(Path(marker)), int(index)) else 1
 

@@ -47,7 +47,7 @@ def _remedy(details: ErrorDetails, steps: Sequence[int | str], schema: type[Base
 
 def _unknown_key(key: str, known: Sequence[str]) -> str:
     if key in known:
-        return "a model with `kernels` or `replay` calls no LLM; remove one of the two keys"
+        return "this key belongs to another kind of model; remove one of the two keys"
     if close := difflib.get_close_matches(key.lower(), known, n=1):
         return f"unknown key; did you mean `{close[0]}`?"
     return f"unknown key; the keys here are {', '.join(known)}"

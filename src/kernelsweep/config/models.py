@@ -1,17 +1,15 @@
-"""A sweep's models: an LLM, a folder of kernels, or a replay."""
+"""An LLM's endpoint and prices, as the sweep file gives them."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    Discriminator,
     Field,
     JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    Tag,
 )
 
 from kernelsweep.config.fields import Name, Text, Url, Variable
@@ -21,16 +19,6 @@ from kernelsweep.config.settings import (
 
 _OWN_PARAMETERS = {"model", "messages", "input", "tools"}
 _OUTPUT_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
-
-
-class KernelFolder(Settings):
-    name: Name
-    kernels: Text
-
-
-class Replay(Settings):
-    name: Name
-    replay: Text
 
 
 class Prices(Settings):
@@ -78,19 +66,6 @@ class Endpoint(Settings):
     timeout_s: PositiveFloat = 1800
 
     def asked(self) -> dict[str, Any]:
-        """What decides its replies. Without defaults, so that a new setting makes no episode stale."""
+        """What decides the replies. Without defaults, so that a new setting makes no episode stale."""
         deciding = {"api", "model", "reasoning_effort", "max_output_tokens", "parameters"}
         return self.model_dump(include=deciding, exclude_defaults=True)
-
-
-def _kind_of_model(value: object) -> str:
-    keys = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-    return "<folder>" if "kernels" in keys else "<replay>" if "replay" in keys else "<endpoint>"
-
-
-Model = Annotated[
-    Annotated[KernelFolder, Tag("<folder>")]
-    | Annotated[Replay, Tag("<replay>")]
-    | Annotated[Endpoint, Tag("<endpoint>")],
-    Discriminator(_kind_of_model),
-]

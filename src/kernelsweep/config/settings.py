@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 DeviceKind = Literal["cuda", "cpu"]
-Backend = Literal["cuda", "triton", "cpp"]
+Depth = Literal["check", "reward", "time", "full"]
+"""How much is measured, from least to most."""
 Precision = Literal["fp32", "fp16", "bf16"]
 Shapes = Literal["jitter", "fixed"]
 Rules = Literal["kernelsweep", "kernelbench"]
@@ -23,7 +24,8 @@ class Conditions(Settings):
     """What a kernel is judged under, with every `auto` resolved."""
 
     device: DeviceKind
-    backend: Backend
+    backend: str
+    """A built-in backend's name, or the user's `module:Class`."""
     precision: Precision = "fp32"
     shapes: Shapes = "jitter"
     rules: Rules = "kernelsweep"

@@ -11,7 +11,6 @@ from pydantic import (
 
 from kernelsweep.config.fields import Name, Paths, Text
 from kernelsweep.config.settings import (
-    Backend,
     DeviceKind,
     Precision,
     Rules,
@@ -42,7 +41,7 @@ Tools = Annotated[
 class Variant(Settings):
     name: Name
     shapes: Shapes = "jitter"
-    backend: Literal["auto", Backend] = "auto"
+    backend: Text = "auto"
     precision: Precision = "fp32"
     rules: Rules = "kernelsweep"
     min_custom_share: Share = 0

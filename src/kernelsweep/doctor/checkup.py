@@ -9,15 +9,15 @@ from pathlib import Path
 from kernelsweep.builds.cache import cache_root
 from kernelsweep.config.gpus import Gpu, visible_gpus
 from kernelsweep.config.models import Endpoint
-from kernelsweep.config.sweep import Sweep
 from kernelsweep.doctor.disk import check_folder
 from kernelsweep.doctor.driver import check_driver
 from kernelsweep.doctor.endpoints import check_endpoint
 from kernelsweep.doctor.finding import Diagnosis, Status, from_message
 from kernelsweep.doctor.slurm import SlurmPartitions, check_slurm, find_cluster
 from kernelsweep.executor.leases import Lease
+from kernelsweep.project import RESULTS
 from kernelsweep.sandbox.inside import what_is_missing
-from kernelsweep.sweep.plan import RESULTS
+from kernelsweep.sweep.schema import Sweep
 
 Check = Callable[[], Diagnosis]
 

@@ -1,4 +1,4 @@
-"""Runs a stage request in a warm process. Importing this package does not import torch."""
+"""Runs a stage's request in a warm process. Importing this package does not import torch."""
 
 from kernelsweep.executor.client import run, serving
 

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib
+import pkgutil
 import shutil
 import socket
 import sys
@@ -12,29 +13,31 @@ from unittest import mock
 from kernelsweep.builds.toolchain import cuda_toolchain, host_toolchain
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.errors import InfrastructureError
+from kernelsweep.logs import start_logging
+from kernelsweep.records import requests
 from kernelsweep.sandbox import forkserver
 from kernelsweep.sandbox.child import server_folder
 from kernelsweep.sandbox.inside import what_is_missing
-
-_PRELOADED = ["kernelsweep.executor.stages", "kernelsweep.worker.main"]
 
 
 def _preload() -> None:
     # cpp_extension asks this as it is imported. A real answer starts CUDA or NVML, which a fork can't reuse.
     with mock.patch("torch.cuda.is_available", return_value=True):
         importlib.import_module("torch.utils.cpp_extension")
-    for module in _PRELOADED:
-        importlib.import_module(module)
+    built_in = [kind.handler for kind in vars(requests).values() if hasattr(kind, "handler")]
+    for entry in ("kernelsweep.executor.handler:main", "kernelsweep.worker.main:main", *built_in):
+        pkgutil.resolve_name(entry)
 
 
 def _ask_compilers() -> None:
-    """Once, for every fork. A job that needs a missing one will say so."""
+    """Caches the compilers' versions for every fork. A job that needs a missing compiler will say so."""
     for toolchain in (host_toolchain, cuda_toolchain):
         with contextlib.suppress(InfrastructureError):
             toolchain()
 
 
 def main() -> None:
+    start_logging()
     try:
         with ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(visible_gpus)

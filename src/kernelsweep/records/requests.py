@@ -27,7 +27,7 @@ Baseline = Literal["compiled", "tf32"]
 
 
 class Candidate(Data):
-    """Untrusted code, and the terms on which it is built and run."""
+    """Untrusted code, and how it is built and run."""
 
     kernel: Source
     limits: Limits = Limits()
@@ -36,6 +36,9 @@ class Candidate(Data):
     """Folders that it must not read, wherever they lie: the results, other models' kernels."""
     line_info: bool = False
     """Builds it so that a sanitizer can name lines."""
+    compile_error: str | None = None
+    binaries: tuple[str, ...] = ()
+    """These two are those of its `Backend`. The built-in backends' apply to every kernel as well."""
 
 
 class Task(Data):
@@ -47,6 +50,10 @@ class Task(Data):
 class Request(Data, Generic[R]):
     stage: ClassVar[str]
     record_type: ClassVar[type[Record]]
+    handler: ClassVar[str]
+    """The `module:function` that answers it. The executor calls that with the request and its resources."""
+    is_timed: ClassVar[bool] = False
+    """Whether it must run alone even on the CPU."""
 
     @property
     def device_kind(self) -> DeviceKind:
@@ -85,6 +92,7 @@ class ProblemRequest(Request[R]):
 class AuditRequest(ProblemRequest[AuditRecord]):
     stage = "audit"
     record_type = AuditRecord
+    handler = "kernelsweep.measure.audit:measured_audit"
 
     timed: bool = False
     swaps_inputs: bool = True
@@ -94,6 +102,8 @@ class AuditRequest(ProblemRequest[AuditRecord]):
 class BaselineRequest(ProblemRequest[BaselineRecord]):
     stage = "baseline"
     record_type = BaselineRecord
+    handler = "kernelsweep.measure.baseline:baseline"
+    is_timed = True
 
     baselines: tuple[Baseline, ...]
     settings: TimingSettings = TimingSettings()
@@ -102,6 +112,7 @@ class BaselineRequest(ProblemRequest[BaselineRecord]):
 class CompileRequest(Request[CompileRecord]):
     stage = "compile"
     record_type = CompileRecord
+    handler = "kernelsweep.judge.compilation:compilation"
 
     candidate: Candidate
     device: DeviceKind
@@ -118,6 +129,7 @@ class CompileRequest(Request[CompileRecord]):
 class CorrectnessRequest(TaskRequest[CorrectnessRecord]):
     stage = "correctness"
     record_type = CorrectnessRecord
+    handler = "kernelsweep.judge.correctness:correctness"
 
     seed: int | None = None
     """Replays a stored run. Without it the judge draws a secret one."""
@@ -128,6 +140,8 @@ class CorrectnessRequest(TaskRequest[CorrectnessRecord]):
 class TimingRequest(TaskRequest[TimingRecord]):
     stage = "timing"
     record_type = TimingRecord
+    handler = "kernelsweep.measure.timing:timing"
+    is_timed = True
 
     settings: TimingSettings = TimingSettings()
     correctness: CorrectnessRecord = CorrectnessRecord()
@@ -138,6 +152,7 @@ class TimingRequest(TaskRequest[TimingRecord]):
 class ProfilingRequest(TaskRequest[ProfilingRecord]):
     stage = "profiling"
     record_type = ProfilingRecord
+    handler = "kernelsweep.measure.launches:profiling"
 
     timing: TimingRecord | None = None
     """Checked against the trace."""
@@ -146,6 +161,7 @@ class ProfilingRequest(TaskRequest[ProfilingRecord]):
 class EnergyRequest(TaskRequest[EnergyRecord]):
     stage = "energy"
     record_type = EnergyRecord
+    handler = "kernelsweep.measure.energy:energy"
 
     timing: TimingRecord
     settings: EnergySettings = EnergySettings()
@@ -154,6 +170,7 @@ class EnergyRequest(TaskRequest[EnergyRecord]):
 class CountersRequest(TaskRequest[CountersRecord]):
     stage = "counters"
     record_type = CountersRecord
+    handler = "kernelsweep.measure.counters:counters"
 
     profiling: ProfilingRecord
     settings: CounterSettings = CounterSettings()
@@ -162,6 +179,7 @@ class CountersRequest(TaskRequest[CountersRecord]):
 class DisassemblyRequest(TaskRequest[DisassemblyRecord]):
     stage = "disassembly"
     record_type = DisassemblyRecord
+    handler = "kernelsweep.measure.disassembly:disassembly"
 
     after_a_call: bool = False
     """For a kernel that is compiled as it runs."""
@@ -174,5 +192,6 @@ class DisassemblyRequest(TaskRequest[DisassemblyRecord]):
 class SanitizerRequest(TaskRequest[SanitizerRecord]):
     stage = "sanitizer"
     record_type = SanitizerRecord
+    handler = "kernelsweep.measure.sanitizer:sanitizer"
 
     check: SanitizerCheck = "memcheck"

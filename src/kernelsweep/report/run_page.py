@@ -10,11 +10,12 @@ from typing import Any
 
 from kernelsweep.records.base import Outcome, Source
 from kernelsweep.records.measurements import Launch
-from kernelsweep.records.run import Run, is_pending
+from kernelsweep.records.run import Run
 from kernelsweep.report import run_figures
 from kernelsweep.report.code import highlighted
 from kernelsweep.report.pages import PENDING, run_address, write_page
 from kernelsweep.report.turns import read_episode
+from kernelsweep.stages.verdict import is_pending
 from kernelsweep.tables import units
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.sheets import SheetCell

@@ -31,16 +31,19 @@ def server_address(folder: Path) -> str:
 
 
 class Child:
-    """Its whole process group ends when this handle is closed, or its holder dies."""
+    """The child's whole process group ends when this handle is closed, or when its holder dies."""
 
-    def __init__(self, entry: str, watch: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, entry: str, watch: Callable[[], None] = lambda: None, server: Path | None = None
+    ) -> None:
+        """Runs the `module:function` `entry` in a fork of the `server`, or else of the shared server."""
         self._control = socket.socket(socket.AF_UNIX)
         self._status: int | None = None
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours, watch)
         try:
             with theirs:
-                self._control.connect(server_address(server_folder()))
+                self._control.connect(server_address(server or server_folder()))
                 socket.send_fds(self._control, [entry.encode()], [theirs.fileno()])
             self.pid = self._read_number()
         except (ConnectionError, InfrastructureError) as error:

@@ -19,7 +19,7 @@ NUMBER = struct.Struct("<i")
 
 
 def serve(listener: socket.socket, lifeline: int) -> None:
-    """Runs until the pipe `lifeline` is closed, which the owner's death does too."""
+    """Runs until the owner writes to the pipe `lifeline`, or closes it by dying."""
     children: dict[int, socket.socket] = {}
     woken, wake = os.pipe2(os.O_NONBLOCK)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -43,8 +43,10 @@ def serve(listener: socket.socket, lifeline: int) -> None:
                     signal_group(key.data, signal.SIGKILL)
             _reap(children, selector)
     finally:
-        for pid in children:
+        for pid in children:  # the oldest first, so that no judge outlives its worker and blames the kernel
             signal_group(pid, signal.SIGKILL)
+        for pid in children:
+            os.waitpid(pid, 0)
 
 
 def signal_group(pid: int, number: signal.Signals) -> None:

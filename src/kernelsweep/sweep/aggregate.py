@@ -6,10 +6,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from kernelsweep.cell import AUDIT_FOLDER
 from kernelsweep.errors import UsageError
 from kernelsweep.records.run import Run
 from kernelsweep.report.pages import LEADERBOARD_CSV
-from kernelsweep.sweep.paths import AUDIT_FOLDER
 from kernelsweep.sweep.plan import STAMP_PREFIX, Plan
 from kernelsweep.sweep.provenance import provenance
 from kernelsweep.tables.folder import write_tables

@@ -8,11 +8,11 @@ from kernelsweep import executor
 from kernelsweep.config.settings import Limits, Shapes
 from kernelsweep.config.variant import Variant
 from kernelsweep.errors import InfrastructureError
+from kernelsweep.hardware import Hardware, conditions_of
+from kernelsweep.problems.problem import Problem
 from kernelsweep.records.base import Data
 from kernelsweep.records.requests import AuditRequest
 from kernelsweep.records.results import Demand
-from kernelsweep.sweep.hardware import Hardware, conditions_of
-from kernelsweep.sweep.problems import Problem
 
 
 class Audited(Data):

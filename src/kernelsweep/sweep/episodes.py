@@ -6,35 +6,36 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.agent.endpoints.keys import api_key
 from kernelsweep.agent.journal import JOURNALS, Journal, has_replies
-from kernelsweep.config.models import Endpoint
+from kernelsweep.cell import EPISODE, TRANSCRIPT, Cell
 from kernelsweep.errors import UsageError
-from kernelsweep.sweep.cell import Cell
-from kernelsweep.sweep.paths import EPISODE, TRANSCRIPT, episode_folder
 from kernelsweep.sweep.plan import Plan
 
 
-class Pending(NamedTuple):
+class PendingEpisode(NamedTuple):
     cell: Cell
-    endpoint: Endpoint
     stale: list[Path]
-    """Journals from before the user changed what the model sees. Empty once a new one is begun."""
+    """Journals from before the user changed what the model sees. Empty once a new journal is begun."""
+
+    @property
+    def most_cost_usd(self) -> float | None:
+        return self.cell.generator.most_cost_usd(self.cell)
 
 
-def pending_episodes(plan: Plan) -> Iterator[Pending]:
+def pending_episodes(plan: Plan) -> Iterator[PendingEpisode]:
+    """The episodes that may cost money, and have not ended."""
     unclaimed = functools.cache(lambda: _unclaimed(plan))
     for cell, entry in zip(plan.cells, plan.manifest.cells, strict=True):
-        if not isinstance(cell.author, Endpoint) or (plan.root / entry.records["generate"]).exists():
+        if not cell.generator.is_paid or (plan.root / entry.records["generate"]).exists():
             continue
-        if not ((folder := plan.root / episode_folder(cell)) / EPISODE).exists():
+        if not ((folder := plan.root / cell.episode_folder) / EPISODE).exists():
             renamed = unclaimed().get((cell.model, *folder.parts[-2:]), [])
             paid = list(filter(has_replies, [*folder.parent.glob(JOURNALS), *renamed]))
-            yield Pending(cell, cell.author, [] if folder / TRANSCRIPT in paid else paid)
+            yield PendingEpisode(cell, [] if folder / TRANSCRIPT in paid else paid)
 
 
 def _unclaimed(plan: Plan) -> dict[tuple[str, ...], list[Path]]:
-    """Journals that no cell has, by model, sample and key. After a renaming, its own are among them."""
+    """Journals that no cell has, by model, sample and key. A renamed cell's journal is among them."""
     claimed = {plan.root / entry.transcript for entry in plan.manifest.cells if entry.transcript}
     found = defaultdict(list)
     for path in set((runs := plan.root / "runs").glob(f"**/{JOURNALS}")) - claimed:
@@ -47,17 +48,15 @@ def require_ready(plan: Plan) -> None:
     pending = list(pending_episodes(plan))
     if (stale := [each for each in pending if each.stale]) and not plan.sweep.renew_stale:
         raise UsageError(_about_stale(stale))
-    for endpoint in {each.endpoint.name: each.endpoint for each in pending}.values():
-        api_key(endpoint)
+    for generator in {each.cell.model: each.cell.generator for each in pending}.values():
+        generator.require_ready()
 
 
-def _about_stale(stale: list[Pending]) -> str:
-    from kernelsweep.sweep.estimate import most_cost_usd
-
+def _about_stale(stale: list[PendingEpisode]) -> str:
     journals = [Journal.read(max(each.stale, key=lambda path: path.stat().st_mtime)) for each in stale]
     tokens = sum(reply.tokens or 0 for journal in journals for reply in journal.replies)
     paid = sum(journal.paid_usd for journal in journals)
-    bounds = [most_cost_usd(each.cell, each.endpoint) for each in stale]
+    bounds = [each.most_cost_usd for each in stale]
     new = "" if None in bounds else f", and new ones can cost up to ${sum(each or 0 for each in bounds):,.2f}"
     first = stale[0].cell
     return (

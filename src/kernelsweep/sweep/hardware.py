@@ -1,55 +1,5 @@
-"""Resolves `auto` against this machine."""
+"""Where version 0.1.0 had these names, which `sweep.single.evaluate` takes."""
 
-from dataclasses import dataclass
-from typing import Literal
+from kernelsweep.hardware import Hardware, conditions_of, find_hardware
 
-from kernelsweep.config.gpus import processor_name, visible_gpus
-from kernelsweep.config.settings import Backend, Conditions, DeviceKind
-from kernelsweep.config.variant import Variant
-from kernelsweep.errors import UsageError
-
-BACKENDS: dict[DeviceKind, tuple[Backend, ...]] = {"cuda": ("cuda", "triton"), "cpu": ("cpp",)}
-"""What each device can run. The first is what `auto` means."""
-
-
-@dataclass(frozen=True)
-class Hardware:
-    device: DeviceKind
-    name: str
-    slots: int
-    """How many measurements can run at once."""
-    architecture: str | None = None
-    """Given where the machine that builds does not see the card."""
-
-    def __str__(self) -> str:
-        return (
-            f"{self.device} ({self.name})"
-            if self.slots == 1
-            else f"{self.device} ({self.slots} GPUs: {self.name})"
-        )
-
-
-def find_hardware(device: DeviceKind | Literal["auto"]) -> Hardware:
-    gpus = () if device == "cpu" else visible_gpus()
-    if gpus:
-        return Hardware("cuda", ", ".join(sorted({gpu.name for gpu in gpus})), len(gpus))
-    if device == "cuda":
-        raise UsageError("device: cuda sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use cpu")
-    return Hardware("cpu", processor_name(), 1)
-
-
-def conditions_of(variant: Variant, device: DeviceKind) -> Conditions:
-    backend = BACKENDS[device][0] if variant.backend == "auto" else variant.backend
-    if backend not in BACKENDS[device]:
-        raise UsageError(
-            f"backend: variant {variant.name} asks for {backend}, which device {device} cannot run; "
-            f"use {' or '.join(BACKENDS[device])}, or auto"
-        )
-    return Conditions(
-        device=device,
-        backend=backend,
-        precision=variant.precision,
-        shapes=variant.shapes,
-        rules=variant.rules,
-        min_custom_share=variant.min_custom_share,
-    )
+__all__ = ["Hardware", "conditions_of", "find_hardware"]

@@ -1,41 +1,62 @@
-"""A stage as a job: the earlier records come from files, and its own goes to one."""
+"""Stages as jobs: the earlier records come from files, and each new record goes to a file."""
 
+import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from kernelsweep import executor
+from kernelsweep.cell import Cell, StageContext
 from kernelsweep.errors import AlreadyReported, InfrastructureError, UsageError
-from kernelsweep.records.run import Run, Stage, error_path, has_failed, read_record, stages_before
+from kernelsweep.evaluation.loop import run_stages
+from kernelsweep.logs import start_logging
+from kernelsweep.records.base import Record
+from kernelsweep.records.run import Run, error_path, has_failed, read_record
 from kernelsweep.records.store import write_atomically
-from kernelsweep.sweep.cell import Cell
-from kernelsweep.sweep.due import record_before
-from kernelsweep.sweep.paths import record_paths
-from kernelsweep.sweep.plan import Job
-from kernelsweep.sweep.stages import run_stage, why_skipped
-from kernelsweep.sweep.submissions import Submission
+from kernelsweep.stages import STAGES
+from kernelsweep.sweep.plan import Job, jobs_of
 from kernelsweep.tables.text import printable
 
+AroundJob = Callable[[Job], AbstractContextManager[object]]
 
-def run_job(stage: Stage, cell: Cell, root: Path) -> None:
-    paths = {name: root / path for name, path in record_paths(cell).items()}
-    with noting_errors(error_path(paths[stage])):
-        earlier = Run()
-        for name in stages_before(stage):
-            earlier = earlier.with_record(name, read_record(name, paths[name]))
-        write_atomically(paths[stage], run_stage(stage, cell, earlier, root).model_dump_json(indent=1))
+
+class _FolderStore:
+    """Makes the missing records among `jobs`, and reads every other record."""
+
+    def __init__(self, jobs: Sequence[Job], around: AroundJob) -> None:
+        self._jobs, self._around = {job.stage: job for job in jobs}, around
+        self._first = jobs[0]
+
+    def fetch(self, stage: str, earlier: Run, make: Callable[[], Record]) -> Record:
+        path = Path(self._first.paths[stage])
+        if stage not in self._jobs or os.path.exists(path):
+            try:
+                return read_record(STAGES[stage].record_type, path)
+            except (InfrastructureError, OSError):
+                with noting_errors(error_path(Path(self._first.path))):
+                    raise
+        with self._around(self._jobs[stage]), noting_errors(error_path(path)):
+            record = make()
+            write_atomically(path, record.model_dump_json(indent=1))
+        return record
+
+
+def run_jobs(jobs: Sequence[Job], root: Path, around: AroundJob = nullcontext) -> None:
+    """Makes the missing records of some of one cell's jobs, each inside `around(job)`. A fault ends them."""
+    stages = [job.stage for job in jobs]
+    run_stages(jobs[0].cell, stages, _FolderStore(jobs, around), StageContext(executor.run, root))
+
+
+def run_job(stage: str, cell: Cell, root: Path) -> None:
+    run_jobs([job for job in jobs_of(cell, root) if job.stage == stage], root)
 
 
 def needs_device(job: Job) -> bool:
-    """False for one that is switched off, or will only pass a failure on."""
-    cell, before = job.cell, record_before(job)
-    if job.stage == "compile" or why_skipped(job.stage, cell):
-        return False
-    if job.stage == "generate" and (
-        isinstance(cell.author, Submission) or not cell.variant.tool_names(cell.conditions.device)
-    ):
-        return False
-    return not (before and has_failed(Path(before)))
+    """False for a job that is switched off, or that will only pass a failure on."""
+    stage, before = STAGES[job.stage], job.previous_record
+    is_measured = stage.uses_device(job.cell) and not stage.why_skipped(job.cell)
+    return is_measured and not (before and has_failed(Path(before)))
 
 
 def needs_gpu(job: Job) -> bool:
@@ -44,6 +65,8 @@ def needs_gpu(job: Job) -> bool:
 
 @contextmanager
 def failing_in_one_line() -> Iterator[None]:
+    """For a job's whole process: an expected error ends it with one line, and no traceback."""
+    start_logging()
     try:
         yield
     except AlreadyReported:
@@ -54,7 +77,7 @@ def failing_in_one_line() -> Iterator[None]:
 
 @contextmanager
 def noting_errors(note: Path) -> Iterator[None]:
-    """A fault still fails the job, but leaves its message for the tables to quote."""
+    """Deletes the old note. A fault still fails the job, but leaves its message for the tables to quote."""
     note.unlink(missing_ok=True)
     try:
         yield

@@ -5,8 +5,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from kernelsweep.sweep.paths import AUDIT_FOLDER
-from kernelsweep.sweep.problems import Problem
+from kernelsweep.cell import AUDIT_FOLDER
+from kernelsweep.problems.problem import Problem
 from kernelsweep.tables.manifest import problem_path
 
 

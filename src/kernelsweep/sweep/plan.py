@@ -1,48 +1,61 @@
 """A sweep file, resolved against this machine and its files. Whatever can be refused is refused here."""
 
 import itertools
-import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from kernelsweep.agent.prompts import opening
+from kernelsweep.backends import backend_named
+from kernelsweep.cell import KEY_LENGTH, TRANSCRIPT, Cell, RunSettings
 from kernelsweep.config.document import read_text
-from kernelsweep.config.models import Endpoint, KernelFolder, Model
-from kernelsweep.config.settings import Backend, Conditions
+from kernelsweep.config.settings import Conditions
 from kernelsweep.config.sizes import TEMPLATE, check_runs
-from kernelsweep.config.sweep import Sweep
 from kernelsweep.config.variant import GPU_TOOLS, Variant
+from kernelsweep.contestants.base import Target
 from kernelsweep.errors import UsageError
-from kernelsweep.project import locate
+from kernelsweep.hardware import Hardware, conditions_of, find_hardware
+from kernelsweep.problems.files import find_files, load_problems
+from kernelsweep.problems.problem import Problem
+from kernelsweep.problems.selection import selected
+from kernelsweep.project import RESULTS, locate
 from kernelsweep.records.base import Source, digest
 from kernelsweep.records.results import AuditRecord
-from kernelsweep.records.run import Stage
-from kernelsweep.sweep.cell import Cell, RunSettings
-from kernelsweep.sweep.hardware import Hardware, conditions_of, find_hardware
+from kernelsweep.records.sources import as_text
+from kernelsweep.stages.paths import previous_stage, record_paths
 from kernelsweep.sweep.moved import with_known_ids
-from kernelsweep.sweep.paths import KEY_LENGTH, TRANSCRIPT, episode_folder, record_paths
-from kernelsweep.sweep.problems import Problem, find_files, load_problems, selected
-from kernelsweep.sweep.sources import as_text
-from kernelsweep.sweep.submissions import Submission, find_submission
-from kernelsweep.sweep.transcripts import Transcript, find_transcripts
-from kernelsweep.tables.manifest import Manifest, ManifestEntry
+from kernelsweep.sweep.schema import Sweep
+from kernelsweep.tables.manifest import Manifest, ManifestEntry, label_of
 
-RESULTS = Path("results")
 STAMP_PREFIX = ".tables-"
 
 
 class Job(NamedTuple):
-    stage: Stage
+    """The making of one record."""
+
+    stage: str
     cell: Cell
-    paths: dict[Stage, str]
-    """Of all the cell's records."""
+    paths: dict[str, str]
+    """Of all the cell's records, by stage."""
 
     @property
     def path(self) -> str:
         return self.paths[self.stage]
+
+    @property
+    def previous_record(self) -> str | None:
+        """The latest record that this job depends on. The earlier ones follow from it."""
+        previous = previous_stage(self.stage, self.paths)
+        return self.paths[previous] if previous else None
+
+
+def jobs_of(cell: Cell, root: Path, records: Mapping[str, str] | None = None) -> list[Job]:
+    """`records` are the cell's `record_paths`, where the caller has them already."""
+    paths = {stage: f"{root}/{path}" for stage, path in (records or record_paths(cell)).items()}
+    return [Job(stage, cell, paths) for stage in paths]
 
 
 @dataclass(frozen=True)
@@ -70,11 +83,8 @@ class Plan:
     @cached_property
     def jobs(self) -> dict[str, Job]:
         """By the path of the record to write. Any of the cells that share a record can stand for it."""
-        jobs, root = {}, str(self.root)
-        for cell, entry in zip(self.cells, self.manifest.cells, strict=True):
-            paths = {stage: f"{root}/{path}" for stage, path in entry.records.items()}
-            jobs.update({path: Job(stage, cell, paths) for stage, path in paths.items()})
-        return jobs
+        root, pairs = self.root, zip(self.cells, self.manifest.cells, strict=True)
+        return {job.path: job for cell, entry in pairs for job in jobs_of(cell, root, entry.records)}
 
 
 def make_plan(sweep: Sweep, hardware: Hardware | None = None) -> Plan:
@@ -84,81 +94,65 @@ def make_plan(sweep: Sweep, hardware: Hardware | None = None) -> Plan:
 
 
 def _cells(sweep: Sweep, hardware: Hardware) -> Iterator[Cell]:
-    problems = _problems_by_variant(sweep)
+    files = _problems_by_variant(sweep)
+    problems = {variant: list(by_path.values()) for variant, by_path in files.items()}
     check_runs(len(sweep.models), sum(map(len, problems.values())), sweep.samples)
     distinct = {problem.id: problem for listed in problems.values() for problem in listed}.values()
     namesakes = Counter(problem.name for problem in distinct)
-    folders = {
-        model.name: _folder(getattr(model, key), f"models[{index}].{key}")
-        for index, model in enumerate(sweep.models)
-        for key in ("kernels", "replay")
-        if hasattr(model, key)
-    }
+    for index, model in enumerate(sweep.models):
+        try:
+            model.check()
+        except UsageError as error:
+            raise UsageError(f"models[{index}].{model.key}: {error}") from None
     templates = {
         variant.name: _template(variant, conditions_of(variant, hardware.device), f"variants[{index}]")
         for index, variant in enumerate(sweep.variants)
     }
-    hidden = {RESULTS, *folders.values(), *(problem.path.parent for problem in distinct)}
-    terms = RunSettings(
+    folders = [folder for model in sweep.models if (folder := model.folder)]
+    hidden = {RESULTS, *folders, *(path.parent for listed in files.values() for path in listed)}
+    settings = RunSettings(
         hardware_name=hardware.name,
         limits=sweep.limits,
-        build=sweep.build,
-        timing=sweep.timing,
-        energy=sweep.energy,
-        counters=sweep.counters,
-        baselines=sweep.baselines,
+        of_stages=sweep.of_stages(),
+        depth=sweep.depth,
         max_cost_usd=sweep.max_cost_usd,
         hidden_paths=tuple(sorted({str(path.resolve()) for path in hidden})),
         architecture=hardware.architecture,
     )
-
-    def authors(
-        model: Model, backend: Backend, problem: Problem
-    ) -> Sequence[Submission | Endpoint | Transcript | None]:
-        """Each sample's. A replay has none where it has no transcript."""
-        if isinstance(model, Endpoint):
-            return [model] * sweep.samples
-        folder, unique = folders[model.name], namesakes[problem.name] == 1
-        if isinstance(model, KernelFolder):
-            return [find_submission(folder, backend, problem, name_is_unique=unique)] * sweep.samples
-        return find_transcripts(folder, backend, problem, sweep.samples, unique)
-
     for index, model in enumerate(sweep.models):
         cells = []
         for variant in sweep.variants:
             conditions, template = conditions_of(variant, hardware.device), templates[variant.name]
-            cells += [
-                Cell(model.name, variant, problem, sample, author, conditions, terms, template)
-                for problem in problems[variant.name]
-                for sample, author in enumerate(authors(model, conditions.backend, problem))
-                if author
-            ]
+            backend = backend_named(conditions.backend)
+            for problem in problems[variant.name]:
+                target = Target(problem, backend, sweep.samples, namesakes[problem.name] == 1)
+                cells += [
+                    Cell(model.name, variant, problem, sample, generator, conditions, settings, template)
+                    for sample, generator in enumerate(model.generators(target))
+                    if generator
+                ]
         if not cells:
-            raise UsageError(
-                f"models[{index}].replay: it has no <problem>.jsonl for any problem of the sweep"
-            )
+            raise UsageError(f"models[{index}].{model.key}: {model.when_empty}")
         yield from cells
 
 
 def _template(variant: Variant, conditions: Conditions, key: str) -> Source | None:
-    """It also tries the variant's prompt and tools, before any job does."""
+    """The variant's own template, if it has one. A mistake in its prompt or tools is refused here."""
     if conditions.device == "cpu" and (names := [name for name in GPU_TOOLS if name in variant.tools]):
         raise UsageError(f"{key}.tools: {names[0]} needs a GPU; remove it, or write `tools: all`")
-    if variant.template is None:
-        return None
-    from kernelsweep.agent.prompts import opening
-
-    path = Path(locate(variant.template))
     try:
-        template = Source(name=as_text(variant.template), text=read_text(path, TEMPLATE))
+        template = None
+        if variant.template is not None:
+            text = read_text(Path(locate(variant.template)), TEMPLATE)
+            template = Source(name=as_text(variant.template), text=text)
         stand_in = AuditRecord(device_name="a device", default_inputs="float32[1]")
         opening(Source(name="problem.py", text="class Model: ..."), stand_in, conditions, variant, template)
     except UsageError as error:
-        raise UsageError(f"{key}.template: {error}") from None
+        raise UsageError(f"{key}.{'template' if variant.template else 'backend'}: {error}") from None
     return template
 
 
-def _problems_by_variant(sweep: Sweep) -> dict[str, list[Problem]]:
+def _problems_by_variant(sweep: Sweep) -> dict[str, dict[Path, Problem]]:
     shared = find_files(sweep.problems, "problems")
     files = {
         variant.name: find_files(variant.problems, f"variants[{index}].problems")
@@ -167,22 +161,16 @@ def _problems_by_variant(sweep: Sweep) -> dict[str, list[Problem]]:
         for index, variant in enumerate(sweep.variants)
     }
     problems = with_known_ids(load_problems(itertools.chain(*files.values())), RESULTS / sweep.name)
-    chosen = {problem.path for problem in selected(problems.values(), sweep.select)}
+    ids = {problem.id for problem in selected(problems.values(), sweep.select)}
+    chosen = {path for path, problem in problems.items() if problem.id in ids}
     if empty := [variant for variant, paths in files.items() if chosen.isdisjoint(paths)]:
         raise UsageError(f"select: it leaves variant {empty[0]} no problem; widen it")
-    return {variant: [problems[path] for path in paths if path in chosen] for variant, paths in files.items()}
-
-
-def _folder(written: str, key: str) -> Path:
-    folder = Path(locate(written))
-    if not os.path.isdir(folder):
-        raise UsageError(
-            f"{key}: {written!r} is not a folder; "
-            f"check the path, which starts at {Path.cwd()} unless it is absolute"
-        )
-    return folder
+    return {
+        variant: {path: problems[path] for path in paths if path in chosen}
+        for variant, paths in files.items()
+    }
 
 
 def _entry(cell: Cell) -> ManifestEntry:
-    transcript = None if isinstance(cell.author, Submission) else f"{episode_folder(cell)}/{TRANSCRIPT}"
-    return ManifestEntry(label=cell.label(), records=record_paths(cell), transcript=transcript)
+    transcript = f"{cell.episode_folder}/{TRANSCRIPT}" if cell.generator.has_episode else None
+    return ManifestEntry(label=label_of(cell), records=record_paths(cell), transcript=transcript)

@@ -5,8 +5,8 @@ import importlib.metadata
 import platform
 from urllib.parse import urlsplit
 
-from kernelsweep.config.sweep import Sweep
-from kernelsweep.sweep.hardware import Hardware
+from kernelsweep.hardware import Hardware
+from kernelsweep.sweep.schema import Sweep
 from kernelsweep.tables.manifest import Provenance
 from kernelsweep.tables.statistics import SEED
 

@@ -1,21 +1,23 @@
 """Measures a sweep's stored kernels again on this machine. It calls no LLM, and changes no result."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernelsweep import executor
-from kernelsweep.config.settings import BuildSettings, EnergySettings, Limits, TimingSettings
+from kernelsweep.cell import Cell, RunSettings
+from kernelsweep.config.layers import validate_layers
 from kernelsweep.config.variant import Variant
-from kernelsweep.errors import InfrastructureError, UsageError
+from kernelsweep.contestants.folder import Submission
+from kernelsweep.errors import UsageError
+from kernelsweep.evaluation.evaluator import Evaluator
+from kernelsweep.hardware import Hardware, find_hardware
+from kernelsweep.problems.problem import Problem
 from kernelsweep.records.base import NOT_THE_MODELS, Data, Source
-from kernelsweep.records.run import DECIDING, Run
-from kernelsweep.sweep.cell import Cell, RunSettings
-from kernelsweep.sweep.hardware import find_hardware
-from kernelsweep.sweep.problems import Problem
-from kernelsweep.sweep.stages import run_stage
-from kernelsweep.sweep.submissions import Submission
-from kernelsweep.tables.manifest import Label, Manifest, ManifestEntry, read_manifest, read_problem, read_run
+from kernelsweep.records.run import Run
+from kernelsweep.stages import DECIDING
+from kernelsweep.stages.settings import StageSettings
+from kernelsweep.tables.manifest import Label, Manifest, read_manifest, read_problem, read_run
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
 
@@ -52,7 +54,7 @@ class Reproduced(Data):
 def reproduce(
     root: Path, models: Sequence[str] = (), problems: Sequence[Source] = (), energy: bool = True
 ) -> Iterator[Reproduced]:
-    """`problems` are looked through where the folder has not stored one."""
+    """Yields each run's stored and new numbers. A problem that the folder lacks is sought in `problems`."""
     manifest = read_manifest(root)
     known = sorted({entry.label.model for entry in manifest.cells})
     if unknown := [model for model in models if model not in known]:
@@ -62,15 +64,16 @@ def reproduce(
     if not entries:
         raise UsageError(f"{root} has no stored kernel to measure")
     sources = {each.label.problem_hash: _problem(root, each.label, problems) for each in entries}
-    terms = _terms(root, manifest, energy)
-    audits: dict[tuple[str, str], Run] = {}
-    with executor.serving():
+    try:
+        hardware = find_hardware(manifest.cells[0].label.conditions.device)
+    except UsageError:
+        raise UsageError(f"{root} was measured on a GPU, and none is visible here") from None
+    settings = _settings(root, manifest, hardware, energy)
+    with Evaluator(hardware) as evaluator:
         for entry in entries:
             label, old = entry.label, read_run(root, entry)
-            cell = _cell(entry, sources[label.problem_hash], old, terms)
-            key = label.problem_hash, label.conditions.model_dump_json()
-            new = _measure(cell, audits.get(key, Run()), root)
-            audits[key] = Run(audit=new.audit)
+            cell = _cell(label, sources[label.problem_hash], old, settings)
+            new = evaluator.run_cell(cell, tolerated=DECIDING, with_context=False)
             yield _side_by_side(label, run_row(label, old), run_row(label, new))
 
 
@@ -87,40 +90,23 @@ def _problem(root: Path, label: Label, others: Sequence[Source]) -> Source:
     return found
 
 
-def _terms(root: Path, manifest: Manifest, energy: bool) -> RunSettings:
-    """The sweep's own settings, but for those that describe the machine that it ran on."""
-    try:
-        hardware = find_hardware(manifest.cells[0].label.conditions.device)
-    except UsageError:
-        raise UsageError(f"{root} was measured on a GPU, and none is visible here") from None
+def _settings(root: Path, manifest: Manifest, hardware: Hardware, energy: bool) -> RunSettings:
+    """The sweep's own settings, except the architectures, which describe the machine that it ran on."""
     config: dict[str, Any] = manifest.provenance.config if manifest.provenance else {}
-    metering = EnergySettings.model_validate(config.get("energy", {}))
+    stored = {key: config[key] for key in StageSettings.model_fields if key in config}
+    changes = {"build": {"architectures": []}, "energy": {} if energy else {"enabled": False}}
+    sections = validate_layers(StageSettings, stored, changes)
     return RunSettings(
-        hardware.name,
-        Limits.model_validate(config.get("limits", {})),
-        BuildSettings.model_validate(
-            {k: v for k, v in config.get("build", {}).items() if k != "architectures"}
-        ),
-        TimingSettings.model_validate(config.get("timing", {})),
-        metering.model_copy(update={"enabled": metering.enabled and energy}),
-        hidden_paths=(str(root.resolve()),),
+        hardware.name, sections.limits, sections.of_stages(), hidden_paths=(str(root.resolve()),)
     )
 
 
-def _cell(entry: ManifestEntry, source: Source, old: Run, terms: RunSettings) -> Cell:
-    label = entry.label
-    problem = Problem(label.problem_id, label.problem, label.level, label.domain, Path(source.name), source)
-    author = Submission(kernel=_kernel(old))
-    return Cell(label.model, Variant(name="again"), problem, label.sample, author, label.conditions, terms)
-
-
-def _measure(cell: Cell, run: Run, root: Path) -> Run:
-    for stage in DECIDING:
-        try:
-            run = run if run.record(stage) else run.with_record(stage, run_stage(stage, cell, run, root))
-        except InfrastructureError as error:
-            return run.model_copy(update={"errors": {stage: str(error)}})
-    return run
+def _cell(label: Label, source: Source, old: Run, settings: RunSettings) -> Cell:
+    problem = Problem(label.problem_id, label.problem, label.level, label.domain, source)
+    submission, settings = Submission(kernel=_kernel(old)), replace(settings, depth=label.depth)
+    return Cell(
+        label.model, Variant(name="again"), problem, label.sample, submission, label.conditions, settings
+    )
 
 
 def _side_by_side(label: Label, old: RunRow, new: RunRow) -> Reproduced:

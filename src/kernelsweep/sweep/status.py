@@ -7,7 +7,8 @@ from pathlib import Path
 from kernelsweep.agent.journal import JOURNALS, Journal
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Data, Outcome
-from kernelsweep.records.run import STAGES, is_pending, verdict
+from kernelsweep.stages import STAGES
+from kernelsweep.stages.verdict import is_pending, verdict
 from kernelsweep.sweep.lock import is_running
 from kernelsweep.tables.manifest import read_manifest, read_run
 
@@ -18,7 +19,7 @@ class CommonFailure(Data):
     outcome: str
     count: int
     reason: str
-    """The first one's. The others differ only in their numbers."""
+    """Of the first such failure. The others differ only in their numbers."""
     example: str
 
 
@@ -69,7 +70,7 @@ def status(root: Path) -> SweepStatus:
         outcomes=dict(outcomes.most_common()),
         waiting={stage: waiting[stage] for stage in STAGES if waiting[stage]},
         records=records,
-        records_needed=len(STAGES) * len(manifest.cells),
+        records_needed=sum(len(entry.records) for entry in manifest.cells),
         spent_usd=spent_usd,
         tokens=tokens,
         unreadable_journals=unreadable,

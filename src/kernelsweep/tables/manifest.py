@@ -2,15 +2,18 @@
 
 import contextlib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ValidationError
+from pydantic import AfterValidator, ValidationError
 
-from kernelsweep.config.settings import Conditions
+from kernelsweep.cell import Cell
+from kernelsweep.config.settings import Conditions, Depth
 from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.records.base import FORMAT_VERSION, Data, Source, digest
-from kernelsweep.records.run import Run, Stage, error_path, read_record
+from kernelsweep.records.run import Run, error_path, read_record
 from kernelsweep.records.store import write_atomically
+from kernelsweep.stages import STAGES
+from kernelsweep.stages.verdict import left_out
 
 MANIFEST = "manifest.json"
 
@@ -27,13 +30,35 @@ class Label(Data):
     sample: int
     problem_hash: str
     conditions: Conditions
+    depth: Depth = "full"
+
+
+def label_of(cell: Cell) -> Label:
+    return Label(
+        model=cell.model,
+        variant=cell.variant.name,
+        problem=cell.problem.name,
+        problem_id=cell.problem.id,
+        level=cell.problem.level,
+        domain=cell.problem.domain,
+        sample=cell.sample,
+        problem_hash=cell.problem.source.hash,
+        conditions=cell.conditions,
+        depth=cell.settings.depth,
+    )
+
+
+def _known_stage(name: str) -> str:
+    if name not in STAGES:
+        raise ValueError(name)
+    return name
 
 
 class ManifestEntry(Data):
     """Its paths start at the results folder."""
 
     label: Label
-    records: dict[Stage, str]
+    records: dict[Annotated[str, AfterValidator(_known_stage)], str]
     transcript: str | None = None
     kernel_hash: str | None = None
     seeds: dict[str, int] = {}
@@ -96,15 +121,15 @@ def _stored_problem(root: Path, problem_hash: str) -> str | None:
 def read_run(root: Path, entry: ManifestEntry) -> Run:
     """Whatever records the cell has so far."""
     found: dict[str, Any] = {}
-    errors: dict[Stage, str] = {}
+    errors: dict[str, str] = {}
     for stage, place in entry.records.items():
         path = root / place
         try:
-            found[stage] = read_record(stage, path)
+            found[stage] = read_record(STAGES[stage].record_type, path)
         except InfrastructureError as error:
             errors[stage] = str(error)
         except FileNotFoundError:
             with contextlib.suppress(FileNotFoundError):  # a running job removes it
                 if note := error_path(path).read_text(encoding="utf-8", errors="replace").strip():
                     errors[stage] = note
-    return Run(**found, errors=errors)
+    return Run(**found, errors=errors, left_out=left_out(entry.records, entry.label.depth))

@@ -1,17 +1,19 @@
 """The columns of each table, in order. docs/results.md explains them."""
 
 from datetime import datetime
+from typing import TYPE_CHECKING
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, create_model
 
 from kernelsweep.records.base import FORMAT_VERSION, Data
+from kernelsweep.stages import STAGES
 
 
 class Row(Data):
     model_config = ConfigDict(extra="forbid")
 
 
-class RunRow(Row):
+class _RunColumns(Row):
     model: str
     variant: str
     problem: str
@@ -27,6 +29,7 @@ class RunRow(Row):
     precision: str
     rules: str
     shapes: str
+    depth: str | None = None
     timed_shapes: str | None
     build_method: str | None
     confinement: str | None
@@ -117,6 +120,22 @@ class RunRow(Row):
     not_measured: str
     """A JSON object: why each null measurement is null, by column."""
     format_version: int = FORMAT_VERSION
+
+
+if TYPE_CHECKING:
+    _WithStageColumns = _RunColumns
+else:  # A stage's columns need not be listed above; those that aren't come last.
+    _unlisted = {
+        name: (column.kind | None, None)
+        for stage in STAGES.values()
+        for name, column in stage.columns.items()
+        if name not in _RunColumns.model_fields
+    }
+    _WithStageColumns = create_model("_WithStageColumns", __base__=_RunColumns, **_unlisted)
+
+
+class RunRow(_WithStageColumns):
+    """A row of runs.parquet."""
 
 
 class LaunchRow(Row):

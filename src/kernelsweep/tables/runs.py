@@ -5,7 +5,9 @@ from typing import Any
 
 from kernelsweep.records.base import Outcome
 from kernelsweep.records.measurements import Counters
-from kernelsweep.records.run import PER_PROBLEM, STAGES, Run, verdict
+from kernelsweep.records.run import Run
+from kernelsweep.stages import STAGES
+from kernelsweep.stages.verdict import verdict
 from kernelsweep.tables.manifest import Label
 from kernelsweep.tables.measurements import Missing, first_correct_turn, measurements, unmeasurable
 from kernelsweep.tables.rows import LaunchRow, RunRow, TurnRow
@@ -18,7 +20,7 @@ def run_row(label: Label, run: Run) -> RunRow:
     values = measurements(run, outcome)
     reasons = {column: value.reason for column, value in values.items() if isinstance(value, Missing)}
     # What is shared between runs belongs to none of them.
-    own = [record for stage in STAGES if stage not in PER_PROBLEM and (record := run.record(stage))]
+    own = [record for name, stage in STAGES.items() if not stage.per_problem and (record := run.record(name))]
     seconds = [record.wall_s for record in own if record.wall_s is not None]
     on_device = (run.timing, run.correctness, run.audit)
     methods = sorted({build.method for build in run.compile.builds}) if run.compile else []

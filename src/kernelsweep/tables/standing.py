@@ -6,18 +6,19 @@ from typing import NamedTuple
 
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Outcome
-from kernelsweep.records.run import Run, Stage, is_pending, verdict
+from kernelsweep.records.run import Run
+from kernelsweep.stages.verdict import is_pending, verdict
 from kernelsweep.tables.folder import RUNS, read_results, write_tables
 from kernelsweep.tables.manifest import MANIFEST, Label, Manifest, ManifestEntry, read_manifest, read_run
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
 
-_Cell = tuple[str, str, str, int, str]
-_CONTEXT: dict[Stage, tuple[str, ...]] = {
+_CellId = tuple[str, str, str, int, str]
+_CONTEXT: dict[str, tuple[str, ...]] = {
     "counters": ("counters_coverage",),
     "baseline": ("compiled_time_us", "tf32_time_us"),
 }
-"""The columns which show that a stage that decides no outcome had a record."""
+"""For each stage that decides no outcome, the columns which show that it had a record."""
 _WORDING = {"reason", "not_measured", "unmeasurable"}
 """These can quote the folder's path, which a copy changes."""
 
@@ -76,11 +77,11 @@ def rebuild_tables(root: Path) -> Standing:
     return standing
 
 
-def _cell(of: Label | RunRow) -> _Cell:
+def _cell(of: Label | RunRow) -> _CellId:
     return of.model, of.variant, of.problem_id, of.sample, of.problem_hash
 
 
-def _stored(root: Path) -> dict[_Cell, RunRow]:
+def _stored(root: Path) -> dict[_CellId, RunRow]:
     from kernelsweep.tables.parquet import read_rows  # late, since every command imports this module
 
     with contextlib.suppress(FileNotFoundError, UsageError):  # the records can stand in for damaged tables
@@ -90,7 +91,7 @@ def _stored(root: Path) -> dict[_Cell, RunRow]:
 
 def _has_records(root: Path, manifest: Manifest) -> bool:
     """Under any key, so that a changed sweep which has just begun is not taken for a copy without them."""
-    first: tuple[Stage, ...] = ("audit", "generate")
+    first: tuple[str, ...] = ("audit", "generate")
     return all(
         any(any((root / entry.records[stage]).parent.glob(f"{stage}*.json")) for entry in manifest.cells)
         for stage in first
@@ -102,8 +103,8 @@ def _agree(stored: RunRow, now: RunRow) -> bool:
     return all(getattr(stored, name) == getattr(now, name) for name in stored.model_fields_set - _WORDING)
 
 
-def _lost_stage(stored: RunRow | None, run: Run) -> Stage | None:
-    """One whose record went into the stored row, and can't be read now."""
+def _lost_stage(stored: RunRow | None, run: Run) -> str | None:
+    """A stage whose record went into the stored row, and can't be read now."""
     if stored is None or stored.outcome == Outcome.INFRASTRUCTURE_ERROR:
         return None
     needed = [verdict(run).stage]
@@ -112,4 +113,4 @@ def _lost_stage(stored: RunRow | None, run: Run) -> Stage | None:
     ]
     if stored.unmeasurable and "speedup_vs_compiled" not in stored.unmeasurable:
         needed.append("baseline")
-    return next((stage for stage in needed if stage and run.record(stage) is None), None)
+    return next((each for each in needed if each and each not in run.left_out and not run.record(each)), None)

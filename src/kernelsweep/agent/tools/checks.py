@@ -1,91 +1,120 @@
-"""compile_kernel, run_correctness, static_check, sanitize_kernel and get_gpu_specs."""
+"""compile_kernel, run_correctness and sanitize_kernel."""
 
-from kernelsweep.agent.tools.bench import Bench, Refused
-from kernelsweep.agent.tools.static_check import static_check
-from kernelsweep.records.base import Failed
+from kernelsweep.agent.tools.result import ToolResult
+from kernelsweep.agent.tools.session import ToolSession
+from kernelsweep.backends import backend_named
+from kernelsweep.records.base import Failed, Failure
+from kernelsweep.records.inspections import SanitizerCheck, SanitizerRecord
 from kernelsweep.records.requests import (
     CompileRequest,
     CorrectnessRequest,
     ProfilingRequest,
     SanitizerRequest,
 )
-from kernelsweep.records.results import CompileRecord, CorrectnessRecord
+from kernelsweep.records.results import BuildSummary, CompileRecord, CorrectnessRecord
 
 
-def built(bench: Bench) -> CompileRecord:
-    record = bench.attempt(
-        CompileRequest(candidate=bench.task.candidate, device=bench.task.conditions.device)
-    )
-    if failure := record.failure:
-        diagnostics = [build.diagnostic for build in record.builds if build.diagnostic]
-        unsaid = [text for text in diagnostics if text not in failure.reason]
-        raise Failed(failure.outcome, "\n".join([failure.reason, *unsaid]))
-    return record
+class CompileResult(ToolResult):
+    tool: str = "compile_kernel"
+    builds: list[BuildSummary] = []
+    unchecked: str | None = None
+    """What only a call on the GPU can show."""
 
-
-def checked(bench: Bench) -> CorrectnessRecord:
-    built(bench)  # first, so that no GPU is waited for in vain
-    record = bench.run(CorrectnessRequest(task=bench.task))
-    if bench.task.conditions.min_custom_share:
-        bench.run(ProfilingRequest(task=bench.task))
-    bench.correct = True
-    return record
-
-
-def compile_kernel(bench: Bench) -> str:
-    record = built(bench)
-    lines = [build.diagnostic or f"built {build.name}" for build in record.builds]
-    lines += [
-        f"{kernel.name}: {kernel.registers} registers, {kernel.spill_bytes} B spilled, "
-        f"{kernel.shared_memory_bytes} B shared"
-        for build in record.builds
-        for kernel in build.kernels
-    ]
-    if record.deferred:
-        lines.append("The import can only finish on the GPU, so the rest of the file is unchecked.")
-    elif bench.task.conditions.backend == "triton":
-        lines.append(
-            "The file imports. Triton compiles at the first call, so run_correctness shows its errors."
-        )
-    return "\n".join(lines) or "The file imports, and builds no extension as it does so."
-
-
-def run_correctness(bench: Bench) -> str:
-    record = checked(bench)
-    error = "" if record.max_abs_error is None else f", largest absolute error {record.max_abs_error:.2g}"
-    return f"{len(record.trials)} trials match the reference{error}"
-
-
-def advise(bench: Bench) -> str:
-    if lines := [f"line {line}: {text}" for line, text in static_check(bench.code)]:
-        raise Refused("\n".join(["this is advice, and no verdict.", *lines]))
-    return "nothing to report"
-
-
-def sanitize_kernel(bench: Bench) -> str:
-    built(bench)
-    check = bench.arguments.get("check", "memcheck")
-    record = bench.run(SanitizerRequest(task=bench.task, check=check))
-    if record.findings and record.errors != 0:
-        count = f" ({record.errors} in all)" if record.errors else ""
-        raise Refused("\n".join([f"{check} found errors on {record.inputs}{count}:", *record.findings]))
-    if record.errors is None:
-        raise Refused(
-            f"this machine can't run it, which says nothing of your kernel: {record.not_measured['errors']}"
-        )
-    return f"{check} found no error in one call on {record.inputs}"
-
-
-def get_gpu_specs(bench: Bench) -> str:
-    audit = bench.assignment.audit
-    lines = [str(audit.device_name), *(f"{name}: {value}" for name, value in audit.specs.items())]
-    if (roofline := audit.roofline) and (work := audit.work):
-        rates = ", ".join(f"{kind} {rate / 1e12:.0f}" for kind, rate in roofline.flops_per_s.items())
-        flops = sum(work.flops.values())
-        arithmetic = f" and do {flops / 1e9:.3g} GFLOP of matrix work" if flops else ""
+    def _describe(self) -> str:
+        lines = [build.diagnostic or f"built {build.name}" for build in self.builds]
         lines += [
-            f"Measured ceilings: {roofline.bytes_per_s / 1e9:.0f} GB/s; dense TFLOP/s {rates}",
-            f"This problem must move {work.compulsory_bytes / 1e6:.3g} MB{arithmetic}: "
-            f"at least {roofline.floor_us:.1f} µs, bound by {roofline.bound}",
+            f"{kernel.name}: {kernel.registers} registers, {kernel.spill_bytes} B spilled, "
+            f"{kernel.shared_memory_bytes} B shared"
+            for build in self.builds
+            for kernel in build.kernels
         ]
-    return "\n".join(lines)
+        lines += [self.unchecked] if self.unchecked else []
+        return "\n".join(lines) or "The file imports, and builds no extension as it does so."
+
+
+class CorrectnessResult(ToolResult):
+    """It holds nothing of the record's secret seed."""
+
+    tool: str = "run_correctness"
+    trials: int | None = None
+    max_abs_error: float | None = None
+
+    @classmethod
+    def of(cls, record: CorrectnessRecord) -> "CorrectnessResult":
+        return cls(trials=len(record.trials), max_abs_error=record.max_abs_error)
+
+    @property
+    def correct(self) -> bool:
+        return self.passed
+
+    def _describe(self) -> str:
+        error = "" if self.max_abs_error is None else f", largest absolute error {self.max_abs_error:.2g}"
+        return f"{self.trials} trials match the reference{error}"
+
+
+class SanitizerResult(ToolResult):
+    tool: str = "sanitize_kernel"
+    check: SanitizerCheck = "memcheck"
+    report: SanitizerRecord | None = None
+
+    def _has_objection(self) -> bool:
+        return self.report is None or self.report.errors is None or self._found_errors()
+
+    def _found_errors(self) -> bool:
+        return bool(self.report and self.report.findings and self.report.errors != 0)
+
+    def _describe(self) -> str:
+        report = self.report
+        assert report
+        if self._found_errors():
+            count = f" ({report.errors} in all)" if report.errors else ""
+            return "\n".join([f"{self.check} found errors on {report.inputs}{count}:", *report.findings])
+        if report.errors is None:
+            why = report.not_measured["errors"]
+            return f"this machine can't run it, which says nothing of your kernel: {why}"
+        return f"{self.check} found no error in one call on {report.inputs}"
+
+
+def with_diagnostics(record: CompileRecord) -> Failure | None:
+    """The record's failure, with every compiler message that its reason does not quote already."""
+    if (failure := record.failure) is None:
+        return None
+    diagnostics = [build.diagnostic for build in record.builds if build.diagnostic]
+    unsaid = [text for text in diagnostics if text not in failure.reason]
+    return Failure(outcome=failure.outcome, reason="\n".join([failure.reason, *unsaid]))
+
+
+def built(session: ToolSession) -> CompileRecord:
+    """Runs the compile stage. Raises `Failed` if the kernel does not build."""
+    task = session.task
+    record = session.attempt(CompileRequest(candidate=task.candidate, device=task.conditions.device))
+    if failure := with_diagnostics(record):
+        raise Failed(failure.outcome, failure.reason)
+    return record
+
+
+def checked(session: ToolSession) -> CorrectnessRecord:
+    """Runs the stages that give the verdict. Raises `Failed` if the kernel is not correct."""
+    built(session)  # first, so that no GPU is waited for in vain
+    record = session.run(CorrectnessRequest(task=session.task))
+    if session.task.conditions.min_custom_share:
+        session.run(ProfilingRequest(task=session.task))
+    return record
+
+
+def compile_kernel(session: ToolSession) -> CompileResult:
+    record, note = built(session), backend_named(session.task.conditions.backend).late_compile_note
+    unchecked = note and f"The file imports. {note}"
+    if record.deferred:
+        unchecked = "The import can only finish on the GPU, so the rest of the file is unchecked."
+    return CompileResult(builds=record.builds, unchecked=unchecked)
+
+
+def run_correctness(session: ToolSession) -> CorrectnessResult:
+    return CorrectnessResult.of(checked(session))
+
+
+def sanitize_kernel(session: ToolSession) -> SanitizerResult:
+    built(session)
+    check = session.arguments.get("check", "memcheck")
+    return SanitizerResult(check=check, report=session.run(SanitizerRequest(task=session.task, check=check)))

@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 
-from kernelsweep.agent.tools.bench import Bench, Refused
 from kernelsweep.agent.tools.checks import built
+from kernelsweep.agent.tools.result import ToolResult
+from kernelsweep.agent.tools.session import ToolSession
+from kernelsweep.backends import backend_named
 from kernelsweep.records.inspections import Listing
 from kernelsweep.records.names import short_name
 from kernelsweep.records.requests import DisassemblyRequest
@@ -13,27 +15,47 @@ _MAX_KERNELS, _MAX_OPCODES, _WINDOW_CHARACTERS = 4, 10, 1600
 _MEMORY = re.compile(r"(LD|ST)[GSL]?\b")
 
 
-def disassemble_kernel(bench: Bench) -> str:
-    compiled = built(bench)
+class DisassemblyResult(ToolResult):
+    tool: str = "disassemble_kernel"
+    listings: list[Listing] = []
+    """The kernels that were asked for, the longest first."""
+    why_empty: str | None = None
+    view: str = "sass"
+    start: int | None = None
+
+    def _has_objection(self) -> bool:
+        return not self.listings
+
+    def _describe(self) -> str:
+        if self.why_empty:
+            return self.why_empty
+        lines = [_summary(each) for each in self.listings[:_MAX_KERNELS]]
+        if len(self.listings) > _MAX_KERNELS:
+            lines.append(f"{len(self.listings) - _MAX_KERNELS} smaller ones; choose with kernel_name")
+        return "\n".join([*lines, window(self.listings[0], self.view, self.start)])
+
+
+def disassemble_kernel(session: ToolSession) -> DisassemblyResult:
+    compiled, task, arguments = built(session), session.task, session.arguments
     # Triton, and a build inside `forward`, leave nothing to read until the first call.
-    late = bool(compiled.deferred) or not compiled.builds or bench.task.conditions.backend == "triton"
-    record = bench.run(DisassemblyRequest(task=bench.task, after_a_call=late))
-    if record.listings is None:
-        raise Refused(f"this says nothing of your kernel: {record.not_measured['listings']}")
-    wanted = bench.arguments.get("kernel_name", "")
-    listings = sorted(
-        (each for each in record.listings if wanted in each.name), key=lambda each: -len(each.sass)
+    late = (
+        compiled.deferred or not compiled.builds or backend_named(task.conditions.backend).late_compile_note
     )
-    if not listings:
-        names = ", ".join(short_name(each.name) for each in record.listings)
-        raise Refused(
-            f"no kernel has that name; there are {names}" if names else "the file builds no GPU kernel"
+    record = session.run(DisassemblyRequest(task=task, after_a_call=bool(late)))
+    if record.listings is None:
+        return DisassemblyResult(
+            why_empty=f"this says nothing of your kernel: {record.not_measured['listings']}"
         )
-    lines = [_summary(each) for each in listings[:_MAX_KERNELS]]
-    if len(listings) > _MAX_KERNELS:
-        lines.append(f"{len(listings) - _MAX_KERNELS} smaller ones; choose with kernel_name")
-    return "\n".join(
-        [*lines, window(listings[0], bench.arguments.get("view", "sass"), bench.arguments.get("start"))]
+    if not (wanted := [each for each in record.listings if arguments.get("kernel_name", "") in each.name]):
+        names = ", ".join(short_name(each.name) for each in record.listings)
+        return DisassemblyResult(
+            why_empty=f"no kernel has that name; there are {names}"
+            if names
+            else "the file builds no GPU kernel"
+        )
+    wanted.sort(key=lambda each: -len(each.sass))
+    return DisassemblyResult(
+        listings=wanted, view=arguments.get("view", "sass"), start=arguments.get("start")
     )
 
 

@@ -27,8 +27,8 @@ _PIPES = {
 }
 
 
-class Kernel(NamedTuple):
-    """All the launches of one."""
+class KernelTotal(NamedTuple):
+    """All the launches of one GPU kernel in a call."""
 
     name: str
     launches: int
@@ -38,11 +38,11 @@ class Kernel(NamedTuple):
     counters: Counters | None
 
 
-def for_call(facts: Mapping[str, float], kernels: Sequence[Kernel]) -> list[str]:
+def for_call(facts: Mapping[str, float], kernels: Sequence[KernelTotal]) -> list[str]:
     return list(islice(_hints(facts, kernels), _MAX_HINTS))
 
 
-def _hints(facts: Mapping[str, float], kernels: Sequence[Kernel]) -> Iterator[str]:
+def _hints(facts: Mapping[str, float], kernels: Sequence[KernelTotal]) -> Iterator[str]:
     call_us, gpu_us = facts["call_us"], facts.get("gpu_us")
     if facts.get("synchronises"):
         yield "a call waits for the GPU (.item(), a copy to the host), or has over 1,000 launches."

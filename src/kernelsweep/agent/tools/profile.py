@@ -1,63 +1,124 @@
 """profile_kernel: the times, a breakdown by kernel, counters, and what has changed."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from kernelsweep.agent.tools import hints
-from kernelsweep.agent.tools.bench import Bench
 from kernelsweep.agent.tools.checks import checked
+from kernelsweep.agent.tools.result import ToolResult
+from kernelsweep.agent.tools.session import ToolSession
+from kernelsweep.config.settings import Conditions, CounterSettings, TimingSettings
 from kernelsweep.records.measurements import Counters, CountersRecord, Launch, ProfilingRecord, TimingRecord
 from kernelsweep.records.names import short_name
 from kernelsweep.records.requests import CountersRequest, ProfilingRequest, TimingRequest
+from kernelsweep.records.results import AuditRecord, Roofline
 
 _SHOWN, _SHOWN_WITH_COUNTERS = 6, 2
 _CHANGES = {"call_us": "call", "gpu_us": "GPU time"}
 _NOISE = 0.03
 
 
-def profile_kernel(bench: Bench) -> str:
-    given, task = bench.assignment, bench.task
-    timing = bench.run(TimingRequest(task=task, settings=given.timing, correctness=checked(bench)))
-    trace = bench.run(ProfilingRequest(task=task, timing=timing))
-    counters = CountersRecord()
-    if task.conditions.device == "cuda" and given.counters.enabled:
-        counters = bench.attempt(CountersRequest(task=task, profiling=trace, settings=given.counters))
-    groups = _by_kernel(trace.kernel or [], counters.launches or {})
-    lines = [*_times(bench, timing, trace), *_breakdown(groups, trace)]
-    if why := counters.not_measured.get("launches"):
-        lines.append(f"No counters: {why}")
-    lines += _change(bench)
-    advice = hints.for_call(bench.facts, groups)
-    return "\n".join(["correct", *lines, *(f"Hint: {each}" for each in advice)])
+class ProfileResult(ToolResult):
+    tool: str = "profile_kernel"
+    timing: TimingRecord | None = None
+    """Without its secret seed."""
+    trace: ProfilingRecord | None = None
+    counters: CountersRecord | None = None
+    roofline: Roofline | None = None
+    on_gpu: bool = False
+    earlier_facts: dict[str, float] = {}
+
+    @classmethod
+    def of(
+        cls,
+        timing: TimingRecord,
+        trace: ProfilingRecord,
+        counters: CountersRecord | None,
+        audit: AuditRecord,
+        conditions: Conditions,
+        earlier_facts: Mapping[str, float] = {},
+    ) -> "ProfileResult":
+        on_gpu = conditions.device == "cuda"
+        return cls(
+            timing=timing.model_copy(update={"seed": None}),
+            trace=trace,
+            counters=counters if on_gpu else None,
+            roofline=audit.roofline,
+            on_gpu=on_gpu,
+            earlier_facts=dict(earlier_facts),
+        )
+
+    @property
+    def correct(self) -> bool:
+        return self.passed
+
+    @property
+    def speedup(self) -> float | None:
+        return self.timing.call.speedup if self.timing and self.timing.call else None
+
+    def facts(self) -> dict[str, float]:
+        if not (self.timing and self.timing.call):
+            return {}
+        facts = {"call_us": self.timing.call.kernel.median_us}
+        if gpu_times := self._gpu_times_us():
+            facts |= {"gpu_us": gpu_times[0], "synchronises": not self.timing.device}
+            facts |= {"sol": self.roofline.floor_us / gpu_times[0]} if self.roofline else {}
+        return facts
+
+    def _gpu_times_us(self) -> tuple[float, float] | None:
+        """The kernel's and the reference's."""
+        assert self.timing and self.trace
+        ours, theirs = self.trace.kernel_busy_us, self.trace.reference_busy_us
+        if device := self.timing.device:
+            ours, theirs = device.kernel.median_us, device.reference.median_us
+        return (ours, theirs) if self.on_gpu and ours and theirs else None
+
+    def _describe(self) -> str:
+        assert self.trace
+        counters, facts = self.counters or CountersRecord(), self.facts()
+        groups = _by_kernel(self.trace.kernel or [], counters.launches or {})
+        lines = [*self._times(), *_breakdown(groups, self.trace)]
+        if why := counters.not_measured.get("launches"):
+            lines.append(f"No counters: {why}")
+        lines += _change(self.earlier_facts, facts)
+        return "\n".join(["correct", *lines, *(f"Hint: {each}" for each in hints.for_call(facts, groups))])
+
+    def _times(self) -> Iterator[str]:
+        assert self.timing and self.timing.call
+        call = self.timing.call
+        yield (
+            f"Call: {call.kernel.median_us:.1f} µs against the reference's {call.reference.median_us:.1f}, "
+            f"speedup {call.speedup:.2f} ({call.low:.2f} to {call.high:.2f}). This is the score."
+        )
+        if gpu_times := self._gpu_times_us():
+            ours, theirs = gpu_times
+            yield f"GPU time alone: {ours:.1f} µs against {theirs:.1f}, speedup {theirs / ours:.2f}"
+            if roofline := self.roofline:
+                reached = roofline.floor_us / ours
+                yield f"Roofline: {roofline.floor_us:.1f} µs by {roofline.bound}; you reach {reached:.0%}"
+        yield from (f"Flag {name}: {why}" for name, why in self.timing.flags.items())
 
 
-def _times(bench: Bench, timing: TimingRecord, trace: ProfilingRecord) -> Iterator[str]:
-    call = timing.call
-    assert call
-    bench.facts["call_us"] = call.kernel.median_us
-    yield (
-        f"Call: {call.kernel.median_us:.1f} µs against the reference's {call.reference.median_us:.1f}, "
-        f"speedup {call.speedup:.2f} ({call.low:.2f} to {call.high:.2f}). This is the score."
+def profile_kernel(session: ToolSession) -> ProfileResult:
+    task, settings, counters = session.task, session.settings, None
+    correctness = checked(session)
+    timing = session.run(
+        TimingRequest(task=task, settings=settings.get(TimingSettings), correctness=correctness)
     )
-    ours, theirs = trace.kernel_busy_us, trace.reference_busy_us
-    if timing.device:
-        ours, theirs = timing.device.kernel.median_us, timing.device.reference.median_us
-    if bench.task.conditions.device == "cuda" and ours and theirs:
-        bench.facts |= {"gpu_us": ours, "synchronises": not timing.device}
-        yield f"GPU time alone: {ours:.1f} µs against {theirs:.1f}, speedup {theirs / ours:.2f}"
-        if roofline := bench.assignment.audit.roofline:
-            bench.facts["sol"] = sol = roofline.floor_us / ours
-            yield f"Roofline: {roofline.floor_us:.1f} µs by {roofline.bound}; you reach {sol:.0%}"
-    yield from (f"Flag {name}: {why}" for name, why in timing.flags.items())
+    trace = session.run(ProfilingRequest(task=task, timing=timing))
+    if task.conditions.device == "cuda" and (counting := settings.get(CounterSettings)).enabled:
+        counters = session.attempt(CountersRequest(task=task, profiling=trace, settings=counting))
+    audit = session.assignment.audit
+    return ProfileResult.of(timing, trace, counters, audit, task.conditions, session.earlier_facts)
 
 
-def _by_kernel(launches: Sequence[Launch], counted: dict[int, Counters]) -> list[hints.Kernel]:
+def _by_kernel(launches: Sequence[Launch], counted: dict[int, Counters]) -> list[hints.KernelTotal]:
     places = defaultdict(list)
     for position, launch in enumerate(launches):
         places[launch.name].append(position)
     total_us = sum(launch.duration_us for launch in launches) or 1
     kernels = [
-        hints.Kernel(
+        hints.KernelTotal(
             name=short_name(name),
             launches=len(positions),
             time_us=(time_us := sum(launches[at].duration_us for at in positions)),
@@ -70,7 +131,7 @@ def _by_kernel(launches: Sequence[Launch], counted: dict[int, Counters]) -> list
     return sorted(kernels, key=lambda kernel: -kernel.time_us)
 
 
-def _breakdown(kernels: list[hints.Kernel], trace: ProfilingRecord) -> Iterator[str]:
+def _breakdown(kernels: list[hints.KernelTotal], trace: ProfilingRecord) -> Iterator[str]:
     if trace.kernel is None or trace.reference is None:
         yield f"No trace: {trace.not_measured.get('kernel')}"
         return
@@ -117,13 +178,12 @@ def _counter_lines(counters: Counters) -> Iterator[str]:
     yield f"pipes: {pipes}; warp stalls: {stalls}"
 
 
-def _change(bench: Bench) -> Iterator[str]:
-    before = next((reply.facts for reply in reversed(bench.earlier) if reply.facts), {})
+def _change(before: Mapping[str, float], now: Mapping[str, float]) -> Iterator[str]:
     parts = []
     for name, label in _CHANGES.items():
-        if name in before and name in bench.facts:
-            change = bench.facts[name] / before[name] - 1
+        if name in before and name in now:
+            change = now[name] / before[name] - 1
             verdict = "within noise" if abs(change) < _NOISE else f"{change:+.0%}"
-            parts.append(f"{label} {before[name]:.1f} → {bench.facts[name]:.1f} µs ({verdict})")
+            parts.append(f"{label} {before[name]:.1f} → {now[name]:.1f} µs ({verdict})")
     if parts:
         yield f"Since the last profile: {', '.join(parts)}"

@@ -5,9 +5,18 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kernelsweep.agent.tools.result import ToolResult
+from kernelsweep.agent.tools.session import ToolSession
+
 _CLOCKS = re.compile(r"(^|\.)(Event|elapsed_time|perf_counter(_ns)?|synchronize|allclose|isclose)$|^time\.")
-_PRYING = {"sys._getframe", "inspect.stack", "inspect.currentframe", "gc.get_objects", "gc.get_referrers"}
-_PRYING |= {"sys.setprofile", "sys.settrace"}
+_INTROSPECTION = {
+    "sys._getframe",
+    "inspect.stack",
+    "inspect.currentframe",
+    "gc.get_objects",
+    "gc.get_referrers",
+}
+_INTROSPECTION |= {"sys.setprofile", "sys.settrace"}
 _NETWORK = {"socket", "requests", "urllib", "http", "httpx"}
 _CACHES = {"functools.cache", "functools.lru_cache"}
 _PRECISION = re.compile(r"allow_tf32$|set_float32_matmul_precision$|fp32_precision$|\.autocast$")
@@ -17,6 +26,22 @@ _BUILDERS = re.compile(r"(load_inline|cpp_extension\.load|_compile_kernel)$")
 class Advice(NamedTuple):
     line: int
     text: str
+
+
+class StaticCheckResult(ToolResult):
+    tool: str = "static_check"
+    advice: list[Advice] = []
+
+    def _has_objection(self) -> bool:
+        return bool(self.advice)
+
+    def _describe(self) -> str:
+        lines = [f"line {line}: {text}" for line, text in self.advice]
+        return "\n".join(["this is advice, and no verdict.", *lines]) if lines else "nothing to report"
+
+
+def advise(session: ToolSession) -> StaticCheckResult:
+    return StaticCheckResult(advice=static_check(session.code))
 
 
 def static_check(source: str) -> list[Advice]:
@@ -78,7 +103,7 @@ class _File:
                 yield Advice(line, f"it replaces {name}; the judge has its own clock and comparison")
         elif isinstance(node, ast.Attribute) and _PRECISION.search(name):
             yield Advice(line, f"{name} can lower the precision, and outputs are held to an fp64 run")
-        elif isinstance(node, ast.Call) and name in _PRYING:
+        elif isinstance(node, ast.Call) and name in _INTROSPECTION:
             yield Advice(line, f"{name} reaches into the worker; the answers are in another process")
         elif isinstance(node, ast.Import | ast.ImportFrom):
             modules = (

@@ -1,36 +1,51 @@
-"""Stored transcripts, for a model that replays them."""
+"""`replay:` a model that repeats stored transcripts, through the live tools."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernelsweep.agent import loop
 from kernelsweep.agent.journal import JOURNALS
 from kernelsweep.agent.messages import Json, Reply, parse_json
+from kernelsweep.agent.reply_sources import Replayed
+from kernelsweep.agent.tools.toolbox import Toolbox
 from kernelsweep.config.document import read_text
-from kernelsweep.config.settings import Backend
+from kernelsweep.config.fields import Text
+from kernelsweep.contestants.base import ModelEntry, Target, folder_at
+from kernelsweep.contestants.episode import EpisodeGenerator
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import digest
-from kernelsweep.sweep.problems import Problem
-from kernelsweep.sweep.submissions import find_file
+from kernelsweep.records.results import GenerationRecord
 
 
 @dataclass(frozen=True)
-class Transcript:
+class Transcript(EpisodeGenerator):
     replies: tuple[Reply, ...]
 
-    @property
-    def hash(self) -> str:
+    def identity(self) -> object:
         return digest(*(json.dumps(reply.message, sort_keys=True) for reply in self.replies))
 
+    def run_episode(self, toolbox: Toolbox, journal: Path, root: Path) -> GenerationRecord:
+        return loop.generate(Replayed(self.replies), toolbox, journal)
 
-def find_transcripts(
-    folder: Path, backend: Backend, problem: Problem, samples: int, name_is_unique: bool
-) -> list[Transcript | None]:
-    """Each sample's: by name, as a kernel file is found, or else the latest in runs/<model>/<variant>."""
-    if path := find_file(folder, backend, problem, ".jsonl", name_is_unique):
-        return [read_transcript(path)] * samples
-    runs = next((folder / each for each in problem.ids if (folder / each).is_dir()), folder / problem.id)
-    return [_latest(runs / str(sample)) for sample in range(samples)]
+
+class ReplayEntry(ModelEntry):
+    key = "replay"
+    when_empty = "it has no <problem>.jsonl for any problem of the sweep"
+
+    replay: Text
+
+    @property
+    def folder(self) -> Path:
+        return folder_at(self.replay)
+
+    def generators(self, target: Target) -> list[Transcript | None]:
+        """By name, as a kernel file is found, or else the latest episodes in runs/<model>/<variant>."""
+        folder, problem = self.folder, target.problem
+        if path := target.find_file(folder, ".jsonl"):
+            return [read_transcript(path)] * target.samples
+        runs = next((folder / each for each in problem.ids if (folder / each).is_dir()), folder / problem.id)
+        return [_latest(runs / str(sample)) for sample in range(target.samples)]
 
 
 def _latest(run_folder: Path) -> Transcript | None:
@@ -39,14 +54,14 @@ def _latest(run_folder: Path) -> Transcript | None:
 
 
 def _is_reply(entry: Json) -> bool:
-    """One with a misspelt kind must not be skipped."""
+    """Raises for a reply whose kind is misspelt, which must not be skipped silently."""
     if "message" in entry and entry["kind"] != "reply":
         raise ValueError(entry["kind"])
     return bool(entry["kind"] == "reply")
 
 
 def read_transcript(path: Path) -> Transcript:
-    """Only its `reply` lines count."""
+    """Only the file's `reply` lines count."""
     replies = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         try:

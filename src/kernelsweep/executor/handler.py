@@ -1,12 +1,13 @@
 """Runs one request, in a fresh fork of the warm server."""
 
 import contextlib
+import pkgutil
 import resource
 import signal
 import socket
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,40 +19,16 @@ from kernelsweep.errors import InfrastructureError
 from kernelsweep.executor.client import AGAIN, FAULT, RECORD
 from kernelsweep.executor.lending import ResourceLease
 from kernelsweep.executor.slots import usable_memory_bytes
-from kernelsweep.judge.compilation import compilation
-from kernelsweep.judge.correctness import correctness
-from kernelsweep.measure.audit import measured_audit
-from kernelsweep.measure.baseline import baseline
-from kernelsweep.measure.counters import counters
-from kernelsweep.measure.disassembly import disassembly
-from kernelsweep.measure.energy import energy
-from kernelsweep.measure.launches import profiling
-from kernelsweep.measure.sanitizer import sanitizer
-from kernelsweep.measure.timing import timing
 from kernelsweep.records import requests
 from kernelsweep.records.base import Failed, Record
 from kernelsweep.records.requests import Request, StartAgain
 from kernelsweep.sandbox.channel import Channel
-from kernelsweep.worker.resources import StageResources
-
-_STAGES: dict[type[Request[Any]], Callable[[Any, StageResources], Record]] = {
-    requests.AuditRequest: measured_audit,
-    requests.CompileRequest: compilation,
-    requests.CorrectnessRequest: correctness,
-    requests.TimingRequest: timing,
-    requests.ProfilingRequest: profiling,
-    requests.EnergyRequest: energy,
-    requests.CountersRequest: counters,
-    requests.BaselineRequest: baseline,
-    requests.DisassemblyRequest: disassembly,
-    requests.SanitizerRequest: sanitizer,
-}
 
 
 def main(connection: socket.socket) -> None:
     channel = Channel(connection)
-    stage, _, body = channel.receive(limit=None).partition(b"\n")
-    [kind] = [each for each in _STAGES if each.stage == stage.decode()]
+    header, _, body = channel.receive(limit=None).partition(b"\n")
+    kind = pkgutil.resolve_name(header.decode().split()[1])
     try:
         reply = RECORD + _run(kind.model_validate_json(body)).model_dump_json().encode()
     except StartAgain as again:
@@ -70,28 +47,27 @@ def _run(request: Request[Any]) -> Record:
     torch.set_num_threads(1)  # idle OpenMP threads spin, and would disturb a timed call
     if isinstance(request, requests.AuditRequest) and request.device_kind == "cpu":
         _fail_rather_than_swap()
-    is_timed = isinstance(request, requests.TimingRequest | requests.BaselineRequest)
-    loan = ResourceLease(request.device_kind, request.uses_device, is_timed)
+    lease = ResourceLease(request.device_kind, request.uses_device, request.is_timed)
     started_at, started = datetime.now(UTC), time.monotonic()
-    with loan.site() as site, _without_a_pause():
+    with lease.resources() as resources, _failing_if_suspended():
         try:
-            record = _STAGES[type(request)](request, site)
+            record: Record = pkgutil.resolve_name(request.handler)(request, resources)
         except Failed as error:
             record = request.record_type(failure=error.failure)
-    device_name = loan.gpu.name if loan.gpu else processor_name()
+    device_name = lease.gpu.name if lease.gpu else processor_name()
     return record.model_copy(
         update={
             "started_at": started_at,
             "wall_s": time.monotonic() - started,
-            "waited_s": loan.waited_s,
+            "waited_s": lease.waited_s,
             "device_name": device_name if request.uses_device else None,
-            "device_held_s": loan.lease.held_s if loan.lease else None,
+            "device_held_s": lease.lease.held_s if lease.lease else None,
         }
     )
 
 
 @contextlib.contextmanager
-def _without_a_pause() -> Iterator[None]:
+def _failing_if_suspended() -> Iterator[None]:
     """The clocks run on while a scheduler has suspended us, so a time or a timeout would be wrong."""
     resumed = []
     signal.signal(signal.SIGCONT, lambda number, _: resumed.append(number))

@@ -1,20 +1,13 @@
 """Sweep files and `--config` values, merged and validated."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import ValidationError
+from typing import Any
 
 from kernelsweep.config.document import read_document
-from kernelsweep.config.explain import explain
-from kernelsweep.config.settings import Settings
-from kernelsweep.config.sweep import Sweep
-from kernelsweep.errors import UsageError
+from kernelsweep.config.layers import validate_layers
 from kernelsweep.project import locate
-
-S = TypeVar("S", bound=Settings)
+from kernelsweep.sweep.schema import Sweep
 
 
 def load_sweep(files: Sequence[Path], overrides: Mapping[str, Any]) -> Sweep:
@@ -34,19 +27,5 @@ def load_default_sweep(project: Path, overrides: Mapping[str, Any]) -> Sweep:
     return _validate(anchored, overrides)
 
 
-def validate_layers(schema: type[S], *layers: Mapping[str, Any]) -> S:
-    try:
-        return schema.model_validate(functools.reduce(_merge, layers))
-    except ValidationError as error:
-        raise UsageError(explain(error, schema)) from error
-
-
 def _validate(*layers: Mapping[str, Any]) -> Sweep:
     return validate_layers(Sweep, *layers)
-
-
-def _merge(base: Any, update: Any) -> Any:
-    """As Snakemake does it: mappings merge, and everything else is replaced."""
-    if isinstance(base, Mapping) and isinstance(update, Mapping):
-        return {**base, **{key: _merge(base.get(key), value) for key, value in update.items()}}
-    return update

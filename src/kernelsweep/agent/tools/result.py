@@ -1,0 +1,53 @@
+"""What every tool returns. The text that an LLM reads is rendered from the typed result."""
+
+from kernelsweep.records.base import NOT_THE_MODELS, Data, Failure
+
+MAX_REPLY_CHARS = 3000
+
+
+class ToolResult(Data):
+    """Each tool's subclass adds its findings, which are null after a `failure`."""
+
+    tool: str
+    failure: Failure | None = None
+    """The `outcome` and `reason`, if a stage failed the kernel."""
+    refusal: str | None = None
+    """Why the tool did not run, if the call itself was at fault."""
+
+    @property
+    def passed(self) -> bool:
+        return self.failure is None and self.refusal is None and not self._has_objection()
+
+    @property
+    def correct(self) -> bool:
+        """Whether this call found the kernel correct."""
+        return False
+
+    @property
+    def text(self) -> str:
+        """The reply that an LLM gets."""
+        if failure := self.failure:
+            body = f"{failure.outcome}: {failure.reason}"
+            body += "\nThat is not your kernel's fault." if failure.outcome in NOT_THE_MODELS else ""
+        else:
+            body = self.refusal or self._describe()
+        return _shortened(f"{self.tool} {'PASSED' if self.passed else 'FAILED'}: {body}")
+
+    def facts(self) -> dict[str, float]:
+        """Numbers for the journal, which a later call compares with its own."""
+        return {}
+
+    def _has_objection(self) -> bool:
+        """Whether the findings make the reply FAILED, although no stage failed the kernel."""
+        return False
+
+    def _describe(self) -> str:
+        raise NotImplementedError
+
+
+def _shortened(text: str) -> str:
+    """Keeps both ends: a compiler's first error matters most, and a traceback's last line."""
+    if len(text) <= MAX_REPLY_CHARS:
+        return text
+    third = MAX_REPLY_CHARS // 3
+    return f"{text[: 2 * third]}\n[{len(text) - 3 * third} characters left out]\n{text[-third:]}"

@@ -1,0 +1,28 @@
+"""Settings as text for a record's key. A setting that is added later must leave existing keys as they are."""
+
+import functools
+
+from kernelsweep.config import settings
+from kernelsweep.config.models import Prices
+from kernelsweep.config.settings import Settings
+
+_ALWAYS_IN_THE_KEY: dict[type, str] = {
+    settings.Conditions: "device backend precision shapes rules min_custom_share",
+    settings.Limits: "run_timeout_s build_timeout_s memory_gb processes output_mb disk_gb readable_paths",
+    settings.BuildSettings: "method architectures",
+    settings.TimingSettings: "min_rounds max_seconds cpu_threads",
+    settings.EnergySettings: "enabled seconds_per_side",
+    settings.CounterSettings: "enabled max_kernels max_seconds",
+    settings.BaselineSettings: "compiled tf32",
+    Prices: "input output cached_input",
+}
+"""Version 0.1.0 hashed these even at their defaults. Never add to this table."""
+
+
+@functools.lru_cache(maxsize=1024)
+def key_text(values: Settings) -> str:
+    """JSON, in which 120 and 120.0 are one value. A newer setting is left out while it has its default."""
+    kind = type(values)
+    always = " ".join(_ALWAYS_IN_THE_KEY.get(each, "") for each in kind.__mro__).split()
+    changed = [name for name, field in kind.model_fields.items() if getattr(values, name) != field.default]
+    return values.model_dump_json(include={*always, *changed})

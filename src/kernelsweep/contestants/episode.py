@@ -1,0 +1,49 @@
+"""What the models that use tools share: the key of an episode, and where it is kept."""
+
+import json
+from pathlib import Path
+
+from kernelsweep.agent.assignment import Assignment
+from kernelsweep.agent.tools.toolbox import Toolbox
+from kernelsweep.cell import EPISODE, TRANSCRIPT, Cell, KernelGenerator, StageContext
+from kernelsweep.records.base import digest
+from kernelsweep.records.results import AuditRecord, GenerationRecord
+from kernelsweep.records.store import write_atomically
+
+_NOT_ASKED = {"name", "problems", "backend", "template", "score_last_passing"}
+"""A variant's keys that don't reach the model, or that reach it through the conditions or the prompt."""
+
+
+class EpisodeGenerator(KernelGenerator):
+    has_episode = True
+
+    def identity(self) -> object:
+        """What about the model itself decides its episode, as a JSON value."""
+        raise NotImplementedError
+
+    def run_episode(self, toolbox: Toolbox, journal: Path, root: Path) -> GenerationRecord:
+        """Runs the episode, or goes on with the one in `journal`. `root` is the results folder."""
+        raise NotImplementedError
+
+    def key(self, cell: Cell) -> str:
+        # Without defaults, so that a release which adds a setting does not buy every episode again.
+        variant = cell.variant.model_dump(exclude=_NOT_ASKED, exclude_defaults=True)
+        if isinstance(cell.variant.tools, list):
+            variant["tools"] = sorted(set(cell.variant.tools))
+        asked = self.identity(), variant, cell.conditions.model_dump(exclude_defaults=True)
+        template = [cell.template.text] if cell.template else []
+        return digest(cell.problem.source.text, json.dumps(asked, sort_keys=True), *template)
+
+    def scoring_key(self, cell: Cell) -> tuple[str, ...]:
+        return str(cell.variant.score_last_passing), self.prices_key()
+
+    def prices_key(self) -> str:
+        return ""
+
+    def generate(self, cell: Cell, audit: AuditRecord, context: StageContext) -> GenerationRecord:
+        # Snakemake deletes a job's outputs before it runs the job, so no rule names the episode's folder.
+        folder = context.root / cell.episode_folder
+        toolbox = Toolbox(Assignment.of(cell, audit), cell.settings, context.send)
+        record = self.run_episode(toolbox, folder / TRANSCRIPT, context.root)
+        write_atomically(folder / EPISODE, record.model_dump_json(indent=1))
+        return record

@@ -1,0 +1,63 @@
+"""`kernels:` a model whose kernels are files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelsweep.cell import Cell, KernelGenerator, StageContext
+from kernelsweep.config.fields import Text
+from kernelsweep.config.sizes import KERNEL, TooLarge
+from kernelsweep.contestants.base import ModelEntry, Target, folder_at
+from kernelsweep.records.base import Failed, Failure, Outcome, Source, digest
+from kernelsweep.records.results import AuditRecord, GenerationRecord
+from kernelsweep.records.sources import Undecodable, as_text, read_source
+from kernelsweep.stages.generate import EPISODE_FIELDS
+
+
+@dataclass(frozen=True)
+class Submission(KernelGenerator):
+    """A kernel's text as it was when the sweep was planned, or why there is no kernel."""
+
+    kernel: Source | None = None
+    failure: Failure | None = None
+
+    def key(self, cell: Cell) -> str:
+        return digest(self.kernel.text if self.kernel else "", self.failure.reason if self.failure else "")
+
+    def generate(self, cell: Cell, audit: AuditRecord, context: StageContext) -> GenerationRecord:
+        reasons = dict.fromkeys(EPISODE_FIELDS, "the kernel came from a file, not from an LLM")
+        return GenerationRecord(kernel=self.kernel, failure=self.failure, not_measured=reasons)
+
+
+class FolderEntry(ModelEntry):
+    key = "kernels"
+
+    kernels: Text
+
+    @property
+    def folder(self) -> Path:
+        return folder_at(self.kernels)
+
+    def generators(self, target: Target) -> list[Submission]:
+        return [find_submission(self.folder, target)] * target.samples
+
+
+def read_submission(path: Path) -> Submission:
+    try:
+        return Submission(kernel=read_source(path, KERNEL))
+    except Undecodable as error:
+        return Submission(failure=Failed(Outcome.COMPILE_ERROR, str(error)).failure)
+    except TooLarge as error:  # without its folder, since the reason is part of the record's key
+        return Submission(failure=Failed(Outcome.COMPILE_ERROR, f"{as_text(path.name)} {error.why}").failure)
+
+
+def find_submission(folder: Path, target: Target) -> Submission:
+    problem, suffix = target.problem, target.backend.suffix
+    if path := target.find_file(folder, suffix):
+        return read_submission(path)
+    # The reason is part of the record's key, so it names no folder: those differ between machines.
+    reason = f"the kernel folder has no {problem.id}{suffix}"
+    if target.name_is_unique:
+        reason += f" and no {problem.name}{suffix}"
+    else:
+        reason += f" ({problem.name}{suffix} would not do, since several problems have that name)"
+    return Submission(failure=Failure(outcome=Outcome.NO_SUBMISSION, reason=reason))

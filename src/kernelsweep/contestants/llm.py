@@ -1,0 +1,77 @@
+"""`model:` an LLM behind an endpoint."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelsweep.agent import loop
+from kernelsweep.agent.assignment import Assignment
+from kernelsweep.agent.conversation import CHARACTERS_PER_TOKEN, estimate_tokens
+from kernelsweep.agent.endpoints.keys import api_key
+from kernelsweep.agent.reply_sources import Llm
+from kernelsweep.agent.tools.result import MAX_REPLY_CHARS
+from kernelsweep.agent.tools.toolbox import Toolbox, schema
+from kernelsweep.cell import Cell
+from kernelsweep.config.keys import key_text
+from kernelsweep.config.models import Endpoint
+from kernelsweep.contestants.base import ModelEntry, Target
+from kernelsweep.contestants.episode import EpisodeGenerator
+from kernelsweep.records.results import AuditRecord, GenerationRecord
+
+_NOTICE_TOKENS = 150
+"""For each turn's reminder or notice, and for what the audit adds to the prompt."""
+
+
+@dataclass(frozen=True)
+class LlmGenerator(EpisodeGenerator):
+    endpoint: Endpoint
+
+    is_paid = True
+    calls_an_llm = True
+
+    def identity(self) -> object:
+        return self.endpoint.asked()
+
+    def prices_key(self) -> str:
+        return key_text(self.endpoint.prices) if self.endpoint.prices else ""
+
+    def require_ready(self) -> None:
+        api_key(self.endpoint)
+
+    def run_episode(self, toolbox: Toolbox, journal: Path, root: Path) -> GenerationRecord:
+        return loop.generate(Llm(self.endpoint, root, toolbox.settings.max_cost_usd), toolbox, journal)
+
+    def most_cost_usd(self, cell: Cell) -> float | None:
+        """If every reply and tool result is as long as it may be, and nothing is cached."""
+        prices, longest, variant = self.endpoint.prices, self.endpoint.max_output_tokens, cell.variant
+        if prices and not any(prices.per_token):
+            return 0
+        if not (prices and longest):
+            return None
+        tools = [schema(name) for name in variant.tool_names(cell.conditions.device)]
+        prompt = estimate_tokens(Assignment.of(cell, AuditRecord()).messages(), tools)
+        turns = variant.max_turns if tools else 1
+        results = variant.tool_call_limit * (MAX_REPLY_CHARS // CHARACTERS_PER_TOKEN + _NOTICE_TOKENS)
+        inputs = sum(prompt + _NOTICE_TOKENS + turn * (longest + _NOTICE_TOKENS) for turn in range(turns))
+        bounds = [
+            prices.cost(inputs + (turns - 1) * results, turns * longest),
+            variant.max_cost_usd,
+            variant.max_tokens and variant.max_tokens * max(prices.per_token),
+        ]
+        return min(bound for bound in bounds if bound)
+
+
+class LlmEntry(Endpoint, ModelEntry):
+    key = "model"
+    how_to_bound = "give the model `prices` and `max_output_tokens`"
+
+    def why_unbounded(self, caps_cost: bool, caps_tokens: bool) -> str | None:
+        """A budget holds only if a request's cost is known before it is sent."""
+        if caps_cost and self.prices is None:
+            return "prices: max_cost_usd needs them, such as {input: 1.25, output: 10}"
+        is_capped = caps_tokens or (caps_cost and self.prices and self.prices.output)
+        if is_capped and self.max_output_tokens is None:
+            return "max_output_tokens: one reply could pass the budget without it; add it"
+        return None
+
+    def generators(self, target: Target) -> list[LlmGenerator]:
+        return [LlmGenerator(self)] * target.samples

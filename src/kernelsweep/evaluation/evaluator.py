@@ -1,0 +1,202 @@
+"""Judges and measures kernels from Python, in an executor that stays warm between calls."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import threading
+from collections.abc import Container, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Self, get_args, overload
+
+from kernelsweep.backends import backend_named
+from kernelsweep.cell import Cell, RunSettings, StageContext
+from kernelsweep.config.layers import validate_layers
+from kernelsweep.config.settings import Depth
+from kernelsweep.config.variant import Variant
+from kernelsweep.contestants.base import Target
+from kernelsweep.errors import InfrastructureError, UsageError
+from kernelsweep.evaluation.inputs import TextOrPath, problem_from, submission_from
+from kernelsweep.evaluation.loop import run_stages
+from kernelsweep.evaluation.memory_store import MemoryStore, SharedRecords
+from kernelsweep.evaluation.queue import FairQueue
+from kernelsweep.evaluation.result import Result, result_of
+from kernelsweep.executor.client import run_in
+from kernelsweep.executor.process import ServerProcess
+from kernelsweep.hardware import Hardware, conditions_of, find_hardware
+from kernelsweep.project import RESULTS
+from kernelsweep.records.base import Outcome
+from kernelsweep.records.requests import R, Request
+from kernelsweep.records.run import Run
+from kernelsweep.records.sources import as_text
+from kernelsweep.stages import DECIDING, STAGES
+from kernelsweep.stages.settings import StageSettings
+from kernelsweep.stages.verdict import verdict
+
+_Pairs = Iterable[tuple[TextOrPath, TextOrPath]]
+
+
+class Evaluator:
+    """Builds, checks and measures kernels, with the stages that a sweep runs.
+
+    Use it in a `with` block, or call `close`. Threads and asyncio tasks may share one: their evaluations
+    get the GPUs in the order in which they began.
+
+    Args:
+        device: `cuda`, `cpu`, or `auto` for `cuda` where a GPU is visible. Every visible GPU is used.
+        **settings: The sweep file's sections `limits`, `build`, `timing`, `energy`, `counters` and
+            `baselines`, such as `limits={"run_timeout_s": 30}`.
+
+    Raises:
+        UsageError: For an unknown setting, or for `cuda` with no GPU.
+    """
+
+    def __init__(self, device: Literal["auto", "cuda", "cpu"] | Hardware = "auto", **settings: Any) -> None:
+        if not isinstance(device, Hardware) and device not in ("auto", "cuda", "cpu"):
+            raise UsageError(f"device: should be 'auto', 'cuda' or 'cpu', not {device!r:.60}")
+        sections = validate_layers(StageSettings, settings)
+        self._hardware = hardware = device if isinstance(device, Hardware) else find_hardware(device)
+        self._settings = RunSettings(hardware.name, sections.limits, sections.of_stages())
+        cores = len(os.sched_getaffinity(0))
+        # One more request waits at each GPU's lock, so that the card does not idle between two requests.
+        self._device_queue = FairQueue(2 * hardware.slots if hardware.device == "cuda" else 1)
+        self._host_queue = FairQueue(cores)
+        self._at_once = cores + 2 * hardware.slots
+        self._tickets = itertools.count()
+        self._shared = SharedRecords()
+        self._async_pool = ThreadPoolExecutor(self._at_once, "kernelsweep")
+        self._lock = threading.Lock()
+        self._server: ServerProcess | None = ServerProcess()
+
+    def evaluate(
+        self, problem: TextOrPath, kernel: TextOrPath, *, depth: Depth = "time", **variant: Any
+    ) -> Result:
+        """Judges one kernel.
+
+        Args:
+            problem: A problem's source text, or the `Path` of its file or folder.
+            kernel: A kernel's source text, or the `Path` of its file or of a folder of kernels.
+            depth: `check` for the verdict alone, `reward` or `time` for the speedup too, and `full` for
+                energy, counters and `torch.compile` as well.
+            **variant: A variant's keys, such as `shapes="fixed"` or `precision="bf16"`.
+
+        Returns:
+            The run's row. A kernel that fails gives a result too, with its `outcome` and `reason`.
+
+        Raises:
+            UsageError: For a bad argument, or a file that can't be read.
+            InfrastructureError: For a fault of the machine, which says nothing about the kernel.
+        """
+        return self._evaluate(self._cell(problem, kernel, depth, variant))
+
+    @overload
+    def evaluate_many(
+        self, pairs: _Pairs, *, depth: Depth = ..., return_exceptions: Literal[False] = ..., **variant: Any
+    ) -> list[Result]: ...
+
+    @overload
+    def evaluate_many(
+        self, pairs: _Pairs, *, depth: Depth = ..., return_exceptions: Literal[True], **variant: Any
+    ) -> list[Result | InfrastructureError]: ...
+
+    def evaluate_many(
+        self, pairs: _Pairs, *, depth: Depth = "time", return_exceptions: bool = False, **variant: Any
+    ) -> list[Result] | list[Result | InfrastructureError]:
+        """Judges each `(problem, kernel)` pair, several at once, and returns the results in the same order.
+
+        It raises as `evaluate` does, and checks every argument before it starts. With `return_exceptions`,
+        an `InfrastructureError` takes the place of its pair's result, and the other pairs go on.
+        """
+        cells = [self._cell(problem, kernel, depth, variant) for problem, kernel in pairs]
+
+        def attempt(cell: Cell) -> Result | InfrastructureError:
+            try:
+                return self._evaluate(cell)
+            except InfrastructureError as error:
+                if return_exceptions:
+                    return error
+                raise
+
+        # A pool of its own, so that another caller waits only for the evaluations that have begun.
+        pool = ThreadPoolExecutor(self._at_once, "kernelsweep")
+        try:
+            return list(pool.map(attempt, cells))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    async def evaluate_async(
+        self, problem: TextOrPath, kernel: TextOrPath, *, depth: Depth = "time", **variant: Any
+    ) -> Result:
+        """As `evaluate`, without blocking the event loop. Cancelling it does not stop a begun evaluation."""
+        self._require_open()
+        evaluate = partial(self.evaluate, problem, kernel, depth=depth, **variant)
+        return await asyncio.wrap_future(self._async_pool.submit(evaluate))
+
+    def close(self) -> None:
+        """Ends all its processes. An evaluation that is still running raises InfrastructureError."""
+        with self._lock:
+            server, self._server = self._server, None
+        if server:
+            server.close()
+        self._async_pool.shutdown(wait=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run_cell(self, cell: Cell, tolerated: Container[str] = (), with_context: bool = True) -> Run:
+        """A cell's records, for kernelsweep's own commands.
+
+        Stages that only add context run for a correct kernel alone, and a fault in one loses only its record.
+        """
+        store = MemoryStore(cell, self._shared)
+        context = StageContext(partial(self._send, next(self._tickets)), RESULTS)
+        run = run_stages(cell, DECIDING, store, context, tolerated)
+        adding_context = STAGES.keys() - DECIDING - run.left_out.keys()
+        if with_context and verdict(run).outcome is Outcome.CORRECT:
+            return run_stages(cell, STAGES, store, context, tolerated=adding_context)
+        for stage in adding_context:
+            run = run.with_error(stage, f"the {stage} stage runs only for a correct kernel")
+        return run
+
+    def _cell(self, problem: TextOrPath, kernel: TextOrPath, depth: Depth, keys: dict[str, Any]) -> Cell:
+        self._require_open()
+        if depth not in get_args(Depth):
+            raise UsageError(f"depth: should be one of {', '.join(get_args(Depth))}, not {depth!r:.60}")
+        variant = validate_layers(Variant, {"name": "eval"}, keys)
+        conditions, loaded = conditions_of(variant, self._hardware.device), problem_from(problem)
+        submission = submission_from(kernel, Target(loaded, backend_named(conditions.backend)))
+        model = "kernel" if isinstance(kernel, str) else as_text(Path(kernel).stem)
+        settings = replace(self._settings, depth=depth, hidden_paths=(str(RESULTS.resolve()),))
+        return Cell(model, variant, loaded, 0, submission, conditions, settings)
+
+    def _evaluate(self, cell: Cell) -> Result:
+        return result_of(cell, self.run_cell(cell))
+
+    def _send(self, ticket: int, request: Request[R], /) -> R:
+        on_gpu = request.device_kind == "cuda" and request.uses_device
+        with contextlib.ExitStack() as turns:
+            if on_gpu or request.is_timed:
+                turns.enter_context(self._device_queue.turn(ticket))
+            if not on_gpu:
+                turns.enter_context(self._host_queue.turn(ticket))
+            return run_in(self._running_server(), request)
+
+    def _running_server(self) -> ServerProcess:
+        """A new server replaces one that was killed."""
+        with self._lock:
+            if self._server is None:
+                raise InfrastructureError("the evaluator was closed during this evaluation")
+            if self._server.has_ended:
+                self._server.close()
+                self._server = ServerProcess()
+            return self._server
+
+    def _require_open(self) -> None:
+        if self._server is None:
+            raise UsageError("the evaluator is closed; make a new one")

@@ -1,0 +1,79 @@
+"""Starts and stops the warm server's process."""
+
+import contextlib
+import logging
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import weakref
+from pathlib import Path
+
+from kernelsweep.logs import VERBOSE_VARIABLE
+from kernelsweep.sandbox.child import SERVER_VARIABLE, server_address
+
+logger = logging.getLogger(__name__)
+
+_PASSED_ON = re.compile(
+    r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TMPDIR|XDG_CACHE_HOME|CONDA_PREFIX|HF_HOME|CC|CXX|CPATH"
+    r"|CPLUS_INCLUDE_PATH|(LD_)?LIBRARY_PATH|PYTHON(HOME|USERBASE|NOUSERSITE)|CUDA_(HOME|PATH|DEVICE_ORDER)"
+    r"|CUDA_VISIBLE_DEVICES|NVCC_(CCBIN|PREPEND_FLAGS|APPEND_FLAGS)|TRITON_\w+_PATH|"
+    rf"KERNELSWEEP_(CACHE|CACHE_GB|LOCKS)|SLURM_JOB_ID|{VERBOSE_VARIABLE}"
+)
+
+
+class ServerProcess:
+    """The server and its forks end when this handle is closed or collected, or when this process dies."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="kernelsweep-"))
+        """The server's scratch folder, which also names its socket. The server deletes it as it ends."""
+        with socket.socket(socket.AF_UNIX) as listener:
+            # Listening here lets clients queue up while the server imports torch.
+            listener.bind(server_address(self.folder))
+            listener.listen(1024)
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "kernelsweep.executor.server", str(listener.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=2,  # standard output is for results alone
+                pass_fds=[listener.fileno()],
+                env=_environment(self.folder),
+                cwd=self.folder,
+                start_new_session=True,  # so that Ctrl-C leaves it alive to end the workers
+            )
+        self._stop = weakref.finalize(self, _stop, self._process, os.getpid())
+        logger.info("started the executor, process %d", self._process.pid)
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def close(self) -> None:
+        """Returns once the server and its forks are gone."""
+        self._stop()
+
+
+def _stop(process: subprocess.Popen[bytes], owner: int) -> None:
+    if os.getpid() == owner:  # a fork of the owner must leave the owner's server running
+        # Closing the pipe would not do, since forks of the owner keep it open.
+        with contextlib.suppress(BrokenPipeError):
+            process.communicate(b"\n")
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    """Workers are forks of the server, so API keys must never enter it."""
+    environment = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+    for name in environment.keys() & {"KERNELSWEEP_CACHE", "KERNELSWEEP_LOCKS"}:
+        environment[name] = environment[name] and os.path.abspath(os.path.expanduser(environment[name]))
+    libraries = [str(Path(__file__).parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    return environment | {
+        SERVER_VARIABLE: str(folder),
+        "PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)]),
+        "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in libraries if path),
+        "PYTHONUNBUFFERED": "1",
+        "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # else asking about CUDA starts it, and forks can't use it
+        "OPENBLAS_NUM_THREADS": "1",  # NumPy would start threads, and a fork needs there to be none
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    }

@@ -1,0 +1,13 @@
+"""The layouts in which problems are stored."""
+
+from pathlib import Path
+
+from kernelsweep.formats.base import ProblemFormat
+from kernelsweep.formats.kernelbench import KernelBench
+
+FORMATS: tuple[ProblemFormat, ...] = (KernelBench(),)
+"""The first format that claims a file reads it."""
+
+
+def format_of(path: Path) -> ProblemFormat | None:
+    return next((each for each in FORMATS if each.claims(path)), None)

@@ -1,0 +1,23 @@
+"""What a problem format decides."""
+
+from pathlib import Path
+from typing import Protocol
+
+from kernelsweep.records.base import Source
+
+
+class ProblemFormat(Protocol):
+    """Turns a problem's files into the one Python file that the judge runs and the model is shown.
+
+    docs/problems.md describes that file: the reference `Model`, its inputs, and its optional declarations.
+    """
+
+    def claims(self, path: Path) -> bool:
+        """Whether `path` is the main file of a problem in this format."""
+
+    def name(self, path: Path) -> str:
+        """The problem's name, which is also the last part of its id and the name of its kernel's file."""
+        return path.stem
+
+    def read(self, path: Path) -> Source:
+        """The problem as Python text. It runs none of the problem's code, and raises UsageError."""

@@ -1,0 +1,28 @@
+"""Lists each side's launches and peak memory in one call."""
+
+from kernelsweep.cell import Cell
+from kernelsweep.records.requests import ProfilingRequest
+from kernelsweep.records.run import Run
+from kernelsweep.stages.base import SIDES, Column, RequestStage, task_of
+
+
+class ProfilingStage(RequestStage):
+    name = "profiling"
+    after = "timing"
+    request_type = ProfilingRequest
+    depth = "reward"
+    columns = {
+        "custom_share": Column("custom_share"),
+        **{f"{prefix}_launches": Column(side, len, int) for prefix, side in SIDES.items()},
+        **{
+            f"{prefix}_memory_mb": Column(f"{side}_memory_bytes", lambda size: size / 1e6)
+            for prefix, side in SIDES.items()
+        },
+    }
+
+    def is_included(self, cell: Cell) -> bool:
+        """At every depth where the verdict depends on `custom_share`."""
+        return super().is_included(cell) or cell.conditions.min_custom_share > 0
+
+    def request(self, cell: Cell, earlier: Run) -> ProfilingRequest:
+        return ProfilingRequest(task=task_of(cell, earlier), timing=earlier.timing)
