@@ -15,11 +15,11 @@ from leaderboard_kernels import shuffled_tasks
 from kernelsweep import executor
 from kernelsweep.config.settings import BuildSettings
 from kernelsweep.executor.lending import ResourceLease
-from kernelsweep.judge.examiner import Examiner
 from kernelsweep.judge.precision import largest_error
 from kernelsweep.judge.problem import LoadedProblem
 from kernelsweep.judge.state import same
-from kernelsweep.measure.blocks import Pattern, time_alone, times_us
+from kernelsweep.judge.trial_generator import TrialGenerator
+from kernelsweep.measure.blocks import BlockPlan, time_alone, times_us
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import Candidate, CompileRequest, Task
 from kernelsweep.worker.process import WorkerProcess
@@ -34,25 +34,27 @@ def built_by(task: Task, method: str) -> Candidate:
     return task.candidate.model_copy(update={"build": BuildSettings(method=method)})
 
 
-def compare(task: Task, site: StageResources) -> str:
+def compare(task: Task, resources: StageResources) -> str:
     with contextlib.ExitStack() as stack:
-        processes = [WorkerProcess(built_by(task, method), site, timed=True) for method in ("fast", "stock")]
+        processes = [
+            WorkerProcess(built_by(task, method), resources, timed=True) for method in ("fast", "stock")
+        ]
         problem = LoadedProblem(
-            task.problem, task.conditions, task.candidate.limits, site.device, site.folder
+            task.problem, task.conditions, task.candidate.limits, resources.device, resources.folder
         )
-        examiner = Examiner(problem, seed=0)
-        expected = examiner.next_call()
-        fast, stock = models = [RemoteModel(process, site.device) for process in processes]
+        trials = TrialGenerator(problem, seed=0)
+        expected = trials.next_call()
+        fast, stock = models = [RemoteModel(process, resources.device) for process in processes]
         for model in models:
             stack.callback(model.close)
         for model in models:
             model.process.wait_until_started()
             model.process.load("ModelNew", on_error=Outcome.COMPILE_ERROR)
-            model.construct(examiner.oracle.blueprint)
+            model.construct(trials.oracle.model_spec)
 
         def output(model: RemoteModel) -> torch.Tensor:
             [returned] = model.run([expected.case], "a call")
-            model.rest()
+            model.release_large_cache()
             return returned.outputs(expected.outputs)["output"]
 
         first, second = output(fast), output(stock)
@@ -60,10 +62,10 @@ def compare(task: Task, site: StageResources) -> str:
         if not same(first, second):
             line = f"differ by {largest_error(first, second):.2g}"
             line += f" (stock from itself by {largest_error(second.clone(), output(stock)):.2g})"
-        [call_us] = times_us(time_alone(stock, expected.case, Pattern(1)).plain)
+        [call_us] = times_us(time_alone(stock, expected.case, BlockPlan(1)).plain)
         calls, repeats = (12, 7) if expected.case.size < 1 << 26 and call_us < 2000 else (1, 3)
-        pattern = Pattern(calls, HOLD_US)
-        rounds = [[time_alone(model, expected.case, pattern) for model in models] for _ in range(repeats)]
+        plan = BlockPlan(calls, HOLD_US)
+        rounds = [[time_alone(model, expected.case, plan) for model in models] for _ in range(repeats)]
         for clocking, part in (("device", "lead_in"), ("call", "plain")):
             ours, theirs = (
                 statistics.median(t for each in rounds for t in times_us(getattr(each[side], part)))
@@ -83,14 +85,14 @@ def main(assets: Path, count: int = 20, seed: int = 0) -> None:
             peak = max(each.peak_memory_bytes or 0 for each in builds)
             memory = f"the largest job {peak / 2**30:.2f} GB" if peak else "all from the cache"
             print(f"{method}: {len(builds)} builds, {memory}", flush=True)
-        with ResourceLease("cuda", uses_device=True, is_timed=True).site() as site:
+        with ResourceLease("cuda", uses_device=True, is_timed=True).resources() as resources:
             for task in tasks:
                 try:
-                    result = compare(task, site)
+                    result = compare(task, resources)
                 except Failed as error:
                     result = f"{error.failure.outcome}: {error.failure.reason[:200]!r}"
                 print(task.problem.name, task.candidate.kernel.name[:8], result, flush=True)
-                site.device.release_memory()
+                resources.device.release_cache()
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ def example(name: str) -> Task:
 
 
 def timings(what: Task, count: int) -> Iterator[TimingRecord]:
-    """As a sweep takes them, with decoy rounds."""
+    """As a sweep takes them, with spot-check rounds."""
     checked = executor.run(CorrectnessRequest(task=what))
     for _ in range(count):
         record = executor.run(TimingRequest(task=what, correctness=checked))

@@ -20,7 +20,7 @@ import torch
 
 from kernelsweep.problems.loading import describe_error, run_as_module
 from kernelsweep.problems.sizes import SizeMode, SizeSampler
-from kernelsweep.worker.construction import Blueprint, construct, seed_everything
+from kernelsweep.worker.construction import ModelSpec, construct, seed_everything
 from kernelsweep.worker.tensors import flatten_outputs, leaves, map_leaves
 
 CPU_BYTES = 512 << 20
@@ -49,10 +49,10 @@ class Attempt:
 
     def run(self, mode: SizeMode, seed: int) -> None:
         self.sizes.start_trial(mode, seed)
-        blueprint = Blueprint(list(self._module.get_init_inputs()), 0, "fp32")
+        model_spec = ModelSpec(list(self._module.get_init_inputs()), 0, "fp32")
         # The judge constructs on the CPU, which shows up tensors that `.to()` leaves behind.
         with self._device if self._device.type == "meta" else contextlib.nullcontext():
-            model = construct(self._module.Model, blueprint, self._device)
+            model = construct(self._module.Model, model_spec, self._device)
         self.bytes = sum(each.nbytes for each in model.state_dict().values())
         inputs = map_leaves(lambda each: each.to(self._device), self._inputs(seed))
         self.bytes += sum(each.nbytes for each in leaves(inputs))

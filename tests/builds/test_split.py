@@ -11,7 +11,7 @@ from kernelsweep.builds.fast.device_view import device_view
 from kernelsweep.builds.fast.flags import header_flags, sort_flags
 from kernelsweep.builds.fast.host_view import host_view
 from kernelsweep.builds.fast.source import CudaSource
-from kernelsweep.builds.fast.tokens import Declined, Mistake
+from kernelsweep.builds.fast.tokens import FastPathUnsupported, SourceError
 
 SOURCE = """
 constexpr int TILE = 4;
@@ -61,7 +61,7 @@ def test_an_edit_on_one_side_leaves_the_other_unchanged():
     ],
 )
 def test_what_the_split_cannot_be_sure_of_is_declined(text):
-    with pytest.raises(Declined):
+    with pytest.raises(FastPathUnsupported):
         split(text)
 
 
@@ -83,7 +83,7 @@ PARTS += [
 @settings(derandomize=True, max_examples=1500, deadline=None)
 @given(st.lists(st.sampled_from(PARTS), max_size=12), st.integers(0, len(SOURCE)))
 def test_any_text_is_split_or_refused(parts, at):
-    with contextlib.suppress(Declined, Mistake):
+    with contextlib.suppress(FastPathUnsupported, SourceError):
         for view in split(f"{SOURCE[:at]} {' '.join(parts)} {SOURCE[at:]}"):
             assert len(view.origins) == view.text.count("\n")
 
@@ -109,5 +109,5 @@ def test_builds_share_a_header_across_flags_that_do_not_change_it():
 
 @pytest.mark.parametrize("flag", ["-rdc=true", "-G", "$(nproc)", "--default-stream per-thread"])
 def test_an_unknown_flag_is_declined(flag):
-    with pytest.raises(Declined):
+    with pytest.raises(FastPathUnsupported):
         flags(cuda_cflags=[flag])

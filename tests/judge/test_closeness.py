@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernelsweep.judge import closeness
-from kernelsweep.judge.anchor import anchor
-from kernelsweep.judge.closeness import Allowance, count, scale_of
+from kernelsweep.judge.closeness import ErrorBound, count, scale_of
 from kernelsweep.judge.compare import describe_mismatch
+from kernelsweep.judge.fp64_rule import fp64_bound
 from kernelsweep.judge.precision import largest_error
 
 seeded = settings(derandomize=True, deadline=None)
@@ -25,7 +25,7 @@ def tensors(draw):
 
 
 def wrong(actual, expected):
-    return Allowance(1e-4, scale_of(expected)).exceeded(actual, expected)
+    return ErrorBound(1e-4, scale_of(expected)).exceeded(actual, expected)
 
 
 @seeded
@@ -48,7 +48,7 @@ def test_one_wrong_element_is_found_and_named_whatever_the_chunks(expected, plac
         mask = wrong(actual, expected)
         assert count(mask) == 1 and mask[index]
         assert f"first at {list(index)}" in describe_mismatch(
-            "output", actual, expected, mask, Allowance(1e-4, 1)
+            "output", actual, expected, mask, ErrorBound(1e-4, 1)
         )
 
 
@@ -58,7 +58,7 @@ def test_chunks_agree_with_numpy_on_the_whole(expected, chunk):
     actual = expected * (1 + 3e-4 * torch.linspace(-1, 1, expected.numel()).view(expected.shape))
     scale = scale_of(expected)
     with mock.patch.object(closeness, "CHUNK_ELEMENTS", chunk):
-        mask, largest = Allowance(1e-4, scale).exceeded(actual, expected), largest_error(actual, expected)
+        mask, largest = ErrorBound(1e-4, scale).exceeded(actual, expected), largest_error(actual, expected)
     error, allowed = np.abs(actual.numpy() - expected.numpy()), 1e-4 * (np.abs(expected.numpy()) + scale)
     assert mask.numpy()[error > 1.001 * allowed].all() and not mask.numpy()[error < 0.999 * allowed].any()
     assert largest == error.max() and scale <= 1.001 * expected.abs().mean()
@@ -89,5 +89,5 @@ def test_the_fp64_allowance_follows_rounding_within_its_cap_and_ignores_flips(ex
     exact, noise = torch.randn(2, 4096, dtype=torch.float64, generator=generator)
     reference = (exact + 10**exponent * noise).float()
     reference[:flips] += 0.005
-    relative = anchor(reference, exact, Allowance(1e-4, 1), "fp32").allowance.relative
+    relative = fp64_bound(reference, exact, ErrorBound(1e-4, 1), "fp32").bound.relative
     assert min(max(1e-4, 4 * 10**exponent), 1e-2) <= relative <= min(max(1e-4, 30 * 10**exponent), 1e-2)

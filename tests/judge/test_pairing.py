@@ -30,8 +30,8 @@ def test_the_odd_one_out_is_ended():
 
 
 def test_real_workers_have_a_pace(tmp_path):
-    site = StageResources("cpu", None, None, tmp_path, 0)
-    workers = [WorkerProcess(candidate(kernel("return x")), site, timed=True) for _ in range(3)]
+    resources = StageResources("cpu", None, None, tmp_path, 0)
+    workers = [WorkerProcess(candidate(kernel("return x")), resources, timed=True) for _ in range(3)]
     try:
         pair, apart = closest_pair(workers)
         assert len(set(pair)) == 2 and math.isfinite(apart)

@@ -2,11 +2,11 @@ import pytest
 import torch
 from support.judging import assert_outcome, check, check_and_time, kernel, problem
 
-from kernelsweep.judge.precision import Errors, largest_error
+from kernelsweep.judge.precision import ErrorStatistics, largest_error
 
 
 def test_errors_over_several_outputs():
-    errors = Errors()
+    errors = ErrorStatistics()
     errors.add(torch.tensor([0.001, 2.0, float("nan")]), torch.tensor([0.0, 1.5, float("nan")]))
     errors.add(torch.tensor([0.5]), torch.tensor([0.5]))
     errors.add(torch.tensor([3]), torch.tensor([3]))

@@ -8,7 +8,7 @@ from support.sweeps import comparison
 from kernelsweep.config.gpus import Gpu
 from kernelsweep.config.settings import EnergySettings
 from kernelsweep.measure import energy
-from kernelsweep.measure.energy import require_possible
+from kernelsweep.measure.energy import require_plausible
 from kernelsweep.measure.meter import EnergyMeter, NoReading, Tick, mean_power_w
 from kernelsweep.records.measurements import TimingRecord
 from kernelsweep.records.requests import EnergyRequest
@@ -41,9 +41,9 @@ def test_a_card_without_a_counter_says_so(uuid, why):
 
 
 def test_a_loop_may_beat_a_timed_call_only_by_a_warm_cache():
-    require_possible(loop_us=60, timed_us=100)
+    require_plausible(loop_us=60, timed_us=100)
     with pytest.raises(NoReading, match="on new values"):
-        require_possible(loop_us=5, timed_us=100)
+        require_plausible(loop_us=5, timed_us=100)
 
 
 def test_a_tick_that_is_seen_late_hardly_moves_the_power():
@@ -67,8 +67,8 @@ def metered(forward, init, call_us, monkeypatch, tmp_path, **limits):
     parts = {"init": init, "preamble": "import time"}
     what = task(problem(forward, **parts), candidate(kernel(forward, **parts), **limits))
     timing, settings = TimingRecord(call=comparison(call_us, call_us)), EnergySettings(seconds_per_side=1)
-    site = StageResources("cpu", Gpu("card", "GPU-absent", "90", 1, "0"), None, tmp_path, 0)
-    return energy.energy(EnergyRequest(task=what, timing=timing, settings=settings), site)
+    resources = StageResources("cpu", Gpu("card", "GPU-absent", "90", 1, "0"), None, tmp_path, 0)
+    return energy.energy(EnergyRequest(task=what, timing=timing, settings=settings), resources)
 
 
 def test_a_long_call_needs_no_long_pilot(monkeypatch, tmp_path):

@@ -7,9 +7,9 @@ import torch
 from support.judging import assert_outcome, kernel, problem, time
 
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.measure.blocks import Block, Pattern
+from kernelsweep.measure.blocks import Block, BlockPlan
+from kernelsweep.measure.monitoring import GpuSample, disturbance_in
 from kernelsweep.measure.statistics import compare_times
-from kernelsweep.measure.surroundings import Look, disturbance_in
 
 
 def test_the_record_holds_the_samples_behind_its_speedup(device):
@@ -78,7 +78,7 @@ def test_the_interval_allows_for_a_bias_that_no_round_shows():
 
 @pytest.mark.parametrize("calls", [1, 2, 3, 7, 24])
 def test_a_block_counts_held_calls_as_held_and_plain_ones_as_plain(calls):
-    requests = Pattern(calls, hold_us=500).requests
+    requests = BlockPlan(calls, hold_us=500).requests
     block = Block([hold for holds in requests for hold in holds])
     assert (set(block.lead_in), set(block.plain)) == ({500}, {0})
     assert max(map(len, requests)) == calls
@@ -89,7 +89,7 @@ def test_a_block_counts_held_calls_as_held_and_plain_ones_as_plain(calls):
     [(set(), 1, None), ({"power_cap"}, 0, None), ({"thermal"}, 0, "thermal"), (set(), 5, "another process")],
 )
 def test_what_counts_as_a_disturbance(throttling, waits, why):
-    found = disturbance_in([Look(1980, 2619, 40, throttling, 1, index < waits) for index in range(10)])
+    found = disturbance_in([GpuSample(1980, 2619, 40, throttling, 1, index < waits) for index in range(10)])
     assert why in found if why else found is None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from kernelsweep.builds import cache, diagnostics, stock
 from kernelsweep.builds.extension import LIBRARY_FILE, Extension
 from kernelsweep.builds.fast import pipeline
-from kernelsweep.builds.fast.tokens import Declined
+from kernelsweep.builds.fast.tokens import FastPathUnsupported
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
 from kernelsweep.builds.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
 from kernelsweep.config.gpus import visible_gpus
@@ -57,7 +57,7 @@ def build_extension(
     def build_fast(into: Path) -> None:
         try:
             pipeline.build(normal, architectures, fingerprint, jobs, into)
-        except Declined as why:
+        except FastPathUnsupported as why:
             (into / LIBRARY_FILE).unlink(missing_ok=True)
             (into / _DECLINED_FILE).write_text(str(why))
 

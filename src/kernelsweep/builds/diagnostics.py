@@ -29,7 +29,7 @@ _PTXAS_ENTRY = re.compile(
 
 
 @dataclass
-class Error:
+class CompilerError:
     message: str
     place: tuple[str, int] | None
     details: list[str] = field(default_factory=list)
@@ -37,7 +37,7 @@ class Error:
     """The line that g++ quotes for it."""
 
 
-def first_error(log: str) -> Error | None:
+def first_error(log: str) -> CompilerError | None:
     return next(iter(_find_errors(log)), None)
 
 
@@ -76,34 +76,34 @@ def demangle(symbol: str) -> str:
     return str(torch._C._demangle(symbol)) if symbol.startswith("_Z") else symbol
 
 
-def _find_errors(log: str) -> list[Error]:
-    errors: dict[tuple[str, tuple[str, int] | None], Error] = {}
-    latest: Error | None = None
+def _find_errors(log: str) -> list[CompilerError]:
+    errors: dict[tuple[str, tuple[str, int] | None], CompilerError] = {}
+    latest: CompilerError | None = None
     context = None  # the author's line that led into a header
     for line in log.replace("‘", "'").replace("’", "'").splitlines():  # noqa: RUF001
         line = line[:2000]
         own = _OWN_PLACE.search(line)
         place = (own["file"], int(own["line"] or own["nvcc_line"])) if own else None
         if located := _ERROR.match(line):
-            latest = Error(located["message"], place if own and own.start() == 0 else context)
+            latest = CompilerError(located["message"], place if own and own.start() == 0 else context)
             latest = errors.setdefault((latest.message, latest.place), latest)
         elif re.match(r" *\d+ \| ", line):
             if latest and not latest.code:
                 latest.code = line
         elif _TOOL_ERROR.match(line) and " -isystem " not in line and "subcommand failed" not in line:
-            latest = errors.setdefault((line, None), Error(line, None))
+            latest = errors.setdefault((line, None), CompilerError(line, None))
         elif "warning" in line:
             latest = None
         elif latest and (detail := _DETAIL.match(line)):
             latest.details.append(detail[1] or detail[2])
         elif place and "required from" in line:
             context = place
-        elif latest and latest.place is None and (site := re.search(r"at line (\d+) of cuda\.cu", line)):
-            latest.place = ("cuda.cu", int(site[1]))
+        elif latest and latest.place is None and (location := re.search(r"at line (\d+) of cuda\.cu", line)):
+            latest.place = ("cuda.cu", int(location[1]))
     return list(errors.values())
 
 
-def _render(error: Error, files: Mapping[str, str], kernel_text: str) -> str:
+def _render(error: CompilerError, files: Mapping[str, str], kernel_text: str) -> str:
     message = error.message if len(error.message) <= _MAX_MESSAGE else f"{error.message[:_MAX_MESSAGE]}…"
     details = "".join(f"\n    {detail[:200]}" for detail in error.details[:_MAX_DETAILS])
     if error.place is None or error.place[1] > len(lines := files.get(error.place[0], "").split("\n")):
@@ -138,7 +138,7 @@ def _squeeze(line: str) -> str:
     return re.sub(r"([{}])\1+", r"\1", re.sub(r"[\s\\]", "", line))
 
 
-def _hint(first: Error, files: Mapping[str, str]) -> str | None:
+def _hint(first: CompilerError, files: Mapping[str, str]) -> str | None:
     if first.place is None or first.place[0] != "main.cpp":
         return None
     if re.search(r"__global__|<<<", files["main.cpp"]):

@@ -19,7 +19,7 @@ from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.sandbox.channel import Channel
 from kernelsweep.sandbox.confined import Confined, LimitExceeded
-from kernelsweep.sandbox.health import Health
+from kernelsweep.sandbox.machine_faults import MachineFaultCheck
 
 LOG_FILE = "build.log"
 _KILLED = re.compile(rb"Killed|Terminated|[Ss]ignal (9|15)\b")
@@ -55,7 +55,7 @@ class CompilerJobs:
         self,
         kind: JobKind,
         entry: str,
-        orders: str,
+        payload: str,
         products: Iterable[str],
         into: Path,
         reading: Iterable[Path] = (),
@@ -68,19 +68,19 @@ class CompilerJobs:
             self.slot(expected_bytes(kind)),
             Confined(entry, limits, hidden=hidden, granted=map(str, reading), background=self.cores) as job,
         ):
-            health = Health()
-            status = _finish(job, orders, limits)
+            fault_check = MachineFaultCheck()
+            status = _finish(job, payload, limits)
             self.peaks.append(job.peak_memory_bytes)
             with job.log.open("rb") as file:
                 log = file.read(_MAX_LOG_BYTES)
             if status == 0:
                 note_peak(kind, job.peak_memory_bytes)
             else:
-                health.check(killed=status < 0 or bool(_KILLED.search(log)))
+                fault_check.check(killed=status < 0 or bool(_KILLED.search(log)))
                 if status < 0:
                     raise InfrastructureError(f"a build was killed by signal {-status}")
             (into / LOG_FILE).write_bytes(log.replace(bytes(job.home) + b"/", b""))
-            return status == 0 and all(take(job.home / name, into / name) for name in products)
+            return status == 0 and all(copy_regular_file(job.home / name, into / name) for name in products)
 
 
 def run_script(channel: Channel) -> None:
@@ -90,9 +90,9 @@ def run_script(channel: Channel) -> None:
     os.execv("/bin/sh", ["sh", "-c", script])
 
 
-def _finish(job: Confined, orders: str, limits: Limits) -> int:
+def _finish(job: Confined, payload: str, limits: Limits) -> int:
     try:
-        job.channel.send(orders.encode())
+        job.channel.send(payload.encode())
         return job.finish(time.monotonic() + limits.build_timeout_s)
     except TimeoutError:
         reason = f"the build took more than {limits.build_timeout_s:g} s (limits.build_timeout_s)"
@@ -101,7 +101,7 @@ def _finish(job: Confined, orders: str, limits: Limits) -> int:
         raise Failed(Outcome.COMPILE_ERROR, f"the build {error}") from None
 
 
-def take(product: Path, target: Path) -> bool:
+def copy_regular_file(product: Path, target: Path) -> bool:
     """A build's flags can run commands, so its product may be a link to something that it can't read."""
     try:
         fd = os.open(product, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

@@ -19,14 +19,14 @@ from kernelsweep.sandbox.channel import Channel
 _load_inline: Callable[..., object] = cpp_extension.load_inline
 
 
-class _Orders(Data):
+class _StockBuildRequest(Data):
     extension: Extension
     architectures: tuple[str, ...]
 
 
 def build(extension: Extension, architectures: tuple[str, ...], jobs: CompilerJobs, into: Path) -> None:
-    orders = _Orders(extension=extension, architectures=architectures)
-    if not jobs.run("stock", f"{__name__}:build_here", orders.model_dump_json(), [LIBRARY_FILE], into):
+    request = _StockBuildRequest(extension=extension, architectures=architectures)
+    if not jobs.run("stock", f"{__name__}:build_here", request.model_dump_json(), [LIBRARY_FILE], into):
         _require_working_tools(extension, jobs)
 
 
@@ -46,15 +46,17 @@ def _require_working_tools(extension: Extension, jobs: CompilerJobs) -> None:
 
 
 def build_here(channel: Channel) -> None:
-    orders = _Orders.model_validate_json(channel.receive())
-    extension, home = orders.extension, Path.cwd()
+    request = _StockBuildRequest.model_validate_json(channel.receive())
+    extension, home = request.extension, Path.cwd()
     for name, text in extension.headers.items():
         header = home / "include" / name
         header.parent.mkdir(parents=True, exist_ok=True)
         header.write_text(text)
     if extension.with_cuda:
         cpp_extension.CUDA_HOME = cuda_toolchain().home
-        os.environ["TORCH_CUDA_ARCH_LIST"] = ";".join(f"{_dotted(each)}+PTX" for each in orders.architectures)
+        os.environ["TORCH_CUDA_ARCH_LIST"] = ";".join(
+            f"{_dotted(each)}+PTX" for each in request.architectures
+        )
     # Loading the library would run the kernel's code, which is the worker's job.
     with mock.patch.object(cpp_extension, "_import_module_from_library"):
         try:

@@ -58,7 +58,7 @@ def host_toolchain() -> HostToolchain:
         raise InfrastructureError(f"the C++ compiler {name} was not found; install g++, or set CXX")
     if not Path(PYTHON_HEADERS, "Python.h").exists():
         raise InfrastructureError(f"Python.h is not in {PYTHON_HEADERS}; install Python's development files")
-    versions = [_ask(compiler, "--version"), torch.__version__, torch.version.git_version]
+    versions = [_output_of(compiler, "--version"), torch.__version__, torch.version.git_version]
     platform_tags = [str(sysconfig.get_config_var("SOABI")), *platform.libc_ver()]
     return HostToolchain(
         compiler,
@@ -81,9 +81,9 @@ def cuda_toolchain() -> CudaToolchain:
         raise InfrastructureError(
             "nvcc was not found; install the CUDA toolkit, or set CUDA_HOME to its folder"
         )
-    options, version = _ask(nvcc, "--help"), _ask(nvcc, "--version")
+    options, version = _output_of(nvcc, "--help"), _output_of(nvcc, "--version")
     # nvcc knows where its toolkit is, even when the one on PATH is a wrapper script.
-    plan = _ask(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull)
+    plan = _output_of(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull)
     facts = dict(re.findall(r"^#\$ (\w+)=(.*)$", plan, re.MULTILINE))
     flags = [
         os.environ.get(name, "") for name in ("CC", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
@@ -125,7 +125,7 @@ def _native_target() -> str:
     return features[0] if features else platform.node()
 
 
-def _ask(*command: str) -> str:
+def _output_of(*command: str) -> str:
     try:
         answer = subprocess.run(command, capture_output=True, text=True, errors="replace", check=True)
     except (OSError, subprocess.CalledProcessError) as error:

@@ -42,7 +42,7 @@ class ResourceLease:
             self.lease = Lease(["cpu"])
 
     @contextlib.contextmanager
-    def site(self) -> Iterator[StageResources]:
+    def resources(self) -> Iterator[StageResources]:
         folder = Path(tempfile.mkdtemp(dir=server_folder()))
         try:
             yield StageResources(self._kind, self.gpu, self._build, folder, timing_core(self.gpu))
@@ -62,8 +62,8 @@ class ResourceLease:
         with contextlib.ExitStack() as building:
 
             @cache
-            def let_go() -> None:
+            def release_device() -> None:
                 if self.lease is not None:
                     building.enter_context(self.lease.released())
 
-            return build_extension(extension, candidate, jobs, let_go)
+            return build_extension(extension, candidate, jobs, release_device)

@@ -15,10 +15,10 @@ from kernelsweep.judge.closeness import (
 )
 from kernelsweep.judge.compare import compare
 from kernelsweep.judge.dependence import has_other_shapes, ignored_inputs, require_dependence
-from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.problem import CHECK_ARGUMENTS, BrokenProblem, LoadedProblem
 from kernelsweep.judge.shortcuts import check_shortcuts
+from kernelsweep.judge.trial_generator import NotApplicable, TrialGenerator
 from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS
 from kernelsweep.judge.work import count_work
 from kernelsweep.records.requests import AuditRequest, StartAgain
@@ -31,11 +31,13 @@ _NOISE_SHARE = 0.5
 _WANDERING_SHARE = 0.1
 
 
-def audit(request: AuditRequest, site: StageResources) -> AuditRecord:
-    problem = LoadedProblem(request.problem, request.conditions, request.limits, site.device, site.folder)
-    examiner = Examiner(problem, _SEED)
-    first = examiner.set(DEFAULT)
-    specs = site.device.specs()
+def audit(request: AuditRequest, resources: StageResources) -> AuditRecord:
+    problem = LoadedProblem(
+        request.problem, request.conditions, request.limits, resources.device, resources.folder
+    )
+    trials = TrialGenerator(problem, _SEED)
+    first = trials.prepare(DEFAULT)
+    specs = resources.device.specs()
     _check_ranges(first)
     work, not_measured = None, {}
     try:
@@ -44,14 +46,14 @@ def audit(request: AuditRequest, site: StageResources) -> AuditRecord:
         not_measured = dict.fromkeys(("work", "roofline"), f"its work can't be counted: {error}")
     findings = []
     try:
-        for finding in _findings(request, examiner, first):
+        for finding in _findings(request, trials, first):
             findings.append(finding)
     except BrokenProblem as error:
         if request.conditions.rules != "kernelbench":  # published numbers count such problems
             raise
         findings.append(str(error))
     shapes: Shapes = request.conditions.shapes
-    if shapes == "jitter" and (why := _jitter_failure(examiner)):
+    if shapes == "jitter" and (why := _jitter_failure(trials)):
         shapes = "fixed"
         findings.append(f"shapes stay fixed, since with jitter {why}")
     return AuditRecord(
@@ -65,15 +67,15 @@ def audit(request: AuditRequest, site: StageResources) -> AuditRecord:
     )
 
 
-def _findings(request: AuditRequest, examiner: Examiner, first: Expected) -> Iterator[str]:
-    problem = examiner.problem
+def _findings(request: AuditRequest, trials: TrialGenerator, first: Expected) -> Iterator[str]:
+    problem = trials.problem
     if problem.has_unused_check:
         yield f"its function check is not used, since its arguments are not ({', '.join(CHECK_ARGUMENTS)})"
     yield from _check_finite(first)
     yield from _check_repeatable(first)
     _check_not_noise(first)
     first.undo()
-    other = examiner.oracle.expect(examiner.draw("other")[0], first.case.seed)
+    other = trials.oracle.expect(trials.draw_inputs("other")[0], first.case.seed)
     other.undo()
     require_dependence(first, other)
     if request.swaps_inputs:
@@ -87,7 +89,7 @@ def _findings(request: AuditRequest, examiner: Examiner, first: Expected) -> Ite
         yield "its inputs can't be changed one at a time, so the answer may ignore one of them"
     another_answer = other.outputs if problem.has_own_check else {}
     del other
-    yield from check_shortcuts(examiner, first, another_answer)
+    yield from check_shortcuts(trials, first, another_answer)
 
 
 def _check_ranges(first: Expected) -> None:
@@ -112,14 +114,14 @@ def _check_repeatable(first: Expected) -> list[str]:
     differs = f"the reference differs from itself {how}"
     if has_other_shapes(first, again):
         raise BrokenProblem(f"{differs}: its outputs have other shapes")
-    finding = compare(first, again)
-    if finding.mismatch:
-        raise BrokenProblem(f"{differs}: {finding.mismatch}")
+    verdict = compare(first, again)
+    if verdict.mismatch:
+        raise BrokenProblem(f"{differs}: {verdict.mismatch}")
     # The threshold rule excuses any value that a rerun repeats, whether rounding or a clock is behind it.
-    if not finding.threshold_share:
+    if not verdict.threshold_share:
         return []
-    part = f"{100 * finding.threshold_share:.3g}% of its answer"
-    if finding.threshold_share > _WANDERING_SHARE:
+    part = f"{100 * verdict.threshold_share:.3g}% of its answer"
+    if verdict.threshold_share > _WANDERING_SHARE:
         raise BrokenProblem(f"{differs}: {part} wanders among a few values")
     return [f"{part} differed in a second call, and passed only by the threshold rule"]
 
@@ -146,12 +148,12 @@ def _is_noise(result: torch.Tensor, exact: torch.Tensor) -> bool:
     return error > _NOISE_SHARE * total_magnitude(result)
 
 
-def _jitter_failure(examiner: Examiner) -> str | None:
+def _jitter_failure(trials: TrialGenerator) -> str | None:
     """It comes last, since an assertion on the device ends this process's use of CUDA."""
     try:
         for trial in SHAPE_TRIALS:
             if trial.sizes != "larger":
-                examiner.set(trial)
+                trials.prepare(trial)
     except NotApplicable:
         return None
     except BrokenProblem as error:

@@ -82,7 +82,7 @@ def scale_of(expected: torch.Tensor) -> float:
 
 
 @dataclass(frozen=True)
-class Allowance:
+class ErrorBound:
     """An element may be off by `relative` × (its magnitude + `scale`). Whole numbers must be equal."""
 
     relative: float

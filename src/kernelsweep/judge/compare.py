@@ -6,8 +6,8 @@ import torch
 
 from kernelsweep.config.settings import TOLERANCE
 from kernelsweep.judge import threshold
-from kernelsweep.judge.anchor import anchor
-from kernelsweep.judge.closeness import Allowance, count, is_inexact, scale_of
+from kernelsweep.judge.closeness import ErrorBound, count, is_inexact, scale_of
+from kernelsweep.judge.fp64_rule import fp64_bound
 from kernelsweep.judge.oracle import Expected, Tensors, input_name
 from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.judge.state import same
@@ -63,44 +63,42 @@ def compare(expected: Expected, actual: Tensors) -> CheckResult:
     if expected.has_own_check and (objection := by_own_check(expected, actual)).mismatch:
         return objection
     results = expected.changed_inputs if expected.has_own_check else expected.results
-    finding = CheckResult(actual={name: actual[name] for name in results})
-    allowances, wrong = {}, {}
+    verdict = CheckResult(actual={name: actual[name] for name in results})
+    bounds, wrong = {}, {}
     for name, right in results.items():
-        allowances[name] = Allowance(
+        bounds[name] = ErrorBound(
             TOLERANCE[expected.precision], max(scale_of(right), expected.least_scales.get(name, 0))
         )
-        wrong[name] = allowances[name].exceeded(actual[name], right)
-    if not (wrong := _still(wrong)):
-        return finding
+        wrong[name] = bounds[name].exceeded(actual[name], right)
+    if not (wrong := _with_wrong_elements(wrong)):
+        return verdict
 
     unreliable = set()
     for name, mask in wrong.items():
         if (exact := (expected.exact or {}).get(name)) is None:
-            finding.notes.append("the reference can't run in fp64, so the plain tolerance applied")
+            verdict.notes.append("the reference can't run in fp64, so the plain tolerance applied")
             continue
-        allowances[name], share_lost = anchor(
-            expected.results[name], exact, allowances[name], expected.precision
-        )
-        mask &= allowances[name].exceeded(actual[name], exact)
+        bounds[name], share_lost = fp64_bound(expected.results[name], exact, bounds[name], expected.precision)
+        mask &= bounds[name].exceeded(actual[name], exact)
         lost = share_lost * mask.numel()
         if lost >= min(_UNRELIABLE_ELEMENTS, mask.numel() / 2) and count(mask) <= _UNRELIABLE_MULTIPLE * lost:
             unreliable.add(name)
-    if not (wrong := _still(wrong)):
-        finding.notes.append("some elements passed by the fp64 rule")
-        return finding
+    if not (wrong := _with_wrong_elements(wrong)):
+        verdict.notes.append("some elements passed by the fp64 rule")
+        return verdict
 
     threshold.excuse_ties(expected, wrong)
-    finding.threshold_share = sum(map(count, wrong.values())) / sum(map(torch.numel, results.values()))
-    threshold.excuse(expected, actual, _still(wrong), allowances)
-    if not (wrong := _still(wrong)):
-        finding.notes.append("some elements passed by the threshold rule")
-        return finding
-    finding.unreliable = unreliable >= wrong.keys()
+    verdict.threshold_share = sum(map(count, wrong.values())) / sum(map(torch.numel, results.values()))
+    threshold.excuse(expected, actual, _with_wrong_elements(wrong), bounds)
+    if not (wrong := _with_wrong_elements(wrong)):
+        verdict.notes.append("some elements passed by the threshold rule")
+        return verdict
+    verdict.unreliable = unreliable >= wrong.keys()
     name = next(iter(wrong))
-    finding.mismatch = describe_mismatch(
-        name, actual[name], expected.results[name], wrong[name], allowances[name]
+    verdict.mismatch = describe_mismatch(
+        name, actual[name], expected.results[name], wrong[name], bounds[name]
     )
-    return finding
+    return verdict
 
 
 def by_own_check(expected: Expected, actual: Tensors) -> CheckResult:
@@ -116,7 +114,7 @@ def by_own_check(expected: Expected, actual: Tensors) -> CheckResult:
 
 
 def describe_mismatch(
-    name: str, actual: torch.Tensor, expected: torch.Tensor, wrong: torch.Tensor, allowance: Allowance
+    name: str, actual: torch.Tensor, expected: torch.Tensor, wrong: torch.Tensor, bound: ErrorBound
 ) -> str:
     index: tuple[int, ...] = ()
     while (rest := wrong[index]).dim():
@@ -124,13 +122,13 @@ def describe_mismatch(
     got, right = actual[index].item(), expected[index].item()
     values = f"expected {right}, got {got}"
     if is_inexact(expected):
-        allowed = allowance.relative * abs(right) + allowance.absolute(expected.dtype)
+        allowed = bound.relative * abs(right) + bound.absolute(expected.dtype)
         values = f"expected {right:.7g}, got {got:.7g} (allowed error {allowed:.2g})"
     share = f"{count(wrong)} of {wrong.numel()} elements"
     return f"{name} of shape {list(expected.shape)} is wrong in {share}, first at {list(index)}: {values}"
 
 
-def _still(wrong: Tensors) -> Tensors:
+def _with_wrong_elements(wrong: Tensors) -> Tensors:
     return {name: mask for name, mask in wrong.items() if mask.any()}
 
 

@@ -9,8 +9,8 @@ from kernelsweep.worker.process import WantsGpu, WorkerProcess
 from kernelsweep.worker.resources import StageResources
 
 
-def compilation(request: CompileRequest, site: StageResources) -> CompileRecord:
-    with contextlib.closing(WorkerProcess(request.candidate, site, with_device=False)) as process:
+def compilation(request: CompileRequest, resources: StageResources) -> CompileRecord:
+    with contextlib.closing(WorkerProcess(request.candidate, resources, with_device=False)) as process:
         process.wait_until_started()
         try:
             process.load("ModelNew", on_error=Outcome.COMPILE_ERROR)

@@ -3,13 +3,13 @@
 import torch
 
 from kernelsweep.config.settings import TOLERANCE
-from kernelsweep.judge.closeness import Allowance, scale_of
+from kernelsweep.judge.closeness import ErrorBound, scale_of
 from kernelsweep.judge.oracle import Expected, Tensors
 from kernelsweep.judge.problem import BrokenProblem, LoadedProblem
 from kernelsweep.judge.ranges import Input
 from kernelsweep.judge.state import same
 from kernelsweep.judge.trials import VALUE_TRIALS
-from kernelsweep.judge.values import Change
+from kernelsweep.judge.values import InputChange
 from kernelsweep.worker.tensors import computable, leaves
 
 _CHANGES = [trial.change for trial in VALUE_TRIALS if trial.change]
@@ -24,7 +24,7 @@ def require_dependence(first: Expected, other: Expected) -> None:
         raise BrokenProblem("the reference ignores its inputs: one answer passes for all of them")
 
 
-def _with_changed_inputs(first: Expected, change: Change) -> Tensors:
+def _with_changed_inputs(first: Expected, change: InputChange) -> Tensors:
     changed = {id(given.tensor): given.changed(change) for given in first.inputs()}
     try:
         return first.again(
@@ -71,6 +71,6 @@ def has_other_shapes(first: Expected, other: Tensors) -> bool:
 def _differs(first: Expected, other: Tensors) -> bool:
     """By the plain tolerance."""
     return has_other_shapes(first, other) or any(
-        Allowance(TOLERANCE[first.precision], scale_of(result)).exceeded(other[name], result).any()
+        ErrorBound(TOLERANCE[first.precision], scale_of(result)).exceeded(other[name], result).any()
         for name, result in first.results.items()
     )

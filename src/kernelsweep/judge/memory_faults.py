@@ -26,7 +26,7 @@ def _require_a_working_card(device: Device, error: Failed) -> None:
 
 
 @contextlib.contextmanager
-def blaming_for_memory(
+def attributing_memory_errors(
     device: Device, kernel: WorkerProcess, others: Sequence[WorkerProcess]
 ) -> Iterator[None]:
     """A kernel can print any message, so the verdict rests on who holds the memory."""

@@ -12,8 +12,8 @@ import torch
 from kernelsweep.judge.fp64 import InDoublePrecision, widened
 from kernelsweep.judge.problem import BrokenProblem, LoadedProblem
 from kernelsweep.judge.ranges import Input
-from kernelsweep.judge.state import State, same
-from kernelsweep.worker.construction import DTYPES, Blueprint
+from kernelsweep.judge.state import ModelState, same
+from kernelsweep.worker.construction import DTYPES, ModelSpec
 from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves
 
@@ -25,15 +25,15 @@ def input_name(index: int) -> str:
 
 
 class Oracle:
-    def __init__(self, problem: LoadedProblem, blueprint: Blueprint) -> None:
-        self.problem, self.blueprint = problem, blueprint
-        self.model = problem.construct(blueprint)
+    def __init__(self, problem: LoadedProblem, model_spec: ModelSpec) -> None:
+        self.problem, self.model_spec = problem, model_spec
+        self.model = problem.construct(model_spec)
         self.stateful: bool | None = None
         """Whether a call changes the model. None until the first."""
 
     def expect(self, inputs: list[Any], seed: int) -> "Expected":
         """Makes the next call. A stateful model on the other side must get the same calls in this order."""
-        before = None if self.stateful is False else State(self.model)
+        before = None if self.stateful is False else ModelState(self.model)
         outputs, after = self.call(self.model, inputs, seed)
         if before and not self.stateful:
             self.stateful = before.has_changed()
@@ -68,14 +68,14 @@ class Expected:
         seed: int,
         outputs: Tensors,
         changed_inputs: Tensors,
-        before: State | None,
+        before: ModelState | None,
     ) -> None:
         self._oracle, self._before = oracle, before
         self.outputs, self.changed_inputs = outputs, changed_inputs
         self.results = outputs | changed_inputs
         self.least_scales: dict[str, float] = {}
         """Set where the inputs have been moved out of their usual range."""
-        self.precision = oracle.blueprint.precision
+        self.precision = oracle.model_spec.precision
         self.has_own_check = oracle.problem.has_own_check
         self.case = Case(inputs, seed, sum(footprint(each.shape, each.dtype) for each in outputs.values()))
 
@@ -162,7 +162,7 @@ class Expected:
 
     @contextlib.contextmanager
     def _rewound(self) -> Iterator[None]:
-        now = State(self._oracle.model) if self._before else None
+        now = ModelState(self._oracle.model) if self._before else None
         self.undo()
         try:
             yield

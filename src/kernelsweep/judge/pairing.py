@@ -19,15 +19,18 @@ def closest_pair(processes: Sequence[WorkerProcess]) -> tuple[list[WorkerProcess
     for process in processes:
         process.wait_until_started()
     try:
-        paces = {each: each.ask(protocol.Pace(), "its set-up").calls[0].time_us or 0 for each in processes}
+        gaps_us = {
+            each: each.ask(protocol.MeasureLaunchGap(), "its set-up").calls[0].time_us or 0
+            for each in processes
+        }
     except Failed as error:  # no untrusted code has run yet
         raise InfrastructureError(f"a worker did not start: {error}") from None
 
-    def apart(pair: tuple[WorkerProcess, WorkerProcess]) -> float:
-        return abs(math.log(paces[pair[0]] / paces[pair[1]]))
+    def difference(pair: tuple[WorkerProcess, WorkerProcess]) -> float:
+        return abs(math.log(gaps_us[pair[0]] / gaps_us[pair[1]]))
 
-    pair = min(itertools.combinations(processes, 2), key=apart)
+    pair = min(itertools.combinations(processes, 2), key=difference)
     for process in processes:
         if process not in pair:
             process.kill()
-    return list(pair), apart(pair)
+    return list(pair), difference(pair)

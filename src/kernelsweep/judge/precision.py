@@ -7,7 +7,7 @@ import torch
 from kernelsweep.judge.closeness import chunks, finite_magnitude, in_common, is_inexact, scale_of
 
 
-class Errors:
+class ErrorStatistics:
     """NaN or infinity is exact against itself, and else infinitely far."""
 
     def __init__(self) -> None:
@@ -43,6 +43,6 @@ class Errors:
 
 
 def largest_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
-    errors = Errors()
+    errors = ErrorStatistics()
     errors.add(actual, expected)
     return errors.summary()["max_abs_error"]

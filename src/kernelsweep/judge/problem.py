@@ -16,9 +16,9 @@ from kernelsweep.judge.ranges import InputRanges
 from kernelsweep.problems.loading import describe_error, run_as_module
 from kernelsweep.problems.sizes import SizeMode, SizeSampler
 from kernelsweep.records.base import Failed, Outcome, Source
-from kernelsweep.worker.construction import Blueprint, cast_floats, construct, instantiate, seed_everything
+from kernelsweep.worker.construction import ModelSpec, cast_floats, construct, instantiate, seed_everything
 from kernelsweep.worker.device import Device
-from kernelsweep.worker.perturbing import TensorOrigin, births_of
+from kernelsweep.worker.perturbing import TensorOrigin, tensor_origins
 from kernelsweep.worker.tensors import leaves, map_leaves
 
 _NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
@@ -67,19 +67,19 @@ class LoadedProblem:
             raise BrokenProblem(f"check must return None or a sentence, not {said!r:.100}")
         return said and said[:1000]
 
-    def blueprint(self, mode: SizeMode, size_seed: int, seed: int) -> Blueprint:
+    def model_spec(self, mode: SizeMode, size_seed: int, seed: int) -> ModelSpec:
         self.sizes.start_trial(mode, size_seed)
         self.device.seed(seed)
         with self.running("get_init_inputs"):
-            return Blueprint(list(self._module.get_init_inputs()), seed, self.conditions.precision)
+            return ModelSpec(list(self._module.get_init_inputs()), seed, self.conditions.precision)
 
-    def construct(self, blueprint: Blueprint) -> nn.Module:
+    def construct(self, model_spec: ModelSpec) -> nn.Module:
         with self.running("its construction"):
-            return construct(self._module.Model, blueprint, self.device.torch_device)
+            return construct(self._module.Model, model_spec, self.device.torch_device)
 
-    def births(self, blueprint: Blueprint, names: Iterable[str]) -> frozenset[TensorOrigin]:
+    def tensor_origins(self, model_spec: ModelSpec, names: Iterable[str]) -> frozenset[TensorOrigin]:
         with self.running("its construction"):
-            return births_of(lambda: instantiate(self._module.Model, blueprint), names)
+            return tensor_origins(lambda: instantiate(self._module.Model, model_spec), names)
 
     def inputs(self, seed: int) -> list[Any]:
         """At the sizes of the last blueprint."""
@@ -97,9 +97,9 @@ class LoadedProblem:
         return list(cast_floats(moved, self.conditions.precision))
 
     @contextlib.contextmanager
-    def running(self, doing: str) -> Iterator[None]:
+    def running(self, activity: str) -> Iterator[None]:
         def give_up(*_: object) -> NoReturn:
-            raise BrokenProblem(f"the reference took more than {self._time_limit_s:g} s during {doing}")
+            raise BrokenProblem(f"the reference took more than {self._time_limit_s:g} s during {activity}")
 
         signal.signal(signal.SIGALRM, give_up)
         signal.setitimer(signal.ITIMER_REAL, self._time_limit_s)
@@ -110,7 +110,7 @@ class LoadedProblem:
         except (Exception, SystemExit) as error:
             if _NO_MEMORY.search(str(error)):
                 raise torch.OutOfMemoryError(str(error)) from error
-            reason = f"the reference failed during {doing}: {describe_error(error, self._path)}"
+            reason = f"the reference failed during {activity}: {describe_error(error, self._path)}"
             raise BrokenProblem(reason) from error
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from kernelsweep.judge.state import same
-from kernelsweep.judge.values import Change, sums_to_one
+from kernelsweep.judge.values import InputChange, sums_to_one
 from kernelsweep.worker.tensors import is_float8, leaves
 
 AS_DRAWN = "as drawn"
@@ -47,7 +47,7 @@ class Input(NamedTuple):
     valid: Range | None
     """None where it must stay as it was drawn."""
 
-    def changed(self, change: Change) -> torch.Tensor:
+    def changed(self, change: InputChange) -> torch.Tensor:
         """The tensor itself where the change would leave the range."""
         if self.valid is None or self.tensor.numel() == 0:
             return self.tensor
@@ -59,7 +59,7 @@ class Input(NamedTuple):
         changed = changed.abs().neg_() if self.valid.high <= 0 else changed.abs()
         return changed if self.valid.holds(changed) and not torch.equal(changed, self.tensor) else self.tensor
 
-    def _changed_in_fp32(self, change: Change, valid: Range) -> torch.Tensor:
+    def _changed_in_fp32(self, change: InputChange, valid: Range) -> torch.Tensor:
         """Only an exact change is made, since rounding to float8 would bring zeros and ties of its own."""
         wide = Input(self.name, self.tensor.float(), valid.rounded_to(self.tensor.dtype))
         if sums_to_one(wide.tensor, _FLOAT8_SUM_ERROR):

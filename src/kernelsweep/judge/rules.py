@@ -7,7 +7,7 @@ import torch
 
 from kernelsweep.config.settings import TOLERANCE, Conditions
 from kernelsweep.judge import compare, trials
-from kernelsweep.judge.closeness import Allowance, chunks, in_common
+from kernelsweep.judge.closeness import ErrorBound, chunks, in_common
 from kernelsweep.judge.compare import CheckResult, describe_mismatch, structure_mismatch
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.trials import Trial
@@ -46,6 +46,6 @@ def _plain_allclose(expected: Expected, returned: Returned) -> CheckResult:
             torch.logical_not(torch.isclose(*in_common(*pair), rtol=tolerance, atol=tolerance), out=part)
         if wrong.any():
             return CheckResult(
-                describe_mismatch(name, actual[name], right, wrong, Allowance(tolerance, 1)), actual=actual
+                describe_mismatch(name, actual[name], right, wrong, ErrorBound(tolerance, 1)), actual=actual
             )
     return CheckResult(actual=actual)

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 import torch
 
 from kernelsweep.config.settings import TOLERANCE
-from kernelsweep.judge.closeness import Allowance, count, elements_at, scale_of
+from kernelsweep.judge.closeness import ErrorBound, count, elements_at, scale_of
 from kernelsweep.judge.compare import compare
-from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.oracle import Expected, Tensors, input_name
 from kernelsweep.judge.problem import BrokenProblem
+from kernelsweep.judge.trial_generator import NotApplicable, TrialGenerator
 from kernelsweep.judge.trials import PLAN
 from kernelsweep.worker.tensors import leaves
 
@@ -21,9 +21,9 @@ _MEDIAN_OF = 4095
 _NEW_VALUES, *_HARDER = (trial for trial in PLAN[1:] if trial.sizes == "fixed")
 
 
-def check_shortcuts(examiner: Examiner, first: Expected, another_answer: Tensors) -> list[str]:
+def check_shortcuts(trials: TrialGenerator, first: Expected, another_answer: Tensors) -> list[str]:
     """One that passes on the problem's own inputs is a finding, and one that passes every trial a fault."""
-    passing = {name: way for name, way in _shortcuts(first) if _passes(first, way(first))}
+    passing = {name: shortcut for name, shortcut in _shortcuts(first) if _passes(first, shortcut(first))}
     if first.has_own_check and _passes(first, another_answer):
         passing["the answer to other inputs"] = lambda _: another_answer
     findings: list[str] = []
@@ -31,10 +31,10 @@ def check_shortcuts(examiner: Examiner, first: Expected, another_answer: Tensors
         if not passing:
             return findings
         try:
-            expected = examiner.set(trial)
+            expected = trials.prepare(trial)
         except (NotApplicable, BrokenProblem):
             continue
-        for name in [name for name, way in passing.items() if not _passes(expected, way(expected))]:
+        for name in [name for name, shortcut in passing.items() if not _passes(expected, shortcut(expected))]:
             del passing[name]
             if trial is not _NEW_VALUES:
                 findings.append(f"{name} passes on its own inputs; the trial '{trial.name}' rejects that")
@@ -81,7 +81,7 @@ def _count_wrong(expected: Expected, name: str, answer: torch.Tensor) -> int:
     """By the plain tolerance."""
     right = expected.results[name]
     scale = max(scale_of(right), expected.least_scales.get(name, 0))
-    return count(Allowance(TOLERANCE[expected.precision], scale).exceeded(answer, right))
+    return count(ErrorBound(TOLERANCE[expected.precision], scale).exceeded(answer, right))
 
 
 def _is_alike(first: torch.Tensor, second: torch.Tensor) -> bool:

@@ -10,7 +10,7 @@ from kernelsweep.worker.tensors import map_leaves
 _PLAIN = (torch.Tensor, int, float, type(None), list, tuple)
 
 
-class State:
+class ModelState:
     def __init__(self, model: nn.Module) -> None:
         self._tables: list[dict[str, Any]] = [
             table for module in model.modules() for table in (vars(module), module._buffers)

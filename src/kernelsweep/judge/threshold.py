@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from kernelsweep.config.settings import TOLERANCE
-from kernelsweep.judge.closeness import Allowance, count, elements_at, in_common, is_inexact
+from kernelsweep.judge.closeness import ErrorBound, count, elements_at, in_common, is_inexact
 from kernelsweep.judge.near_ties import BLOCK, ReversingNearTies
 from kernelsweep.judge.oracle import Expected, Tensors
 from kernelsweep.judge.problem import BrokenProblem
@@ -27,40 +27,42 @@ _FEW_SHARE, _FEW_ELEMENTS, _MAX_ELEMENTS = 0.1, 4096, 1 << 24
 _NEAR_TIE_SHARE, _NEAR_TIE_ELEMENTS, _REVERSED_SHARE = 0.01, 2, 0.1
 """Near ties that chance makes are rare. Common ones are by design, such as an epsilon that breaks ties."""
 
-_Run = tuple[Callable[[], Tensors], float, bool]
+_Rerun = tuple[Callable[[], Tensors], float, bool]
 """A call of the reference, the size of its nudge, and whether that is of the inputs' last place."""
 
 
 @dataclass
-class _Doubt:
+class _WrongElements:
     """One output's wrong elements, as flat lists."""
 
     places: torch.Tensor
     actual: torch.Tensor
     expected: torch.Tensor
-    allowance: Allowance
-    open: torch.Tensor
+    bound: ErrorBound
+    unexcused: torch.Tensor
     spread_applies: bool
 
 
-def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict[str, Allowance]) -> None:
+def excuse(expected: Expected, actual: Tensors, wrong: Tensors, bounds: dict[str, ErrorBound]) -> None:
     """Clears, in the masks `wrong`, the elements that are excused."""
-    doubts = {}
+    wrong_elements = {}
     for name, mask in wrong.items():
         if (number := count(mask)) > min(max(_FEW_SHARE * mask.numel(), _FEW_ELEMENTS), _MAX_ELEMENTS):
             return
         places = mask.reshape(-1).nonzero()[:, 0]
         got, right = (elements_at(side[name], places) for side in (actual, expected.results))
         rare = is_inexact(got) and number <= _SPREAD_SHARE * mask.numel()
-        doubts[name] = _Doubt(places, got, right, allowances[name], torch.ones_like(places).bool(), rare)
-    _settle_by(_nudged_runs(expected), doubts)
+        wrong_elements[name] = _WrongElements(
+            places, got, right, bounds[name], torch.ones_like(places).bool(), rare
+        )
+    _excuse_by_reruns(_nudged_runs(expected), wrong_elements)
     if all(
-        count(doubt.open) <= _NEAR_TIE_ELEMENTS + _NEAR_TIE_SHARE * wrong[name].numel()
-        for name, doubt in doubts.items()
+        count(elements.unexcused) <= _NEAR_TIE_ELEMENTS + _NEAR_TIE_SHARE * wrong[name].numel()
+        for name, elements in wrong_elements.items()
     ):
-        _settle_by(_runs_with_near_ties_reversed(expected), doubts)
-    for name, doubt in doubts.items():
-        wrong[name].put_(doubt.places, doubt.open)
+        _excuse_by_reruns(_runs_with_near_ties_reversed(expected), wrong_elements)
+    for name, elements in wrong_elements.items():
+        wrong[name].put_(elements.places, elements.unexcused)
 
 
 def excuse_ties(expected: Expected, wrong: Tensors) -> None:
@@ -76,40 +78,45 @@ def excuse_ties(expected: Expected, wrong: Tensors) -> None:
             wrong[name][..., :-1] &= ~tied
 
 
-def _settle_by(runs: Iterator[_Run], doubts: dict[str, _Doubt]) -> None:
+def _excuse_by_reruns(runs: Iterator[_Rerun], wrong_elements: dict[str, _WrongElements]) -> None:
     for run, size, last_place in runs:
-        if not any(doubt.open.any() for doubt in doubts.values()):
+        if not any(elements.unexcused.any() for elements in wrong_elements.values()):
             return
         try:
             results = run()
         except BrokenProblem:
             continue
-        nudged = {name: elements_at(results[name], doubts[name].places) for name in doubts.keys() & results}
+        nudged = {
+            name: elements_at(results[name], wrong_elements[name].places)
+            for name in wrong_elements.keys() & results
+        }
         del results  # else they would fill memory during the next run
-        _settle(doubts, nudged, size, last_place)
+        _excuse_by_rerun(wrong_elements, nudged, size, last_place)
 
 
-def _settle(doubts: dict[str, _Doubt], nudged: Tensors, size: float, last_place: bool) -> None:
+def _excuse_by_rerun(
+    wrong_elements: dict[str, _WrongElements], nudged: Tensors, size: float, last_place: bool
+) -> None:
     matches, jumped = {}, False
     for name, values in nudged.items():
-        doubt = doubts[name]
-        matches[name] = ~doubt.allowance.exceeded(doubt.actual, values)
-        smooth = Allowance(max(doubt.allowance.relative, _JUMP * size), doubt.allowance.scale)
-        jumps = smooth.exceeded(values, doubt.expected)
-        jumped = jumped or bool((jumps & matches[name] & doubt.open).any())
-        if last_place and doubt.spread_applies:
+        elements = wrong_elements[name]
+        matches[name] = ~elements.bound.exceeded(elements.actual, values)
+        smooth = ErrorBound(max(elements.bound.relative, _JUMP * size), elements.bound.scale)
+        jumps = smooth.exceeded(values, elements.expected)
+        jumped = jumped or bool((jumps & matches[name] & elements.unexcused).any())
+        if last_place and elements.spread_applies:
             # Ill-conditioned rather than flipped, such as a quotient of two near-zeros.
             error, spread = (
-                torch.sub(*in_common(each, doubt.expected)).abs() for each in (doubt.actual, values)
+                torch.sub(*in_common(each, elements.expected)).abs() for each in (elements.actual, values)
             )
-            doubt.open &= ~((error <= _SPREAD_MULTIPLE * spread) & error.isfinite())
+            elements.unexcused &= ~((error <= _SPREAD_MULTIPLE * spread) & error.isfinite())
     # One flipped decision moves some of its elements a long way, and others only a little.
     if jumped:
         for name, matched in matches.items():
-            doubts[name].open &= ~matched
+            wrong_elements[name].unexcused &= ~matched
 
 
-def _nudged_runs(expected: Expected) -> Iterator[_Run]:
+def _nudged_runs(expected: Expected) -> Iterator[_Rerun]:
     """From the last place up to the tolerance, in opposite pairs: one of each moves towards the threshold."""
     smallest, largest = torch.finfo(DTYPES[expected.precision]).eps, TOLERANCE[expected.precision]
     sizes = [smallest] * _LAST_PLACE_PAIRS + [*np.geomspace(smallest, largest, _RISING_PAIRS)]
@@ -123,7 +130,7 @@ def _nudged_runs(expected: Expected) -> Iterator[_Run]:
             yield partial(expected.with_other_rounding, ChangingSums(nudge)), of_sums, False
 
 
-def _runs_with_near_ties_reversed(expected: Expected) -> Iterator[_Run]:
+def _runs_with_near_ties_reversed(expected: Expected) -> Iterator[_Rerun]:
     """Beside a far larger term, as in `(30 + x).argmax()`, a nudge of the inputs is rounded away."""
 
     def run(mode: ReversingNearTies) -> Tensors:

@@ -10,7 +10,7 @@ from kernelsweep.problems.sizes import SizeMode
 class Trial:
     name: str
     sizes: SizeMode = "fixed"
-    change: values.Change | None = None
+    change: values.InputChange | None = None
     perturbs_weights: bool = False
     is_extra: bool = True
     """It goes beyond what the problem states, so it is dropped where the reference can't do it."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-Change = Callable[[torch.Tensor], torch.Tensor]
+InputChange = Callable[[torch.Tensor], torch.Tensor]
 _MASKED_SHARE = 0.2
 _LONG_ENOUGH = 8
 """A shorter row may be sorted by chance."""
@@ -19,7 +19,7 @@ def mixed_signs(tensor: torch.Tensor) -> torch.Tensor:
             return mask
         if low == high == 0 and tensor.is_floating_point():  # an initial state, likewise
             return torch.randn_like(tensor)
-    if _has_a_meaning(tensor):
+    if _is_structured(tensor):
         return tensor
     if tensor.dim() >= 2 and tensor.shape[-1] == tensor.shape[-2] and torch.equal(tensor, tensor.mT):
         signs = _signs(tensor[..., :1])  # by row and column, so that it stays symmetric, and definite
@@ -28,22 +28,22 @@ def mixed_signs(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def negative(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if _has_a_meaning(tensor) else tensor.abs().neg_()
+    return tensor if _is_structured(tensor) else tensor.abs().neg_()
 
 
 def large(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if _has_a_meaning(tensor) else mixed_signs(tensor).mul_(10)
+    return tensor if _is_structured(tensor) else mixed_signs(tensor).mul_(10)
 
 
 def small(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if _has_a_meaning(tensor) else tensor * 0.01
+    return tensor if _is_structured(tensor) else tensor * 0.01
 
 
 def _signs(like: torch.Tensor) -> torch.Tensor:
     return torch.empty_like(like).bernoulli_().mul_(2).sub_(1)
 
 
-def _has_a_meaning(tensor: torch.Tensor) -> bool:
+def _is_structured(tensor: torch.Tensor) -> bool:
     """Masks and labels, sorted rows, and probability distributions."""
     if not tensor.is_floating_point() or torch.equal(tensor, tensor.round()):
         return True

@@ -7,24 +7,24 @@ import torch
 from kernelsweep.judge.oracle import Oracle
 from kernelsweep.judge.seeds import derive
 from kernelsweep.records.results import Delivery
-from kernelsweep.worker.construction import Blueprint
+from kernelsweep.worker.construction import ModelSpec
 from kernelsweep.worker.perturbing import extremes, perturbed
 
 _LARGE = 1 << 20
 """A larger weight that isn't plain is random, so it differs with every seed already."""
 
 
-def with_perturbed_weights(oracle: Oracle, delivery: Delivery) -> Blueprint | None:
+def with_perturbed_weights(oracle: Oracle, delivery: Delivery) -> ModelSpec | None:
     """None if there is nothing to perturb. `oracle` has its initial weights, and has not been called."""
-    blueprint, chosen = oracle.blueprint, _chosen(oracle.model)
+    model_spec, chosen = oracle.model_spec, _chosen(oracle.model)
     if delivery == "as_made":
-        births = oracle.problem.births(blueprint, chosen)
-        return replace(blueprint, births=births) if births else None
+        origins = oracle.problem.tensor_origins(model_spec, chosen)
+        return replace(model_spec, origins=origins) if origins else None
     weights = {
-        name: perturbed(each.detach().cpu().float(), derive(blueprint.seed, name), each.dtype)
+        name: perturbed(each.detach().cpu().float(), derive(model_spec.seed, name), each.dtype)
         for name, each in chosen.items()
     }
-    return replace(blueprint, weights=weights) if weights else None
+    return replace(model_spec, weights=weights) if weights else None
 
 
 def _chosen(model: torch.nn.Module) -> dict[str, torch.Tensor]:

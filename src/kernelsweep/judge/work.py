@@ -23,7 +23,7 @@ _MOVES_ONLY = re.compile(
 
 
 def count_work(expected: Expected) -> Work:
-    counter = _Counter()
+    counter = _WorkCounter()
     stored = expected.under(counter, counter.start)
     # A part of an input that no operator reads, or an output that is only a view of it, need not move.
     read = sum(min(size, counter.read[address]) for address, size in counter.sources.items())
@@ -34,7 +34,7 @@ def count_work(expected: Expected) -> Work:
     return Work(flops=+counter.flops, uncounted=sorted(counter.uncounted), compulsory_bytes=read + written)
 
 
-class _Counter(OperatorMode):
+class _WorkCounter(OperatorMode):
     def __init__(self) -> None:
         from torch.utils.flop_counter import flop_registry  # late, since it imports Triton
 

@@ -12,29 +12,29 @@ from kernelsweep.worker.resources import StageResources
 _IDLE_SHARE = 0.5
 
 
-def measured_audit(request: AuditRequest, site: StageResources) -> AuditRecord:
+def measured_audit(request: AuditRequest, resources: StageResources) -> AuditRecord:
     # The measurements come first, since a broken reference can end this process's use of CUDA.
     ceilings, not_measured = None, {}
     try:
-        ceilings = card_ceilings(site)
+        ceilings = card_ceilings(resources)
     except NoReading as why:
         not_measured["roofline"] = str(why)
-    asked = demand(request, site) if request.timed and site.gpu else None
-    record = audit(request, site)
+    gpu_demand = demand(request, resources) if request.timed and resources.gpu else None
+    record = audit(request, resources)
     return record.model_copy(
         update={
             "roofline": ceilings and record.work and roofline(record.work, ceilings),
-            "demand": asked,
-            "findings": record.findings + (_launch_bound(asked) if asked else []),
+            "demand": gpu_demand,
+            "findings": record.findings + (_launch_bound(gpu_demand) if gpu_demand else []),
             "not_measured": not_measured | record.not_measured,
         }
     )
 
 
-def _launch_bound(asked: Demand) -> list[str]:
-    if asked.gpu_us >= (1 - _IDLE_SHARE) * asked.call_us:
+def _launch_bound(gpu_demand: Demand) -> list[str]:
+    if gpu_demand.gpu_us >= (1 - _IDLE_SHARE) * gpu_demand.call_us:
         return []
     return [
-        f"it is launch-bound: the GPU works for {asked.gpu_us:.0f} of a call's {asked.call_us:.0f} µs, "
+        f"it is launch-bound: the GPU works for {gpu_demand.gpu_us:.0f} of a call's {gpu_demand.call_us:.0f} µs, "
         "so a speedup mostly measures Python"
     ]

@@ -15,20 +15,22 @@ def own_kernels(
     builds: Iterable[BuildSummary], source: str, library: Iterable[str], uses_inductor: bool
 ) -> Callable[[str], bool]:
     """`library` has names that are known not to be its own, so that borrowing one gains nothing."""
-    built = {squeezed(kernel.name) for build in builds for kernel in build.kernels}
+    built = {without_whitespace(kernel.name) for build in builds for kernel in build.kernels}
     # These are compiled while it runs, by Triton, NVRTC or `load`, where the judge sees no build.
     written = {name for name in _triton_functions(source) if not (uses_inductor and _INDUCTOR.match(name))}
     written |= set(_GLOBAL.findall(source)) if _OWN_COMPILER.search(source) else set()
-    borrowed = {squeezed(name) for name in library}
+    borrowed = {without_whitespace(name) for name in library}
 
     def is_own(name: str) -> bool:
         bare = re.split(r"[<(]", name.removeprefix("void "))[0]
-        return squeezed(name) not in borrowed and (squeezed(name) in built or bare in written)
+        return without_whitespace(name) not in borrowed and (
+            without_whitespace(name) in built or bare in written
+        )
 
     return is_own
 
 
-def squeezed(name: str) -> str:
+def without_whitespace(name: str) -> str:
     return "".join(name.split())
 
 

@@ -4,10 +4,10 @@ import random
 from dataclasses import replace
 
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.judge.contest import contest
+from kernelsweep.judge.stage_workers import start_workers
+from kernelsweep.measure.monitoring import ATTEMPTS, DisturbanceMonitor
 from kernelsweep.measure.rounds import warm_up
-from kernelsweep.measure.series import summarise, take_turns
-from kernelsweep.measure.surroundings import ATTEMPTS, DisturbanceMonitor
+from kernelsweep.measure.series import summarise, time_rounds
 from kernelsweep.records.base import Failed
 from kernelsweep.records.measurements import BaselineRecord, TimingRecord
 from kernelsweep.records.requests import Baseline, BaselineRequest, Candidate, Task
@@ -30,35 +30,35 @@ ModelNew = Model
 }
 
 
-def baseline(request: BaselineRequest, site: StageResources) -> BaselineRecord:
+def baseline(request: BaselineRequest, resources: StageResources) -> BaselineRecord:
     timed = {}
     not_measured = {
         str(name): f"baselines.{name} is off" for name in _AS_A_KERNEL if name not in request.baselines
     }
     for name in request.baselines:
         try:
-            timed[name] = _time(request, name, site)
+            timed[name] = _time(request, name, resources)
         except Failed as error:
             not_measured[str(name)] = f"the {name} reference failed: {error.failure.reason[:500]}"
     return BaselineRecord(compiled=timed.get("compiled"), tf32=timed.get("tf32"), not_measured=not_measured)
 
 
-def _time(request: BaselineRequest, name: Baseline, site: StageResources) -> TimingRecord:
+def _time(request: BaselineRequest, name: Baseline, resources: StageResources) -> TimingRecord:
     source = request.problem.model_copy(update={"text": request.problem.text + _AS_A_KERNEL[name]})
     candidate = Candidate(kernel=source, limits=request.limits)
     task = Task(problem=request.problem, candidate=candidate, conditions=request.conditions)
     order, settings = random.Random(_SEED), request.settings
-    with contest(
-        task, site, _SEED, references=1, timed=True, matched=True, threads=settings.cpu_threads
-    ) as sides:
+    with start_workers(
+        task, resources, _SEED, references=1, timed=True, match_launch_gaps=True, threads=settings.cpu_threads
+    ) as workers:
         # Compiled code draws other random numbers, and TF32 misses the tolerance.
-        sides.rules = replace(sides.rules, checks_measured_calls=False)
-        sides.admit_kernel()
-        pattern = warm_up(sides, sides.examiner.sample(), order)
+        workers.rules = replace(workers.rules, checks_measured_calls=False)
+        workers.load_kernel()
+        plan = warm_up(workers, workers.trials.unchecked_case(), order)
         for _ in range(ATTEMPTS):
-            lookout = DisturbanceMonitor(site)
-            rounds = take_turns(sides, pattern, settings, order, after_each=lookout.look)
-            if not lookout.disturbance():
-                return summarise(rounds, sides)
+            monitor = DisturbanceMonitor(resources)
+            rounds = time_rounds(workers, plan, settings, order, after_each=monitor.sample)
+            if not monitor.disturbance():
+                return summarise(rounds, workers)
     # Every run of the problem would inherit it.
-    raise InfrastructureError(f"the {name} baseline can't be timed, since {lookout.disturbance()}")
+    raise InfrastructureError(f"the {name} baseline can't be timed, since {monitor.disturbance()}")

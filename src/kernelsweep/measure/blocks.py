@@ -15,7 +15,7 @@ _MEMORY_SHARE, _CPU_BLOCK_BYTES = 1 / 64, 512 << 20
 
 
 @dataclass(frozen=True)
-class Pattern:
+class BlockPlan:
     calls: int
     """In one request to a worker."""
     hold_us: float = 0
@@ -62,11 +62,11 @@ def calls_per_block(case: Case, call_us: float, device_bytes: int) -> int:
     return max(1, int(min(_MAX_CALLS, _MAX_BLOCK_US / call_us, room / max(case.size, 1))))
 
 
-def time_alone(model: RemoteModel, case: Case, pattern: Pattern) -> Block:
+def time_alone(model: RemoteModel, case: Case, plan: BlockPlan) -> Block:
     """On the same values, with no check of the outputs."""
     block = Block()
-    for holds in pattern.requests:
+    for holds in plan.requests:
         returned = model.run([replace(case, hold_us=hold) for hold in holds], "a timed call", "call")
         block += Block([each.report for each in returned], model.wall_s * 1e6, sum(holds))
-        model.rest()
+        model.release_large_cache()
     return block

@@ -9,7 +9,7 @@ import torch
 
 from kernelsweep.builds import cache
 from kernelsweep.measure.meter import NoReading
-from kernelsweep.measure.surroundings import ATTEMPTS, DisturbanceMonitor
+from kernelsweep.measure.monitoring import ATTEMPTS, DisturbanceMonitor
 from kernelsweep.records.base import Data, digest
 from kernelsweep.worker.resources import StageResources
 
@@ -30,26 +30,26 @@ class Ceilings(Data):
     flops_per_s: dict[str, float]
 
 
-def card_ceilings(site: StageResources) -> Ceilings:
-    if site.gpu is None:
+def card_ceilings(resources: StageResources) -> Ceilings:
+    if resources.gpu is None:
         raise NoReading("the roofline is measured on GPUs only")
 
     def make(folder: Path) -> None:
         for _ in range(ATTEMPTS):
-            lookout = DisturbanceMonitor(site, own_processes=1)
-            (folder / _FILE).write_text(_measure(site, lookout).model_dump_json())
-            if not (why := lookout.disturbance()):
+            monitor = DisturbanceMonitor(resources, own_processes=1)
+            (folder / _FILE).write_text(_measure(resources, monitor).model_dump_json())
+            if not (why := monitor.disturbance()):
                 return
         raise NoReading(
             f"the card's ceilings could not be measured, since {why}; rerun with --forcerun audit"
         )
 
-    entry = cache.fetch("ceilings", digest(site.gpu.uuid, torch.__version__), make)
+    entry = cache.fetch("ceilings", digest(resources.gpu.uuid, torch.__version__), make)
     return Ceilings.model_validate_json((entry.folder / _FILE).read_bytes())
 
 
-def _measure(site: StageResources, lookout: DisturbanceMonitor) -> Ceilings:
-    side = 8192 if site.device.memory().total >= _LARGE_CARD_BYTES else 4096
+def _measure(resources: StageResources, monitor: DisturbanceMonitor) -> Ceilings:
+    side = 8192 if resources.device.memory().total >= _LARGE_CARD_BYTES else 4096
     source, target = (torch.randn(4 * side * side, device="cuda") for _ in range(2))
     bytes_per_s = 2 * source.nbytes / _best_seconds(partial(target.copy_, source))
     del source, target
@@ -59,9 +59,9 @@ def _measure(site: StageResources, lookout: DisturbanceMonitor) -> Ceilings:
         left, right = (torch.randn(side, side, dtype=dtype, device="cuda") for _ in range(2))
         torch.set_float32_matmul_precision("high" if name == "tf32" else "highest")
         flops_per_s[name] = 2 * side**3 / _best_seconds(partial(torch.mm, left, right.T))
-        lookout.look()
+        monitor.sample()
     del left, right
-    site.device.release_memory()
+    resources.device.release_cache()
     return Ceilings(bytes_per_s=bytes_per_s, flops_per_s=flops_per_s)
 
 

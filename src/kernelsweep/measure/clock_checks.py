@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernelsweep.config.settings import DeviceKind
-from kernelsweep.judge.contest import Contest
+from kernelsweep.judge.stage_workers import StageWorkers
 from kernelsweep.measure.blocks import Block, times_us
 from kernelsweep.measure.rounds import Round
 from kernelsweep.worker.remote_model import Case
@@ -51,12 +51,12 @@ def _quick(times: list[float]) -> float:
     return float(np.quantile(times, 0.2))
 
 
-def against_a_known_delay(sides: Contest, order: random.Random) -> str | None:
+def against_a_known_delay(workers: StageWorkers, order: random.Random) -> str | None:
     """Finds a clock that runs slow, for calls that are too short for the judge's own."""
     wait_us, cases = order.uniform(*_DELAYS_US), [Case([], 0, 0)] * _DELAY_CALLS
     true, read = (
         min(times_us([each.report for each in model.run(cases, "a timed call", "delay", wait_us)]))
-        for model in (sides.references[0], sides.kernel)
+        for model in (workers.references[0], workers.kernel)
     )
     return (
         None

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from kernelsweep.builds.toolchain import cuda_tool
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.judge.contest import contest
 from kernelsweep.judge.seeds import secret_seed
+from kernelsweep.judge.stage_workers import start_workers
 from kernelsweep.measure import ncu
-from kernelsweep.measure.authorship import squeezed
+from kernelsweep.measure.authorship import without_whitespace
 from kernelsweep.measure.meter import NoReading
 from kernelsweep.records.base import Failed
 from kernelsweep.records.measurements import Counters, CountersRecord, Launch
@@ -24,7 +24,7 @@ _LAUNCHES_PER_KERNEL = 2
 _AVERAGED = [name for name in Counters.model_fields if re.search(r"_(pct|per_s|per_request)$", name)]
 
 
-def counters(request: CountersRequest, site: StageResources) -> CountersRecord:
+def counters(request: CountersRequest, resources: StageResources) -> CountersRecord:
     trace = request.profiling.kernel or []
     try:
         if (program := cuda_tool("ncu")) is None:
@@ -33,18 +33,22 @@ def counters(request: CountersRequest, site: StageResources) -> CountersRecord:
             raise NoReading("the trace shows no kernel")
         places = _places(trace)
         functions, ordinals = zip(*(places[position] for position in wanted), strict=True)
-        report, builds = _profile(request, site, ncu.command(program, set(functions), set(ordinals)))
+        report, builds = _profile(request, resources, ncu.command(program, set(functions), set(ordinals)))
         found = match(trace, wanted, ncu.parse(report))
         if not found:
             raise NoReading(ncu.complaint(report) or "ncu reported none of the launches in the trace")
     except NoReading as why:
         return CountersRecord(not_measured=dict.fromkeys(("launches", "summary", "coverage"), str(why)))
-    spills = {squeezed(kernel.name): kernel.spill_bytes for build in builds for kernel in build.kernels}
+    spills = {
+        without_whitespace(kernel.name): kernel.spill_bytes for build in builds for kernel in build.kernels
+    }
     totals = _totals_us(trace)
     weights = {position: totals[trace[position].name] for position in found}
     return CountersRecord(
         launches={
-            position: each.model_copy(update={"spill_bytes": spills.get(squeezed(trace[position].name))})
+            position: each.model_copy(
+                update={"spill_bytes": spills.get(without_whitespace(trace[position].name))}
+            )
             for position, each in found.items()
         },
         summary=weighted([(each, weights[position]) for position, each in found.items()]),
@@ -99,18 +103,18 @@ def weighted(parts: Sequence[tuple[Counters, float]]) -> Counters:
 
 
 def _profile(
-    request: CountersRequest, site: StageResources, tool: list[str]
+    request: CountersRequest, resources: StageResources, tool: list[str]
 ) -> tuple[str, list[BuildSummary]]:
     seconds, candidate = request.settings.max_seconds, request.task.candidate
     process = None
     try:
-        with contest(request.task, site, secret_seed(), tool=tool) as sides:
-            process = sides.kernel.process
-            sides.admit_kernel()
-            case = sides.examiner.sample()
-            sides.kernel.run([case] * _WARM_UP_CALLS, "a warm-up call")
+        with start_workers(request.task, resources, secret_seed(), tool=tool) as workers:
+            process = workers.kernel.process
+            workers.load_kernel()
+            case = workers.trials.unchecked_case()
+            workers.kernel.run([case] * _WARM_UP_CALLS, "a warm-up call")
             process.limits = candidate.limits.model_copy(update={"run_timeout_s": seconds})
-            sides.kernel.profile(case)
+            workers.kernel.profile(case)
             return process.finish(seconds), process.builds
     except Failed as error:  # it has been found correct, so this is no verdict
         reason = error.failure.reason.replace("limits.run_timeout_s", "counters.max_seconds")

@@ -14,10 +14,10 @@ from kernelsweep.worker.resources import StageResources
 _CALLS = 5
 
 
-def demand(request: AuditRequest, site: StageResources) -> Demand:
-    device = site.device
-    problem = LoadedProblem(request.problem, request.conditions, request.limits, device, site.folder)
-    model, inputs = problem.construct(problem.blueprint("fixed", 0, 0)), problem.inputs(0)
+def demand(request: AuditRequest, resources: StageResources) -> Demand:
+    device = resources.device
+    problem = LoadedProblem(request.problem, request.conditions, request.limits, device, resources.folder)
+    model, inputs = problem.construct(problem.model_spec("fixed", 0, 0)), problem.inputs(0)
 
     def call_us() -> float:
         started = time.perf_counter()

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kernelsweep.builds.diagnostics import demangle
-from kernelsweep.builds.jobs import take
+from kernelsweep.builds.jobs import copy_regular_file
 from kernelsweep.builds.toolchain import cuda_tool
-from kernelsweep.judge.contest import contest
 from kernelsweep.judge.seeds import secret_seed
+from kernelsweep.judge.stage_workers import start_workers
 from kernelsweep.records.base import Outcome
 from kernelsweep.records.inspections import DisassemblyRecord, Listing
 from kernelsweep.records.requests import DisassemblyRequest
@@ -28,10 +28,10 @@ _INSTRUCTION = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", re.MULTILINE)
 _PTX_ENTRY = re.compile(r"\.entry (\S+?)\(.*?^}", re.DOTALL | re.MULTILINE)
 
 
-def disassembly(request: DisassemblyRequest, site: StageResources) -> DisassemblyRecord:
+def disassembly(request: DisassemblyRequest, resources: StageResources) -> DisassemblyRecord:
     if (program := _cuobjdump()) is None:
         return DisassemblyRecord(not_measured={"listings": "cuobjdump and nvdisasm are not installed"})
-    with _loaded(request, site) as process:
+    with _loaded(request, resources) as process:
         try:
             dump = _dump(program, process.binaries()[:_MAX_BINARIES], request)
         except (TimeoutError, LimitExceeded):
@@ -73,14 +73,16 @@ def parse(dump: str) -> Iterator[Listing]:
 
 
 @contextlib.contextmanager
-def _loaded(request: DisassemblyRequest, site: StageResources) -> Iterator[WorkerProcess]:
+def _loaded(request: DisassemblyRequest, resources: StageResources) -> Iterator[WorkerProcess]:
     if request.after_a_call:
-        with contest(request.task, site, secret_seed()) as sides:
-            sides.admit_kernel()
-            sides.kernel.run([sides.examiner.sample()], "a call")
-            yield sides.kernel.process
+        with start_workers(request.task, resources, secret_seed()) as workers:
+            workers.load_kernel()
+            workers.kernel.run([workers.trials.unchecked_case()], "a call")
+            yield workers.kernel.process
     else:
-        with contextlib.closing(WorkerProcess(request.task.candidate, site, with_device=False)) as process:
+        with contextlib.closing(
+            WorkerProcess(request.task.candidate, resources, with_device=False)
+        ) as process:
             process.wait_until_started()
             process.load("ModelNew", on_error=Outcome.COMPILE_ERROR)
             yield process
@@ -93,8 +95,8 @@ def _dump(program: str, binaries: Sequence[Path], request: DisassemblyRequest) -
     with Confined(entry, candidate.limits, hidden=candidate.hidden_paths, granted=[folder]) as job:
         script = [f"cd {shlex.quote(str(job.inbox))}", f'PATH={shlex.quote(folder)}:"$PATH"']
         for index, binary in enumerate(binaries):
-            take(binary, job.inbox / str(index))
-            take(binary.with_suffix(".ptx"), job.inbox / f"{index}.ptx")  # Triton keeps it apart
+            copy_regular_file(binary, job.inbox / str(index))
+            copy_regular_file(binary.with_suffix(".ptx"), job.inbox / f"{index}.ptx")  # Triton keeps it apart
             script += [f"cuobjdump -res-usage -sass -ptx {index}", f"cat {index}.ptx", f"echo {_NEXT_BINARY}"]
         job.channel.send(json.dumps(["; ".join(script), {}]).encode())
         job.finish(time.monotonic() + _TIMEOUT_S)

@@ -5,10 +5,10 @@ import secrets
 import statistics
 import time
 
-from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.seeds import secret_seed
+from kernelsweep.judge.stage_workers import StageWorkers, start_workers
 from kernelsweep.measure.meter import EnergyMeter, NoReading, mean_power_w
-from kernelsweep.measure.surroundings import DisturbanceMonitor
+from kernelsweep.measure.monitoring import DisturbanceMonitor
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.measurements import EnergyRecord, EnergyUse
 from kernelsweep.records.requests import EnergyRequest
@@ -27,23 +27,23 @@ _FASTEST_SHARE, _EVENT_COST_US = 0.35, 3
 """A loop keeps some data in L2 and has no events between calls, so it may beat a timed call by this much."""
 
 
-def energy(request: EnergyRequest, site: StageResources) -> EnergyRecord:
+def energy(request: EnergyRequest, resources: StageResources) -> EnergyRecord:
     try:
-        if site.gpu is None:
+        if resources.gpu is None:
             raise NoReading("energy is measured on GPUs only")
-        meter = EnergyMeter(site.gpu.uuid)
+        meter = EnergyMeter(resources.gpu.uuid)
     except NoReading as why:
         return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, str(why)))
     timed = request.timing.call
     assert timed
     not_measured, idle_w = {}, None
-    with contest(request.task, site, secret_seed(), references=1) as sides:
-        sides.admit_kernel()
+    with start_workers(request.task, resources, secret_seed(), references=1) as workers:
+        workers.load_kernel()
         loops = {
-            "reference": _Loop(sides, sides.references[0], timed.reference.median_us),
-            "kernel": _Loop(sides, sides.kernel, timed.kernel.median_us),
+            "reference": _EnergyLoop(workers, workers.references[0], timed.reference.median_us),
+            "kernel": _EnergyLoop(workers, workers.kernel, timed.kernel.median_us),
         }
-        lookout = DisturbanceMonitor(site)
+        monitor = DisturbanceMonitor(resources)
         with meter.watching():
             try:
                 idle_w = _idle_power_w(meter)
@@ -55,14 +55,14 @@ def energy(request: EnergyRequest, site: StageResources) -> EnergyRecord:
                         loops[name].take_turn(meter, request.settings.seconds_per_side / 2 + _OVERRUN_S)
                 except NoReading as why:
                     not_measured[name] = str(why)
-                lookout.look()
-    if disturbance := lookout.disturbance():
+                monitor.sample()
+    if disturbance := monitor.disturbance():
         return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, disturbance))
     reference, kernel = (None if name in not_measured else loop.use() for name, loop in loops.items())
     return EnergyRecord(reference=reference, kernel=kernel, idle_power_w=idle_w, not_measured=not_measured)
 
 
-def require_possible(loop_us: float, timed_us: float) -> None:
+def require_plausible(loop_us: float, timed_us: float) -> None:
     """A loop can't have new values for every call, so a kernel that remembers results would shine in it."""
     if loop_us < _FASTEST_SHARE * timed_us - _EVENT_COST_US:
         raise NoReading(f"a call took {loop_us:.1f} µs in the loop, but {timed_us:.1f} µs on new values")
@@ -75,14 +75,16 @@ def _idle_power_w(meter: EnergyMeter) -> float:
     return mean_power_w(meter.ticks, started_s, time.perf_counter(), meter.limit_w)
 
 
-class _Loop:
-    def __init__(self, sides: Contest, model: RemoteModel, timed_us: float) -> None:
-        self._sides, self._model, self._timed_us = sides, model, timed_us
-        self._expected = expected = sides.examiner.next_call()
+class _EnergyLoop:
+    def __init__(self, workers: StageWorkers, model: RemoteModel, timed_us: float) -> None:
+        self._workers, self._model, self._timed_us = workers, model, timed_us
+        self._expected = expected = workers.trials.next_call()
         size = max(2, min(_MAX_CASES, _MAX_CYCLE_BYTES // max(expected.case.size, 1)))
-        others = [Case(*sides.examiner.draw(f"loop {index}"), output_bytes=0) for index in range(size - 1)]
+        others = [
+            Case(*workers.trials.draw_inputs(f"loop {index}"), output_bytes=0) for index in range(size - 1)
+        ]
         self._cases = [expected.case, *others]
-        self._pace_s = 0.0
+        self._call_s = 0.0
         self._turns: list[tuple[float, float]] = []
         """Watts, and seconds a call."""
 
@@ -91,7 +93,7 @@ class _Loop:
             self._run(meter, seconds)
         except Failed as error:
             # A problem need not be fit for thousands of calls on one model: its state may fill up.
-            is_stateful = self._sides.examiner.oracle.stateful
+            is_stateful = self._workers.trials.oracle.stateful
             if is_stateful or error.failure.outcome in (Outcome.BROKEN_PROBLEM, Outcome.TIMEOUT):
                 raise NoReading(error.failure.reason[:500]) from None
             raise
@@ -99,30 +101,30 @@ class _Loop:
     def _run(self, meter: EnergyMeter, seconds: float) -> None:
         model, cases = self._model, self._cases
         if not self._turns:
-            self._find_pace()
+            self._estimate_call_time()
         for _ in range(_ATTEMPTS):
-            count = math.ceil(seconds / self._pace_s)
+            count = math.ceil(seconds / self._call_s)
             sample = secrets.randbelow(math.ceil(count / len(cases))) * len(cases)
             meter.wait_for_a_tick()
             returned = model.loop(cases, count, sample, seconds)
-            ended_s, self._pace_s = time.perf_counter(), model.wall_s / count
+            ended_s, self._call_s = time.perf_counter(), model.wall_s / count
             if model.wall_s >= _LONG_ENOUGH * seconds:  # else a busy host slowed the pilot
                 break
         # With state, or inputs that it overwrites, a call's result depends on all the calls before it.
-        repeatable = not (self._sides.examiner.oracle.stateful or self._expected.changed_inputs)
-        if model is self._sides.kernel and repeatable:
-            self._sides.require_right(self._expected, returned, "a call of the energy loop")
-        model.rest()
-        require_possible(self._pace_s * 1e6, self._timed_us)
+        repeatable = not (self._workers.trials.oracle.stateful or self._expected.changed_inputs)
+        if model is self._workers.kernel and repeatable:
+            self._workers.require_correct(self._expected, returned, "a call of the energy loop")
+        model.release_large_cache()
+        require_plausible(self._call_s * 1e6, self._timed_us)
         power_w = mean_power_w(meter.ticks, ended_s - model.wall_s, ended_s, meter.limit_w)
-        self._turns.append((power_w, self._pace_s))
+        self._turns.append((power_w, self._call_s))
 
     def use(self) -> EnergyUse:
         joules = statistics.fmean(watts * seconds for watts, seconds in self._turns)
         call_s = statistics.fmean(seconds for _, seconds in self._turns)
         return EnergyUse(energy_mj=joules * 1000, power_w=joules / call_s)
 
-    def _find_pace(self) -> None:
+    def _estimate_call_time(self) -> None:
         """From the difference of two loops, which leaves out the cost of a request."""
         calls_in_a_pilot = math.ceil(_PILOT_S / (self._timed_us * 1e-6))
         short = min(len(self._cases), calls_in_a_pilot)
@@ -132,4 +134,4 @@ class _Loop:
         more = calls_in_a_pilot
         self._model.loop(self._cases, short + more, 0, _PILOT_S)
         overall_s = self._model.wall_s / (short + more)
-        self._pace_s = min(max((self._model.wall_s - short_s) / more, 0.7 * overall_s), overall_s)
+        self._call_s = min(max((self._model.wall_s - short_s) / more, 0.7 * overall_s), overall_s)

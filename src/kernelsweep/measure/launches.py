@@ -1,12 +1,12 @@
 """The profiling stage: what each side launches and allocates in one call."""
 
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.seeds import secret_seed
+from kernelsweep.judge.stage_workers import StageWorkers, start_workers
 from kernelsweep.measure.authorship import own_kernels
 from kernelsweep.measure.clock_checks import against_the_trace
 from kernelsweep.measure.memory import memory_use
-from kernelsweep.measure.surroundings import ATTEMPTS, DisturbanceMonitor
+from kernelsweep.measure.monitoring import ATTEMPTS, DisturbanceMonitor
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.measurements import Launch, ProfilingRecord
 from kernelsweep.records.requests import ProfilingRequest
@@ -17,16 +17,16 @@ _WARM_UP_CALLS, _TRACES = 3, 3
 _BUSY = ("reference_busy_us", "kernel_busy_us")
 
 
-def profiling(request: ProfilingRequest, site: StageResources) -> ProfilingRecord:
-    with contest(request.task, site, secret_seed(), references=1, timed=True) as sides:
-        sides.admit_kernel()
+def profiling(request: ProfilingRequest, resources: StageResources) -> ProfilingRecord:
+    with start_workers(request.task, resources, secret_seed(), references=1, timed=True) as workers:
+        workers.load_kernel()
         for _ in range(ATTEMPTS):
-            lookout = DisturbanceMonitor(site)
-            of_reference, of_kernel = _traces(sides, lookout)
-            if not (disturbance := lookout.disturbance()):
+            monitor = DisturbanceMonitor(resources)
+            of_reference, of_kernel = _traces(workers, monitor)
+            if not (disturbance := monitor.disturbance()):
                 break
-        memory = memory_use(sides, request.task.candidate.kernel.text)
-        builds = sides.kernel.process.builds
+        memory = memory_use(workers, request.task.candidate.kernel.text)
+        builds = workers.kernel.process.builds
     reference, kernel = _typical(of_reference), _typical(of_kernel)
     minimum = request.task.conditions.min_custom_share
     if not reference and not kernel:
@@ -43,7 +43,7 @@ def profiling(request: ProfilingRequest, site: StageResources) -> ProfilingRecor
     own_us = [event.duration_us if is_own(event.name) else event.extension_us for event in kernel]
     total_us = sum(event.duration_us for event in kernel)
     share = min(sum(own_us) / total_us, 1) if total_us else 0
-    broken_rule = _hidden_time(request, site, of_kernel)
+    broken_rule = _hidden_time(request, resources, of_kernel)
     if broken_rule and disturbance:
         raise InfrastructureError(f"the trace can't be believed, since {disturbance}")
     if share < minimum:
@@ -64,14 +64,16 @@ def profiling(request: ProfilingRequest, site: StageResources) -> ProfilingRecor
     )
 
 
-def _hidden_time(request: ProfilingRequest, site: StageResources, traces: list[CallReport]) -> str | None:
+def _hidden_time(
+    request: ProfilingRequest, resources: StageResources, traces: list[CallReport]
+) -> str | None:
     timing = request.timing
     # On the CPU the profiler itself takes much of a short call.
-    if not (site.gpu and timing and timing.call and timing.device_name == site.gpu.name):
+    if not (resources.gpu and timing and timing.call and timing.device_name == resources.gpu.name):
         return None
     timed_us = min(each.kernel.median_us for each in (timing.call, timing.device) if each)
-    doubt = against_the_trace(timed_us, min(busy_us(each.events) for each in traces))
-    return doubt and f"the kernel hides time: {doubt}"
+    discrepancy = against_the_trace(timed_us, min(busy_us(each.events) for each in traces))
+    return discrepancy and f"the kernel hides time: {discrepancy}"
 
 
 def busy_us(events: list[Event]) -> float:
@@ -83,24 +85,24 @@ def busy_us(events: list[Event]) -> float:
     return busy
 
 
-def _traces(sides: Contest, lookout: DisturbanceMonitor) -> tuple[list[CallReport], list[CallReport]]:
-    [reference] = sides.references
+def _traces(workers: StageWorkers, monitor: DisturbanceMonitor) -> tuple[list[CallReport], list[CallReport]]:
+    [reference] = workers.references
     for _ in range(_WARM_UP_CALLS):
-        expected = sides.examiner.next_call()
+        expected = workers.trials.next_call()
         reference.run([expected.case], "a warm-up call")
-        reference.rest()
-        sides.require_right(
-            expected, sides.kernel.run([expected.case], "a warm-up call")[0], "a warm-up call"
+        reference.release_large_cache()
+        workers.require_correct(
+            expected, workers.kernel.run([expected.case], "a warm-up call")[0], "a warm-up call"
         )
     pairs = []
     for _ in range(_TRACES):
-        expected = sides.examiner.next_call()
-        returned = sides.kernel.trace(expected.case)
-        sides.require_right(expected, returned, "a traced call")
+        expected = workers.trials.next_call()
+        returned = workers.kernel.trace(expected.case)
+        workers.require_correct(expected, returned, "a traced call")
         pairs.append((reference.trace(expected.case).report, returned.report))
-        reference.rest()
-        sides.kernel.rest()
-        lookout.look()
+        reference.release_large_cache()
+        workers.kernel.release_large_cache()
+        monitor.sample()
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 

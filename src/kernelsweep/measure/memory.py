@@ -2,19 +2,19 @@
 
 import re
 
-from kernelsweep.judge.contest import Contest
+from kernelsweep.judge.stage_workers import StageWorkers
 from kernelsweep.records.measurements import ProfilingRecord
 
 _OWN_ALLOCATOR = re.compile(r"\bcu(daMalloc|MemAlloc)(?!Host)\w*\s*\(|thrust::device_vector")
 
 
-def memory_use(sides: Contest, source: str) -> ProfilingRecord:
+def memory_use(workers: StageWorkers, source: str) -> ProfilingRecord:
     """For models that are warm. Only the record's memory fields are set."""
-    expected, [reference] = sides.examiner.next_call(), sides.references
-    of_reference = reference.weigh(expected.case).report
-    reference.rest()
-    returned = sides.kernel.weigh(expected.case)
-    sides.require_right(expected, returned, "a weighed call")
+    expected, [reference] = workers.trials.next_call(), workers.references
+    of_reference = reference.measure_memory(expected.case).report
+    reference.release_large_cache()
+    returned = workers.kernel.measure_memory(expected.case)
+    workers.require_correct(expected, returned, "a weighed call")
     if found := _OWN_ALLOCATOR.search(source):
         why = f"it allocates with {found[0].rstrip('( ')}, which torch's allocator does not see"
         return ProfilingRecord(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from kernelsweep.records.measurements import Counters
 
-Row = Mapping[str, str]
+_CsvRow = Mapping[str, str]
 
 _PEAK = ".avg.pct_of_peak_sustained_elapsed"
 _PERCENTAGES = {
@@ -84,7 +84,7 @@ def complaint(report: str) -> str | None:
     return f"ncu says: {said[1][:300]}" if said else None
 
 
-def _counters(row: Row) -> Counters:
+def _counters(row: _CsvRow) -> Counters:
     found: dict[str, object] = {name: _percent(row, metric) for name, metric in _PERCENTAGES.items()}
     found |= {name: _ratio(row, pair[:1], pair, 100) for name, pair in _LOOKUPS.items()}
     found |= {name: _ratio(row, pair[:1], pair[1:]) for name, pair in _COALESCING.items()}
@@ -107,7 +107,7 @@ def _counters(row: Row) -> Counters:
     )
 
 
-def _sum(row: Row, metrics: Iterable[str]) -> float | None:
+def _sum(row: _CsvRow, metrics: Iterable[str]) -> float | None:
     try:
         total = sum(float((row.get(metric) or "").replace(",", "")) for metric in metrics)
     except ValueError:  # "n/a", where the card lacks it
@@ -115,11 +115,11 @@ def _sum(row: Row, metrics: Iterable[str]) -> float | None:
     return total if math.isfinite(total) and total >= 0 else None
 
 
-def _ratio(row: Row, above: list[str], below: list[str], scale: float = 1) -> float | None:
+def _ratio(row: _CsvRow, above: list[str], below: list[str], scale: float = 1) -> float | None:
     part, whole = _sum(row, above), _sum(row, below)
     return scale * part / whole if part is not None and whole else None
 
 
-def _percent(row: Row, metric: str) -> float | None:
+def _percent(row: _CsvRow, metric: str) -> float | None:
     value = _sum(row, [metric])
     return min(value, 100) if value is not None and value <= _OVERSHOOT_PCT else None

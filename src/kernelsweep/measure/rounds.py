@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from kernelsweep.judge.contest import Contest
-from kernelsweep.judge.examiner import NotApplicable
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.problem import BrokenProblem
+from kernelsweep.judge.stage_workers import StageWorkers
+from kernelsweep.judge.trial_generator import NotApplicable
 from kernelsweep.judge.trials import Trial
-from kernelsweep.measure.blocks import Block, Pattern, calls_per_block, times_us
+from kernelsweep.measure.blocks import Block, BlockPlan, calls_per_block, times_us
 from kernelsweep.worker.remote_model import Case, Returned
 
 _WARM_UP_CALLS, _PILOTS = 4, 3
 _HOLD_MULTIPLE, _HOLD_MARGIN_US, _MAX_HOLD_US = 1.6, 150, 100_000
-_DECOY_SHARE = 0.3
+_SPOT_CHECK_SHARE = 0.3
 
 
 class Round(NamedTuple):
@@ -24,43 +24,47 @@ class Round(NamedTuple):
     kernel: Block
 
 
-def warm_up(sides: Contest, case: Case, order: random.Random) -> Pattern:
+def warm_up(workers: StageWorkers, case: Case, order: random.Random) -> BlockPlan:
     """Finds how many calls fit a block, and whether holding the GPU hides the host's part of both sides."""
     # By the fastest of several, since a kernel may capture a graph or tune itself in a later call.
-    rounds = [time_round(sides, Pattern(1), order) for _ in range(_WARM_UP_CALLS)]
+    rounds = [time_round(workers, BlockPlan(1), order) for _ in range(_WARM_UP_CALLS)]
     warm = Round(*(min(side, key=lambda block: times_us(block.plain)) for side in zip(*rounds, strict=True)))
     longest = max(times_us([*warm.reference.plain, *warm.kernel.plain]))
-    calls = calls_per_block(case, longest, sides.site.device.memory().total)
-    if sides.site.kind == "cuda":
+    calls = calls_per_block(case, longest, workers.resources.device.memory().total)
+    if workers.resources.kind == "cuda":
         hold_us = min(2 * max(block.plain[0].queue_us for block in warm) + 1000, _longest_hold(warm))
         for _ in range(_PILOTS):
-            pilot = _take_turns(sides, [sides.examiner.next_call()], [hold_us], order)
+            pilot = _time_both_models(workers, [workers.trials.next_call()], [hold_us], order)
             if all(block.reports[0].held for block in pilot):
-                return Pattern(calls, hold_us)
+                return BlockPlan(calls, hold_us)
             hold_us = _longest_hold(warm)
-    return Pattern(calls)
+    return BlockPlan(calls)
 
 
-def adapted(pattern: Pattern, last: Round) -> Pattern:
+def adapted(plan: BlockPlan, last: Round) -> BlockPlan:
     """The hold follows the host's pace, since a long one wastes time and a short one hides nothing."""
-    if not pattern.hold_us:
-        return pattern
+    if not plan.hold_us:
+        return plan
     queue_us = max(statistics.median(each.queue_us for each in block.lead_in) for block in last)
-    return replace(pattern, hold_us=min(_HOLD_MULTIPLE * queue_us + _HOLD_MARGIN_US, _longest_hold(last)))
+    return replace(plan, hold_us=min(_HOLD_MULTIPLE * queue_us + _HOLD_MARGIN_US, _longest_hold(last)))
 
 
-def time_round(sides: Contest, pattern: Pattern, order: random.Random, decoy: Trial | None = None) -> Round:
+def time_round(
+    workers: StageWorkers, plan: BlockPlan, order: random.Random, spot_check: Trial | None = None
+) -> Round:
     """A decoy round looks like any other to the kernel, but some of its calls have that trial's inputs."""
     reference, kernel = Block(), Block()
-    for holds in pattern.requests:
+    for holds in plan.requests:
         # Both halves get one, since a kernel may tell held calls from plain ones.
         certain = {order.randrange(len(holds) // 2 or 1), order.randrange(len(holds) // 2, len(holds))}
         expected = [
-            _next_call(sides, decoy if index in certain or order.random() < _DECOY_SHARE else None)
+            _next_call(
+                workers, spot_check if index in certain or order.random() < _SPOT_CHECK_SHARE else None
+            )
             for index in range(len(holds))
         ]
-        doing = f"a timed call, with '{decoy.name}' among them" if decoy else "a timed call"
-        part = _take_turns(sides, expected, holds, order, doing)
+        activity = f"a timed call, with '{spot_check.name}' among them" if spot_check else "a timed call"
+        part = _time_both_models(workers, expected, holds, order, activity)
         reference, kernel = reference + part.reference, kernel + part.kernel
     return Round(reference, kernel)
 
@@ -69,21 +73,21 @@ def _longest_hold(last: Round) -> float:
     return min(3 * max(statistics.median(times_us(block.plain)) for block in last) + 3000, _MAX_HOLD_US)
 
 
-def _next_call(sides: Contest, decoy: Trial | None) -> Expected:
-    if decoy is None:
-        return sides.examiner.next_call()
+def _next_call(workers: StageWorkers, spot_check: Trial | None) -> Expected:
+    if spot_check is None:
+        return workers.trials.next_call()
     try:
-        return sides.examiner.next_call(decoy.change)
+        return workers.trials.next_call(spot_check.change)
     except (BrokenProblem, NotApplicable):
-        return sides.examiner.next_call()
+        return workers.trials.next_call()
 
 
-def _take_turns(
-    sides: Contest,
+def _time_both_models(
+    workers: StageWorkers,
     expected: list[Expected],
     holds: Sequence[float],
     order: random.Random,
-    doing: str = "a timed call",
+    activity: str = "a timed call",
 ) -> Round:
     cases = [replace(each.case, hold_us=hold) for each, hold in zip(expected, holds, strict=True)]
     blocks = {}
@@ -91,16 +95,16 @@ def _take_turns(
 
     def check() -> None:
         for right, got in zip(expected, unchecked, strict=False):
-            sides.require_right(right, got, doing)
+            workers.require_correct(right, got, activity)
         unchecked.clear()
 
-    for model in order.sample([sides.references[0], sides.kernel], 2):
+    for model in order.sample([workers.references[0], workers.kernel], 2):
         returned = model.run(cases, "a timed call", "call")
         blocks[model] = Block([each.report for each in returned], model.wall_s * 1e6, sum(holds))
-        if model is sides.kernel:
+        if model is workers.kernel:
             unchecked += returned
-            if not model.can_wait:  # else the two sides run back to back, and share more of the drift
+            if not model.can_defer_check:  # else the two sides run back to back, and share more of the drift
                 check()
-        model.rest()
+        model.release_large_cache()
     check()
-    return Round(blocks[sides.references[0]], blocks[sides.kernel])
+    return Round(blocks[workers.references[0]], blocks[workers.kernel])

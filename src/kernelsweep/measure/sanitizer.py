@@ -7,10 +7,10 @@ from functools import partial
 from kernelsweep.builds.diagnostics import line_in_kernel
 from kernelsweep.builds.extension import CUDA_FILE
 from kernelsweep.builds.toolchain import cuda_tool
-from kernelsweep.judge.contest import contest
-from kernelsweep.judge.examiner import NotApplicable
 from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.judge.seeds import secret_seed
+from kernelsweep.judge.stage_workers import start_workers
+from kernelsweep.judge.trial_generator import NotApplicable
 from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS
 from kernelsweep.records.base import Failed
 from kernelsweep.records.inspections import SanitizerRecord
@@ -25,23 +25,23 @@ _SUMMARY = re.compile(r"ERROR SUMMARY: (\d+) errors?$|RACECHECK SUMMARY: (\d+) h
 _ABOUT_THE_PROCESS = re.compile(r"COMPUTE-SANITIZER|SUMMARY|process didn't terminate|Target application")
 
 
-def sanitizer(request: SanitizerRequest, site: StageResources) -> SanitizerRecord:
+def sanitizer(request: SanitizerRequest, resources: StageResources) -> SanitizerRecord:
     if (program := cuda_tool("compute-sanitizer")) is None:
         return SanitizerRecord(not_measured={"errors": "compute-sanitizer is not installed"})
     tool = [program, "--tool", request.check, "--print-limit", "50", "--show-backtrace", "device"]
     tool += ["--report-api-errors", "no"]  # libraries probe the driver with calls that are meant to fail
     candidate = request.task.candidate.model_copy(update={"line_info": True})
     task, failure = request.task.model_copy(update={"candidate": candidate}), None
-    with contest(task, site, secret_seed(), tool=tool, environment=_ENVIRONMENT) as sides:
-        sides.examiner.set(DEFAULT)  # shows whether the problem jitters its sizes
+    with start_workers(task, resources, secret_seed(), tool=tool, environment=_ENVIRONMENT) as workers:
+        workers.trials.prepare(DEFAULT)  # shows whether the problem jitters its sizes
         try:
-            case = sides.examiner.set(next(each for each in SHAPE_TRIALS if each.sizes == "odd")).case
+            case = workers.trials.prepare(next(each for each in SHAPE_TRIALS if each.sizes == "odd")).case
         except (NotApplicable, BrokenProblem):
-            case = sides.examiner.set(DEFAULT).case
-        process = sides.kernel.process
+            case = workers.trials.prepare(DEFAULT).case
+        process = workers.kernel.process
         try:
-            sides.admit_kernel()
-            sides.kernel.profile(case)
+            workers.load_kernel()
+            workers.kernel.profile(case)
         except Failed as error:  # a bad access ends the call, and the report says where
             failure = error.failure
         report = process.finish(_FINISH_S)

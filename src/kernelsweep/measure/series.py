@@ -5,60 +5,62 @@ import time
 from collections.abc import Callable, Sequence
 
 from kernelsweep.config.settings import TimingSettings
-from kernelsweep.judge.contest import Contest
+from kernelsweep.judge.stage_workers import StageWorkers
 from kernelsweep.judge.trials import Trial
-from kernelsweep.measure.blocks import Pattern, times_us
+from kernelsweep.measure.blocks import BlockPlan, times_us
 from kernelsweep.measure.rounds import Round, adapted, time_round
 from kernelsweep.measure.statistics import GPU_BIAS, HOST_BIAS, compare_times
 from kernelsweep.records.measurements import Comparison, TimingRecord, is_launch_bound
 
 _TIGHT = 0.02
-_LATER_DECOY_SHARE = 0.1
+_LATER_SPOT_CHECK_SHARE = 0.1
 _HELD_SHARE = 0.8
 
 
-def take_turns(
-    sides: Contest,
-    pattern: Pattern,
+def time_rounds(
+    workers: StageWorkers,
+    plan: BlockPlan,
     settings: TimingSettings,
     order: random.Random,
-    decoys: Sequence[Trial] = (),
+    spot_checks: Sequence[Trial] = (),
     after_each: Callable[[], None] = lambda: None,
 ) -> list[Round]:
     least, deadline = settings.min_rounds, time.monotonic() + settings.max_seconds
     # Late ones, since a kernel that is honest only at first must meet one once it has stopped.
-    due = [(order.randrange(least // 2, least), trial) for trial in decoys]
+    due = [(order.randrange(least // 2, least), trial) for trial in spot_checks]
     rounds: list[Round] = []
     while len(rounds) < least or (
         time.monotonic() < deadline and not (len(rounds) % least == 0 and _is_tight(rounds))
     ):
-        rounds.append(time_round(sides, pattern, order))
+        rounds.append(time_round(workers, plan, order))
         after_each()
-        pattern = adapted(pattern, rounds[-1])
-        if decoys and order.random() < _LATER_DECOY_SHARE:
-            due.append((len(rounds) - 1, order.choice(decoys)))
+        plan = adapted(plan, rounds[-1])
+        if spot_checks and order.random() < _LATER_SPOT_CHECK_SHARE:
+            due.append((len(rounds) - 1, order.choice(spot_checks)))
         for trial in [trial for after, trial in due if after == len(rounds) - 1]:
-            time_round(sides, pattern, order, decoy=trial)
+            time_round(workers, plan, order, spot_check=trial)
     return rounds
 
 
-def summarise(rounds: Sequence[Round], sides: Contest) -> TimingRecord:
+def summarise(rounds: Sequence[Round], workers: StageWorkers) -> TimingRecord:
     call = _compare(rounds, "plain", HOST_BIAS)
     if not _were_held(rounds):
-        on_gpu = sides.site.kind == "cuda"
+        on_gpu = workers.resources.kind == "cuda"
         why = "a call synchronises or overfills the launch queue" if on_gpu else "GPU time needs a GPU"
         return TimingRecord(call=call, not_measured={"device": why})
     device = _compare(rounds, "lead_in", GPU_BIAS)
     pairs = (call.reference, device.reference), (call.kernel, device.kernel)
     if any(is_launch_bound(plain.median_us, held.median_us) for plain, held in pairs):
         # Its kernels are short, so the gaps between them matter.
-        return TimingRecord(call=call, device=_compare(rounds, "lead_in", GPU_BIAS + sides.mismatch))
+        return TimingRecord(
+            call=call, device=_compare(rounds, "lead_in", GPU_BIAS + workers.launch_gap_difference)
+        )
     return TimingRecord(call=_compare(rounds, "plain", GPU_BIAS), device=device)
 
 
 def _were_held(rounds: Sequence[Round]) -> bool:
-    sides = [[call.held for block in side for call in block.lead_in] for side in zip(*rounds, strict=True)]
-    return all(held and sum(held) >= _HELD_SHARE * len(held) for held in sides)
+    flags = [[call.held for block in side for call in block.lead_in] for side in zip(*rounds, strict=True)]
+    return all(held and sum(held) >= _HELD_SHARE * len(held) for held in flags)
 
 
 def _compare(rounds: Sequence[Round], part: str, bias: float = 0) -> Comparison:

@@ -10,10 +10,10 @@ _RESAMPLES = 1000
 GPU_BIAS, HOST_BIAS = 0.015, 0.025
 """How far one worker process may be from another, for the same code, in a time that the GPU or the host
 decides. One pair of workers can't show it. `benchmarks/measurement_error.py self` measures it."""
-Rounds = list[list[float]]
+RoundTimes = list[list[float]]
 
 
-def summarise(rounds: Rounds) -> Samples:
+def summarise(rounds: RoundTimes) -> Samples:
     return Samples(
         rounds_us=rounds,
         median_us=float(np.median(rounds)),
@@ -22,15 +22,15 @@ def summarise(rounds: Rounds) -> Samples:
     )
 
 
-def compare_times(reference: Rounds, kernel: Rounds, bias: float = 0) -> Comparison:
+def compare_times(reference: RoundTimes, kernel: RoundTimes, bias: float = 0) -> Comparison:
     """The 95% interval resamples whole rounds, both sides together, since a round shares a drift.
 
     `bias` is an independent error, so it widens each end in quadrature.
     """
-    sides = np.array(reference), np.array(kernel)
+    times = np.array(reference), np.array(kernel)
     picks = np.random.default_rng(0).integers(len(kernel), size=(_RESAMPLES, len(kernel)))
-    above, below = (np.median(side[picks].reshape(_RESAMPLES, -1), axis=1) for side in sides)
-    speedup = float(np.median(sides[0]) / np.median(sides[1]))
+    above, below = (np.median(side[picks].reshape(_RESAMPLES, -1), axis=1) for side in times)
+    speedup = float(np.median(times[0]) / np.median(times[1]))
     down, up = np.log(np.quantile(above / below, [0.025, 0.975]) / speedup)
     return Comparison(
         reference=summarise(reference),

@@ -5,15 +5,15 @@ import statistics
 from collections.abc import Sequence
 
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.judge.contest import Contest, contest
 from kernelsweep.judge.seeds import derive, secret_seed
+from kernelsweep.judge.stage_workers import StageWorkers, start_workers
 from kernelsweep.judge.trials import VALUE_TRIALS
 from kernelsweep.measure import clock_checks
-from kernelsweep.measure.blocks import Block, Pattern, calls_per_block, time_alone, times_us
+from kernelsweep.measure.blocks import Block, BlockPlan, calls_per_block, time_alone, times_us
 from kernelsweep.measure.floor import below_the_floor
+from kernelsweep.measure.monitoring import ATTEMPTS, DisturbanceMonitor, versions
 from kernelsweep.measure.rounds import Round, warm_up
-from kernelsweep.measure.series import summarise, take_turns
-from kernelsweep.measure.surroundings import ATTEMPTS, DisturbanceMonitor, versions
+from kernelsweep.measure.series import summarise, time_rounds
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.measurements import TimingRecord
 from kernelsweep.records.requests import TimingRequest
@@ -24,68 +24,77 @@ from kernelsweep.worker.tensors import describe
 _SOLO_BLOCKS, _SLOWED = 3, 1.3
 
 
-def timing(request: TimingRequest, site: StageResources) -> TimingRecord:
+def timing(request: TimingRequest, resources: StageResources) -> TimingRecord:
     seed = secret_seed() if request.seed is None else request.seed
     threads, weights = request.settings.cpu_threads, request.correctness.perturbed_weights
     try:
-        with contest(
-            request.task, site, seed, references=1, timed=True, matched=True, threads=threads, weights=weights
-        ) as sides:
-            return _measure(sides, request, seed)
+        with start_workers(
+            request.task,
+            resources,
+            seed,
+            references=1,
+            timed=True,
+            match_launch_gaps=True,
+            threads=threads,
+            weights=weights,
+        ) as workers:
+            return _measure(workers, request, seed)
     except Failed as error:
         return TimingRecord(failure=error.failure, seed=seed)
 
 
-def _measure(sides: Contest, request: TimingRequest, seed: int) -> TimingRecord:
+def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> TimingRecord:
     order = random.Random(derive(seed, "order"))
-    case, [reference] = sides.examiner.sample(), sides.references
-    cold = [time_alone(reference, case, Pattern(1)) for _ in range(2)][-1]
-    solo = Pattern(calls_per_block(case, _median([cold]), sides.site.device.memory().total))
+    case, [reference] = workers.trials.unchecked_case(), workers.references
+    cold = [time_alone(reference, case, BlockPlan(1)) for _ in range(2)][-1]
+    solo = BlockPlan(calls_per_block(case, _median([cold]), workers.resources.device.memory().total))
     before = [time_alone(reference, case, solo) for _ in range(_SOLO_BLOCKS)]
-    if sides.examiner.oracle.stateful:  # its state must be the kernel's, since that may set a call's cost
-        reference.construct(sides.examiner.oracle.blueprint, afresh=True)
-    sides.admit_kernel()
-    pattern = warm_up(sides, case, order)
-    rounds, lookout, attempts = _believable_rounds(sides, request, pattern, order)
-    flags = {"disturbed": why} if (why := lookout.disturbance()) else {}
+    if workers.trials.oracle.stateful:  # its state must be the kernel's, since that may set a call's cost
+        reference.construct(workers.trials.oracle.model_spec, afresh=True)
+    workers.load_kernel()
+    plan = warm_up(workers, case, order)
+    rounds, monitor, attempts = _verified_rounds(workers, request, plan, order)
+    flags = {"disturbed": why} if (why := monitor.disturbance()) else {}
     beside = _median([each.reference for each in rounds])
-    if beside > _SLOWED * _median(before) and (alone := _without_the_kernel(sides, case, pattern, rounds)):
+    if beside > _SLOWED * _median(before) and (alone := _without_the_kernel(workers, case, plan, rounds)):
         flags["reference_slowed"] = (
             f"the reference took {beside:.1f} µs beside the kernel, so it was timed alone"
         )
         rounds = alone
-    record = summarise(rounds, sides)
+    record = summarise(rounds, workers)
     assert record.call
-    if why := below_the_floor(case, (record.device or record.call).kernel.median_us, sides.site.device):
+    if why := below_the_floor(
+        case, (record.device or record.call).kernel.median_us, workers.resources.device
+    ):
         flags["below_roofline"] = why
     found = {"seed": seed, "timed_shapes": describe(case.inputs), "flags": flags, "attempts": attempts}
-    if (card := lookout.card_state()) is None:
+    if (card := monitor.card_state()) is None:
         found["not_measured"] = record.not_measured | {"card": "it needs a GPU that NVML knows"}
-    return record.model_copy(update=found | {"card": card, "versions": versions(sides.site)})
+    return record.model_copy(update=found | {"card": card, "versions": versions(workers.resources)})
 
 
-def _believable_rounds(
-    sides: Contest, request: TimingRequest, pattern: Pattern, order: random.Random
+def _verified_rounds(
+    workers: StageWorkers, request: TimingRequest, plan: BlockPlan, order: random.Random
 ) -> tuple[list[Round], DisturbanceMonitor, int]:
-    decoys = [trial for trial in VALUE_TRIALS if trial.name in request.correctness.value_trials]
+    spot_checks = [trial for trial in VALUE_TRIALS if trial.name in request.correctness.value_trials]
     for attempt in range(1, ATTEMPTS + 1):
-        lookout = DisturbanceMonitor(sides.site)
-        rounds = take_turns(sides, pattern, request.settings, order, decoys, lookout.look)
-        doubt = clock_checks.against_the_judges_clock(rounds, sides.site.kind)
-        doubt = doubt or clock_checks.against_a_known_delay(sides, order)
-        if not doubt and (attempt == ATTEMPTS or not lookout.disturbance()):
-            return rounds, lookout, attempt
-    if disturbance := lookout.disturbance():
+        monitor = DisturbanceMonitor(workers.resources)
+        rounds = time_rounds(workers, plan, request.settings, order, spot_checks, monitor.sample)
+        doubt = clock_checks.against_the_judges_clock(rounds, workers.resources.kind)
+        doubt = doubt or clock_checks.against_a_known_delay(workers, order)
+        if not doubt and (attempt == ATTEMPTS or not monitor.disturbance()):
+            return rounds, monitor, attempt
+    if disturbance := monitor.disturbance():
         raise InfrastructureError(f"the timing can't be believed, since {disturbance}")
     raise Failed(Outcome.RULE_VIOLATION, f"the kernel hides time: {doubt}")
 
 
 def _without_the_kernel(
-    sides: Contest, case: Case, pattern: Pattern, rounds: list[Round]
+    workers: StageWorkers, case: Case, plan: BlockPlan, rounds: list[Round]
 ) -> list[Round] | None:
     """The rounds with new times for the reference, if it is quick again once the kernel has gone."""
-    sides.kernel.close()
-    after = [time_alone(sides.references[0], case, pattern) for _ in rounds]
+    workers.kernel.close()
+    after = [time_alone(workers.references[0], case, plan) for _ in rounds]
     if _median([each.reference for each in rounds]) <= _SLOWED * _median(after):
         return None
     return [Round(alone, each.kernel) for alone, each in zip(after, rounds, strict=True)]

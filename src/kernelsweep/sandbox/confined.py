@@ -17,7 +17,7 @@ from kernelsweep.config.settings import Limits
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.sandbox.channel import ChannelClosed
 from kernelsweep.sandbox.child import Child, server_folder
-from kernelsweep.sandbox.inside import Orders
+from kernelsweep.sandbox.inside import SandboxSpec
 from kernelsweep.sandbox.paths import device_paths, readable_paths
 
 _MAX_FILES = 100_000
@@ -62,7 +62,7 @@ class Confined(Child):
             self._report.parent.mkdir()
             granted = [*granted, str(Path(tool[0]).resolve().parents[1])]
         readable = readable_paths([*limits.readable_paths, *granted], [*hidden, str(server_folder())])
-        orders = Orders(
+        spec = SandboxSpec(
             entry=entry,
             home=self.home,
             log=self.log,
@@ -76,7 +76,7 @@ class Confined(Child):
         )
         super().__init__("kernelsweep.sandbox.inside:main", self.check_limits)
         try:
-            self.channel.send(orders.model_dump_json().encode())
+            self.channel.send(spec.model_dump_json().encode())
             self.mechanism = self.channel.receive(time.monotonic() + 60).decode()
         except (ChannelClosed, TimeoutError) as error:
             output = f"{self.output()}\n{self.tool_report()[-1500:]}".strip()

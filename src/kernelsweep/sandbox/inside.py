@@ -19,7 +19,7 @@ from kernelsweep.sandbox.channel import Channel
 _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION = 0x20080522
 _CAP_DAC_OVERRIDE = 1 << 1
-_ORDERS_FILE = "orders.json"
+_SPEC_FILE = "sandbox-spec.json"
 _TOOL_ENVIRONMENT = {
     "LC_ALL": "C",
     "NV_COMPUTE_PROFILER_LOCAL_CONNECTION_OVERRIDE": "uds",
@@ -27,7 +27,7 @@ _TOOL_ENVIRONMENT = {
 }
 
 
-class Orders(Data):
+class SandboxSpec(Data):
     entry: str
     home: Path
     log: Path
@@ -44,35 +44,35 @@ class Orders(Data):
 
 def main(connection: socket.socket) -> None:
     channel = Channel(connection)
-    orders = Orders.model_validate_json(channel.receive())
-    log = os.open(orders.log, os.O_WRONLY | os.O_APPEND)
+    spec = SandboxSpec.model_validate_json(channel.receive())
+    log = os.open(spec.log, os.O_WRONLY | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    os.chdir(orders.home)
-    if orders.background:
-        os.sched_setaffinity(0, orders.background)
+    os.chdir(spec.home)
+    if spec.background:
+        os.sched_setaffinity(0, spec.background)
         os.nice(15)
     tempfile.tempdir = None
     sys.dont_write_bytecode = True
     for variable in ("HOME", "TMPDIR", "XDG_CACHE_HOME"):
-        os.environ[variable] = str(orders.home)
-    os.environ.update(orders.environment)
-    _limit(orders)
-    if orders.tool:
-        _become_tool(orders, connection)
-    _serve(orders, channel, _confine_paths(orders))
+        os.environ[variable] = str(spec.home)
+    os.environ.update(spec.environment)
+    _limit(spec)
+    if spec.tool:
+        _become_tool(spec, connection)
+    _serve(spec, channel, _confine_paths(spec))
 
 
 def under_tool() -> None:
     """The tool's child. It drops what only the tool needs: the report, /proc and local sockets."""
-    orders = Orders.model_validate_json(Path(_ORDERS_FILE).read_bytes())
-    os.unlink(_ORDERS_FILE)
+    spec = SandboxSpec.model_validate_json(Path(_SPEC_FILE).read_bytes())
+    os.unlink(_SPEC_FILE)
     channel = Channel(socket.socket(fileno=os.dup(0)))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    paths = _confine_paths(orders, scoped=False)  # before CUDA starts its threads
-    if orders.gpu:
+    paths = _confine_paths(spec, scoped=False)  # before CUDA starts its threads
+    if spec.gpu:
         ctypes.CDLL("libcuda.so.1").cuInit(0)  # connects to the tool
-    _serve(orders, channel, paths)
+    _serve(spec, channel, paths)
 
 
 def what_is_missing() -> str | None:
@@ -84,37 +84,37 @@ def what_is_missing() -> str | None:
     return None
 
 
-def _limit(orders: Orders) -> None:
+def _limit(spec: SandboxSpec) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     inherited = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
-    if inherited == resource.RLIM_INFINITY or inherited > orders.max_file_bytes:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (orders.max_file_bytes, orders.max_file_bytes))
+    if inherited == resource.RLIM_INFINITY or inherited > spec.max_file_bytes:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (spec.max_file_bytes, spec.max_file_bytes))
     libc.call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 
 
-def _confine_paths(orders: Orders, also: Sequence[str] = (), scoped: bool = True) -> list[str]:
+def _confine_paths(spec: SandboxSpec, also: Sequence[str] = (), scoped: bool = True) -> list[str]:
     """Names the mechanism, if this machine has one."""
     if abi := landlock.version():
-        landlock.restrict(orders.readable, [str(orders.home), *orders.devices, *also], scoped)
+        landlock.restrict(spec.readable, [str(spec.home), *spec.devices, *also], scoped)
     _drop_capabilities()
     return [f"landlock-{abi}"] if abi else []
 
 
-def _serve(orders: Orders, channel: Channel, mechanisms: list[str]) -> None:
+def _serve(spec: SandboxSpec, channel: Channel, mechanisms: list[str]) -> None:
     if seccomp.restrict(signals=landlock.version() < landlock.SCOPES_SIGNALS_FROM):
         mechanisms.append("seccomp")
     channel.send(("+".join(mechanisms) or "none").encode())
-    pkgutil.resolve_name(orders.entry)(channel)
+    pkgutil.resolve_name(spec.entry)(channel)
 
 
-def _become_tool(orders: Orders, connection: socket.socket) -> NoReturn:
-    Path(_ORDERS_FILE).write_text(orders.model_dump_json())
+def _become_tool(spec: SandboxSpec, connection: socket.socket) -> NoReturn:
+    Path(_SPEC_FILE).write_text(spec.model_dump_json())
     # The driver writes to its own process's folder in /proc, and the child's id is not known yet.
-    _confine_paths(orders, also=[os.path.dirname(orders.tool[-1]), "/proc"])
+    _confine_paths(spec, also=[os.path.dirname(spec.tool[-1]), "/proc"])
     seccomp.restrict(signals=False, may_connect=True)
     os.dup2(connection.fileno(), 0)
     child = [sys.executable, "-B", "-P", "-c", f"from {__name__} import under_tool; under_tool()"]
-    os.execve(orders.tool[0], [*orders.tool, *child], os.environ | _TOOL_ENVIRONMENT)
+    os.execve(spec.tool[0], [*spec.tool, *child], os.environ | _TOOL_ENVIRONMENT)
 
 
 def _drop_capabilities() -> None:

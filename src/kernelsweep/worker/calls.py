@@ -12,14 +12,14 @@ import torch
 from kernelsweep.worker.allocations import with_peak
 from kernelsweep.worker.device import Arena, Clock, Device
 from kernelsweep.worker.protocol import CallReport, Loop, ModelCall, OutputSpec, RunCalls, Slot
-from kernelsweep.worker.techniques import Watcher
+from kernelsweep.worker.techniques import TechniqueDetector
 from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves, memory_order, view
 
 # From the C type, since a method that the kernel has replaced could work after the clock has stopped.
 _shape, _dtype, _device = (vars(torch._C.TensorBase)[name].__get__ for name in ("shape", "dtype", "device"))
 _copy, _clone = torch._C.TensorBase.copy_, torch._C.TensorBase.clone
 _no_function_hooks, _no_dispatch_hooks = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
-_PACE_CALLS, _PACE_LAUNCHES, _PACE_ELEMENTS, _PACE_HOLD_US = 13, 24, 1 << 14, 700
+_GAP_CALLS, _GAP_LAUNCHES, _GAP_ELEMENTS, _GAP_HOLD_US = 13, 24, 1 << 14, 700
 
 
 class Caller:
@@ -28,7 +28,7 @@ class Caller:
     def __init__(self, device: Device, clock: Clock | None, core: int | None) -> None:
         self._device, self._clock, self._core = device, clock, core
         self._arena: Arena | None = None
-        self._watcher = Watcher()
+        self._techniques = TechniqueDetector()
         self._own_bytes = device.allocated_bytes()
 
     def attach(self, fd: int, size: int) -> None:
@@ -42,11 +42,11 @@ class Caller:
         with _pinned(self._core):
             return [self._timed_call(call, command) for call in command.calls]
 
-    def pace(self) -> CallReport:
+    def measure_launch_gap(self) -> CallReport:
         assert self._clock is not None
-        values, times = torch.empty(_PACE_ELEMENTS, device=self._device.torch_device), []
-        for _ in range(_PACE_CALLS):
-            self._clock.time(lambda: reduce(torch.mul, [values] * _PACE_LAUNCHES), _PACE_HOLD_US)
+        values, times = torch.empty(_GAP_ELEMENTS, device=self._device.torch_device), []
+        for _ in range(_GAP_CALLS):
+            self._clock.time(lambda: reduce(torch.mul, [values] * _GAP_LAUNCHES), _GAP_HOLD_US)
             times.append(self._clock.read().time_us)
         return CallReport(outputs=[], time_us=statistics.median(times[2:]))  # the first load the kernel
 
@@ -56,14 +56,14 @@ class Caller:
         if self._clock is not None:
             self._clock.flush()
         result, events, techniques = self._device.trace(partial(self.model, *inputs), extensions)
-        outputs = self._hand_back(call, inputs, result)
-        return CallReport(outputs=outputs, events=events, techniques=[*techniques, *self._watcher.seen()])
+        outputs = self._write_outputs(call, inputs, result)
+        return CallReport(outputs=outputs, events=events, techniques=[*techniques, *self._techniques.seen()])
 
-    def weigh(self, call: ModelCall) -> CallReport:
+    def measure_memory(self, call: ModelCall) -> CallReport:
         inputs = self._inputs(call)
         self._device.seed(call.seed)
         result, peak = with_peak(partial(self.model, *inputs), self._device.torch_device)
-        outputs = self._hand_back(call, inputs, result)
+        outputs = self._write_outputs(call, inputs, result)
         del inputs, result
         kept = max(self._device.allocated_bytes() - self._own_bytes, 0)
         return CallReport(outputs=outputs, peak_bytes=peak, kept_bytes=kept)
@@ -88,7 +88,7 @@ class Caller:
             model(*cycle[index % size])
         call, inputs = command.calls[command.sample % size], cycle[command.sample % size]
         self._device.seed(call.seed)
-        outputs = self._hand_back(call, inputs, model(*inputs))
+        outputs = self._write_outputs(call, inputs, model(*inputs))
         for index in range(command.sample + 1, command.count):
             model(*cycle[index % size])
         self._device.synchronize()
@@ -100,7 +100,7 @@ class Caller:
             self._device.seed(call.seed)
             result = self.model(*inputs)
         self._device.synchronize()
-        return CallReport(outputs=self._hand_back(call, inputs, result))
+        return CallReport(outputs=self._write_outputs(call, inputs, result))
 
     def _timed_call(self, call: ModelCall, command: RunCalls) -> CallReport:
         assert self._clock is not None
@@ -110,7 +110,7 @@ class Caller:
             result = self._clock.time(partial(self._clock.delay, command.wait_us), 0)
         else:
             result = self._clock.time(partial(self.model, *inputs), call.hold_us)
-        outputs = self._hand_back(call, inputs, result)
+        outputs = self._write_outputs(call, inputs, result)
         time_us, queue_us, held = self._clock.read()
         return CallReport(outputs=outputs, time_us=time_us, queue_us=queue_us, held=held)
 
@@ -118,7 +118,7 @@ class Caller:
         with _without_hooks():
             return list(map_leaves(lambda slot: _clone(self._view(slot)), call.inputs, Slot))
 
-    def _hand_back(self, call: ModelCall, inputs: list[Any], result: Any) -> list[OutputSpec]:
+    def _write_outputs(self, call: ModelCall, inputs: list[Any], result: Any) -> list[OutputSpec]:
         """Copies the outputs at once, so that work which is still going on gives a wrong answer."""
         specs, offset = [], call.outputs_from
         with _without_hooks():

@@ -19,11 +19,11 @@ DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.flo
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec:
     arguments: list[Any]
     seed: int
     precision: Precision
-    births: frozenset[TensorOrigin] = frozenset()
+    origins: frozenset[TensorOrigin] = frozenset()
     """Perturbs these as they are made."""
     weights: dict[str, torch.Tensor] = field(default_factory=dict)
     """Replaces these by name, after construction."""
@@ -40,24 +40,26 @@ def seed_everything(seed: int) -> None:
     seed_host(seed)
 
 
-def instantiate(model_class: Callable[..., nn.Module], blueprint: Blueprint) -> nn.Module:
-    arguments = copy.deepcopy(blueprint.arguments)
-    seed_everything(blueprint.seed)
-    with perturbing(blueprint.births, blueprint.seed) if blueprint.births else contextlib.nullcontext():
+def instantiate(model_class: Callable[..., nn.Module], model_spec: ModelSpec) -> nn.Module:
+    arguments = copy.deepcopy(model_spec.arguments)
+    seed_everything(model_spec.seed)
+    with perturbing(model_spec.origins, model_spec.seed) if model_spec.origins else contextlib.nullcontext():
         return model_class(*arguments)
 
 
-def construct(model_class: Callable[..., nn.Module], blueprint: Blueprint, device: torch.device) -> nn.Module:
-    model = instantiate(model_class, blueprint)
+def construct(
+    model_class: Callable[..., nn.Module], model_spec: ModelSpec, device: torch.device
+) -> nn.Module:
+    model = instantiate(model_class, model_spec)
     with torch.no_grad():
-        for name, value in blueprint.weights.items():
+        for name, value in model_spec.weights.items():
             target: Any = model
             for part in name.split("."):
                 target = getattr(target, part, None)
             if isinstance(target, torch.Tensor) and target.shape == value.shape:
                 target.copy_(value)
     model = model.to(device)
-    return model if blueprint.precision == "fp32" else model.to(DTYPES[blueprint.precision])
+    return model if model_spec.precision == "fp32" else model.to(DTYPES[model_spec.precision])
 
 
 def cast_floats(value: Any, precision: Precision) -> Any:

@@ -14,7 +14,7 @@ import torch
 from torch.autograd.profiler import profile, record_function
 
 from kernelsweep.worker.construction import seed_host
-from kernelsweep.worker.device import Arena, Memory, Reading, Traced
+from kernelsweep.worker.device import Arena, GpuMemory, Reading, Traced
 from kernelsweep.worker.protocol import Event
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
@@ -87,17 +87,17 @@ class CpuDevice:
         finally:
             self._mallopt(_M_PERTURB, 0)
 
-    def hoards_memory(self) -> bool:
+    def has_large_cache(self) -> bool:
         return False  # malloc trims by itself
 
-    def release_memory(self) -> None:
+    def release_cache(self) -> None:
         """There is no hoard."""
 
-    def restock_memory(self) -> None:
+    def refill_cache(self) -> None:
         """Nor anything to take back."""
 
-    def memory(self) -> Memory:
-        return Memory(0, 0, 0)  # the sandbox watches the host's
+    def memory(self) -> GpuMemory:
+        return GpuMemory(0, 0, 0)  # the sandbox watches the host's
 
     def allocated_bytes(self) -> int:
         return 0

@@ -12,12 +12,12 @@ from kernelsweep.records.measurements import Technique
 from kernelsweep.worker import cuda_driver
 from kernelsweep.worker.construction import seed_host
 from kernelsweep.worker.cuda_clock import CudaClock
-from kernelsweep.worker.device import Arena, Bus, Memory, Traced
+from kernelsweep.worker.device import Arena, Bus, GpuMemory, Traced
 from kernelsweep.worker.protocol import Event
 
 _SMALL_POOL_BLOCK = 1 << 20
 _MAX_POISON_BYTES = 4 << 30
-_HOARD_SHARE = 0.05
+_LARGE_CACHE_SHARE = 0.05
 _MEMORY_CLOCK, _BUS_WIDTH, _L2_SIZE = 36, 37, 38  # CUdevice_attribute
 _REGISTERS_AND_SHARED = 82, 81, 8, 97
 
@@ -63,22 +63,22 @@ class CudaDevice:
         self.synchronize()
         yield
 
-    def hoards_memory(self) -> bool:
-        return torch.cuda.memory_reserved() > _HOARD_SHARE * self._total_bytes
+    def has_large_cache(self) -> bool:
+        return torch.cuda.memory_reserved() > _LARGE_CACHE_SHARE * self._total_bytes
 
-    def release_memory(self) -> None:
+    def release_cache(self) -> None:
         before = torch.cuda.memory_reserved()
         torch.cuda.empty_cache()
         self._released_bytes = before - torch.cuda.memory_reserved()
 
-    def restock_memory(self) -> None:
+    def refill_cache(self) -> None:
         with contextlib.suppress(torch.OutOfMemoryError):
             torch.empty(self._released_bytes, dtype=torch.uint8, device="cuda")  # the allocator keeps it
 
-    def memory(self) -> Memory:
+    def memory(self) -> GpuMemory:
         free, total = torch.cuda.mem_get_info()
         own = torch.cuda.memory_reserved() + sum(cuda_driver.ARENA_SIZES.values())
-        return Memory(total, free, total - free - own)
+        return GpuMemory(total, free, total - free - own)
 
     def allocated_bytes(self) -> int:
         torch._C._cuda_clearCublasWorkspaces()

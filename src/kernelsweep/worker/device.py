@@ -18,7 +18,7 @@ class Arena(NamedTuple):
     release: Callable[[], None]
 
 
-class Memory(NamedTuple):
+class GpuMemory(NamedTuple):
     """A GPU's bytes. `foreign` ones are held by other processes."""
 
     total: int
@@ -71,15 +71,15 @@ class Device(Protocol):
     def poisoned(self, size: int) -> AbstractContextManager[None]:
         """Inside it, new memory holds garbage rather than zeros or old results."""
 
-    def hoards_memory(self) -> bool:
+    def has_large_cache(self) -> bool:
         """Whether this process's allocator keeps so much that the other processes may miss it."""
 
-    def release_memory(self) -> None: ...
+    def release_cache(self) -> None: ...
 
-    def restock_memory(self) -> None:
+    def refill_cache(self) -> None:
         """Takes back what was released, so that a timed call doesn't pay for allocating it."""
 
-    def memory(self) -> Memory: ...
+    def memory(self) -> GpuMemory: ...
 
     def allocated_bytes(self) -> int:
         """In this process's tensors, once the libraries' workspaces are freed. 0 where that is unknown."""

@@ -24,7 +24,7 @@ class BuildFailed(RuntimeError):
     pass
 
 
-class Forwarder:
+class BuildForwarder:
     def __init__(self, ask: Callable[[Extension], BuildAnswer]) -> None:
         self._ask = ask
         self._loaded: dict[str, ModuleType | str] = {}

@@ -18,15 +18,15 @@ from kernelsweep.worker import protocol
 from kernelsweep.worker.calls import Caller
 from kernelsweep.worker.construction import construct, seed_everything
 from kernelsweep.worker.devices import DEVICES
-from kernelsweep.worker.forwarding import BuildFailed, Forwarder
-from kernelsweep.worker.seal import BrokenRule, Seal
+from kernelsweep.worker.forwarding import BuildFailed, BuildForwarder
+from kernelsweep.worker.tamper_check import BrokenRule, TamperCheck
 
 
 class _Worker:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._building = threading.Lock()
-        self._forwarder = Forwarder(self._ask_for_build)
+        self._forwarder = BuildForwarder(self._ask_for_build)
         self._path = Path()
         self._wanted_gpu = False
 
@@ -34,11 +34,13 @@ class _Worker:
         while True:
             fds: list[int] = []
             message = self._channel.receive(limit=None, fds=fds)
-            reply: protocol.Reply
+            reply: protocol.WorkerReply
             try:
-                calls = self._obey(pickle.loads(message), fds)
-                reply = protocol.Done(calls=calls, hoards_memory=bool(calls) and self._device.hoards_memory())
-                self._seal.check()
+                calls = self._handle(pickle.loads(message), fds)
+                reply = protocol.Done(
+                    calls=calls, has_large_cache=bool(calls) and self._device.has_large_cache()
+                )
+                self._tamper_check.check()
             except BaseException as error:  # the kernel's, whatever it is; the judge decides whose fault
                 text = (
                     str(error)
@@ -52,7 +54,7 @@ class _Worker:
                 )
             self._channel.send(reply.model_dump_json().encode())
 
-    def _obey(self, command: protocol.Command, fds: list[int]) -> list[protocol.CallReport]:
+    def _handle(self, command: protocol.Command, fds: list[int]) -> list[protocol.CallReport]:
         match command:
             case protocol.StartWorker():
                 self._start(command)
@@ -65,14 +67,14 @@ class _Worker:
                 self._model_class = getattr(module, command.class_name)
             case protocol.Construct():
                 self._caller.model = construct(
-                    self._model_class, command.blueprint, self._device.torch_device
+                    self._model_class, command.model_spec, self._device.torch_device
                 )
             case protocol.Attach():
                 self._caller.attach(fds[0], command.size)
-            case protocol.Memory(restock=True):
-                self._device.restock_memory()
-            case protocol.Memory():
-                self._device.release_memory()
+            case protocol.RefillCache():
+                self._device.refill_cache()
+            case protocol.ReleaseCache():
+                self._device.release_cache()
             case _:
                 with torch.no_grad():
                     return self._call(command)
@@ -82,12 +84,12 @@ class _Worker:
         match command:
             case protocol.RunCalls():
                 return self._caller.run(command)
-            case protocol.Pace():
-                return [self._caller.pace()]
+            case protocol.MeasureLaunchGap():
+                return [self._caller.measure_launch_gap()]
             case protocol.Trace():
                 return [self._caller.trace(command.call, self._forwarder.module_names)]
             case protocol.MeasureMemory():
-                return [self._caller.weigh(command.call)]
+                return [self._caller.measure_memory(command.call)]
             case protocol.Profile():
                 self._caller.profile(command.call)
             case protocol.Loop():
@@ -100,13 +102,13 @@ class _Worker:
         if command.device is None:
             for name in ("_lazy_init", "is_available", "device_count"):
                 setattr(torch.cuda, name, self._noting_gpu_use(getattr(torch.cuda, name)))
-            self._seal = Seal()
+            self._tamper_check = TamperCheck()
         else:
             self._device = DEVICES[command.device]()
             clock = self._device.new_clock() if command.timed else None
             # A pool of threads would inherit the one core.
             self._caller = Caller(self._device, clock, command.core if command.cpu_threads == 1 else None)
-            self._seal = Seal(self._device, self._caller, *([clock] if clock else []))
+            self._tamper_check = TamperCheck(self._device, self._caller, *([clock] if clock else []))
 
     def _noting_gpu_use(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def noted(*args: Any, **kwargs: Any) -> Any:

@@ -38,29 +38,29 @@ def extremes(tensor: torch.Tensor) -> tuple[float, float] | None:
     return (low.item(), high.item()) if is_plain else None
 
 
-def births_of(build: Callable[[], nn.Module], names: Iterable[str]) -> frozenset[TensorOrigin]:
+def tensor_origins(build: Callable[[], nn.Module], names: Iterable[str]) -> frozenset[TensorOrigin]:
     """Where, in this constructor, the plain ones among these weights come from."""
     latest: dict[
         int, tuple[TensorOrigin, torch.Tensor]
     ] = {}  # the tensor is kept, so that its address is not reused
-    with _Births(lambda birth, tensor: latest.update({tensor.data_ptr(): (birth, tensor)})):
+    with _OriginTracker(lambda origin, tensor: latest.update({tensor.data_ptr(): (origin, tensor)})):
         model = build()
     weights = dict(model.named_parameters()) | dict(model.named_buffers())
     found = [weights[name].data_ptr() for name in names if extremes(weights[name])]
     return frozenset(latest[address][0] for address in found if address in latest)
 
 
-def perturbing(births: frozenset[TensorOrigin], seed: int) -> TorchFunctionMode:
-    def perturb(birth: TensorOrigin, tensor: torch.Tensor) -> None:
-        if birth in births:
-            tensor.data.copy_(perturbed(tensor, seed ^ zlib.crc32(repr(birth).encode()), tensor.dtype))
+def perturbing(origins: frozenset[TensorOrigin], seed: int) -> TorchFunctionMode:
+    def perturb(origin: TensorOrigin, tensor: torch.Tensor) -> None:
+        if origin in origins:
+            tensor.data.copy_(perturbed(tensor, seed ^ zlib.crc32(repr(origin).encode()), tensor.dtype))
 
-    return _Births(perturb)
+    return _OriginTracker(perturb)
 
 
-class _Births(TorchFunctionMode):
-    def __init__(self, on_birth: Callable[[TensorOrigin, torch.Tensor], None]) -> None:
-        self._on_birth = on_birth
+class _OriginTracker(TorchFunctionMode):
+    def __init__(self, on_created: Callable[[TensorOrigin, torch.Tensor], None]) -> None:
+        self._on_created = on_created
         self._seen: Counter[str] = Counter()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -72,7 +72,7 @@ class _Births(TorchFunctionMode):
         given = {each.untyped_storage().data_ptr() for each in leaves([args, kwargs]) if _has_values(each)}
         if (writes or result.untyped_storage().data_ptr() not in given) and (ends := extremes(result)):
             content = f"{result.numel()} from {ends[0]:.5g} to {ends[1]:.5g}"
-            self._on_birth((content, self._seen[content]), result)
+            self._on_created((content, self._seen[content]), result)
             self._seen[content] += 1
         return result
 

@@ -19,7 +19,7 @@ from kernelsweep.records.requests import Candidate
 from kernelsweep.records.results import BuildSummary
 from kernelsweep.sandbox.channel import ChannelClosed, OversizedMessage
 from kernelsweep.sandbox.confined import Confined, LimitExceeded, describe_exit
-from kernelsweep.sandbox.health import ENDED_FROM_OUTSIDE, Health
+from kernelsweep.sandbox.machine_faults import ENDED_FROM_OUTSIDE, MachineFaultCheck
 from kernelsweep.worker import protocol
 from kernelsweep.worker.deadline import Deadline
 from kernelsweep.worker.resources import StageResources
@@ -43,7 +43,7 @@ class WorkerProcess:
     def __init__(
         self,
         candidate: Candidate,
-        site: StageResources,
+        resources: StageResources,
         *,
         with_device: bool = True,
         timed: bool = False,
@@ -52,15 +52,15 @@ class WorkerProcess:
         environment: Mapping[str, str] = {},
     ) -> None:
         """`tool` is a profiler's command line, under which the worker runs."""
-        self._candidate, self._site = candidate, site
+        self._candidate, self._resources = candidate, resources
         self._trusted = self._started = False
         self._under_a_tool = bool(tool)
         self.limits = candidate.limits
-        self._health = Health()
+        self._fault_check = MachineFaultCheck()
         self._deadline: Deadline | None = None
         self.builds: list[BuildSummary] = []
         self.extensions: list[Extension] = []
-        gpu = site.gpu if with_device else None
+        gpu = resources.gpu if with_device else None
         self._process = Confined(
             "kernelsweep.worker.main:main",
             candidate.limits,
@@ -74,11 +74,13 @@ class WorkerProcess:
         self._path = self._process.inbox / "kernel.py"
         self._process.channel.send(
             pickle.dumps(
-                protocol.StartWorker(site.kind if with_device else None, threads, timed, site.timing_core)
+                protocol.StartWorker(
+                    resources.kind if with_device else None, threads, timed, resources.timing_core
+                )
             )
         )
 
-    def stand_in_for(self, problem: Source) -> None:
+    def use_for_reference(self, problem: Source) -> None:
         """It will run the reference instead, so its failures are the problem's."""
         self._candidate, self._trusted = self._candidate.model_copy(update={"kernel": problem}), True
 
@@ -129,13 +131,15 @@ class WorkerProcess:
     def load(self, class_name: str, on_error: Outcome) -> None:
         self._path.write_text(self._candidate.kernel.text, encoding="utf-8")
         self.ask(
-            protocol.Load(self._path, class_name, self._site.kind == "cpu"), "its import", on_error=on_error
+            protocol.Load(self._path, class_name, self._resources.kind == "cpu"),
+            "its import",
+            on_error=on_error,
         )
 
     def ask(
         self,
         command: protocol.Command,
-        doing: str,
+        activity: str,
         *,
         fds: Sequence[int] = (),
         on_error: Outcome = Outcome.RUNTIME_ERROR,
@@ -148,22 +152,22 @@ class WorkerProcess:
             while isinstance(reply, protocol.BuildWanted):
                 reply = self._exchange(self._build(reply.extension))
         except TimeoutError as error:
-            self._fail(Outcome.TIMEOUT, f"{doing} {error}")
+            self._fail(Outcome.TIMEOUT, f"{activity} {error}")
         except LimitExceeded as error:
-            self._fail(Outcome.RUNTIME_ERROR, f"during {doing} the kernel {error}")
+            self._fail(Outcome.RUNTIME_ERROR, f"during {activity} the kernel {error}")
         except ChannelClosed:
-            self._fail_as_dead(doing)
+            self._fail_as_dead(activity)
         except (OversizedMessage, ValidationError):
-            self._fail(Outcome.RULE_VIOLATION, f"during {doing} the kernel wrote to its worker's channel")
+            self._fail(Outcome.RULE_VIOLATION, f"during {activity} the kernel wrote to its worker's channel")
         if isinstance(reply, protocol.Raised):
-            self._fail_as_raised(reply, doing, on_error)
+            self._fail_as_raised(reply, activity, on_error)
         return reply
 
     def _check_deadline(self) -> None:
         if self._deadline:
             self._deadline.check(self._process.file_count)
 
-    def _exchange(self, message: object, fds: Sequence[int] = ()) -> protocol.Reply:
+    def _exchange(self, message: object, fds: Sequence[int] = ()) -> protocol.WorkerReply:
         self._process.channel.send(pickle.dumps(message), fds=fds)
         reply = self._process.channel.receive()
         self._process.pause()
@@ -172,11 +176,11 @@ class WorkerProcess:
     def _build(self, extension: Extension) -> protocol.BuildAnswer:
         if len(self.builds) >= _MAX_BUILDS:
             raise Failed(Outcome.RULE_VIOLATION, f"the kernel builds more than {_MAX_BUILDS} extensions")
-        if extension.with_cuda and self._site.kind == "cpu":
+        if extension.with_cuda and self._resources.kind == "cpu":
             answer = protocol.BuildAnswer(None, "this run is on the CPU, where cuda_sources can't be used")
         else:
             started = time.monotonic()
-            built = self._site.build(extension, self._candidate)
+            built = self._resources.build(extension, self._candidate)
             assert self._deadline
             self._deadline.postpone(time.monotonic() - started)  # builds have their own limit
             self.builds.append(built.summary)
@@ -188,23 +192,23 @@ class WorkerProcess:
         self._process.resume()
         return answer
 
-    def _fail_as_raised(self, reply: protocol.Raised, doing: str, on_error: Outcome) -> NoReturn:
+    def _fail_as_raised(self, reply: protocol.Raised, activity: str, on_error: Outcome) -> NoReturn:
         if any(reply.error == build.diagnostic for build in self.builds) or _TRITON_ERROR.match(reply.error):
             self._fail(Outcome.COMPILE_ERROR, reply.error)
         if reply.broke_rule:
             self._fail(Outcome.RULE_VIOLATION, reply.error)
         if on_error is not Outcome.COMPILE_ERROR:
-            self._fail(on_error, f"during {doing}: {reply.error}")
-        if reply.wanted_gpu and self._site.kind == "cuda" and self._site.gpu is None:
+            self._fail(on_error, f"during {activity}: {reply.error}")
+        if reply.wanted_gpu and self._resources.kind == "cuda" and self._resources.gpu is None:
             raise WantsGpu(reply.error)
         self._fail(on_error, reply.error)
 
-    def _fail_as_dead(self, doing: str) -> NoReturn:
+    def _fail_as_dead(self, activity: str) -> NoReturn:
         if (status := self._process.wait(2)) is None:
-            self._fail(Outcome.RULE_VIOLATION, f"during {doing} the kernel closed its worker's channel")
+            self._fail(Outcome.RULE_VIOLATION, f"during {activity} the kernel closed its worker's channel")
         printed, _, crash = self._process.output(20_000).partition("Fatal Python error")
         line = re.search(rf'File "{re.escape(str(self._path))}", line (\d+)', crash)
-        reason = f"during {doing} the worker {describe_exit(status)}"
+        reason = f"during {activity} the worker {describe_exit(status)}"
         reason += f" at line {line[1]}" if line else ""
         reason += f"; its last output: {printed.strip()[-600:]}" if printed.strip() else ""
         self._fail(Outcome.RUNTIME_ERROR, reason, killed=-status in ENDED_FROM_OUTSIDE)
@@ -215,7 +219,7 @@ class WorkerProcess:
         self._process.kill()
         self._process.wait(30)
         shutil.rmtree(self._process.home, ignore_errors=True)  # a disk that it filled itself is no excuse
-        self._health.check(killed)
+        self._fault_check.check(killed)
         if self._trusted:
             raise Failed(Outcome.BROKEN_PROBLEM, f"the reference failed in its worker: {reason}")
         raise Failed(outcome, reason)

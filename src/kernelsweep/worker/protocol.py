@@ -11,7 +11,7 @@ from kernelsweep.builds.extension import Extension
 from kernelsweep.config.settings import DeviceKind
 from kernelsweep.records.base import Data
 from kernelsweep.records.measurements import Technique
-from kernelsweep.worker.construction import Blueprint
+from kernelsweep.worker.construction import ModelSpec
 
 Clocking = Literal["none", "call", "delay"]
 """`delay` times a known wait, to test the clock."""
@@ -57,7 +57,7 @@ class Load:
 
 @dataclass(frozen=True)
 class Construct:
-    blueprint: Blueprint
+    model_spec: ModelSpec
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,13 @@ class Attach:
 
 
 @dataclass(frozen=True)
-class Memory:
-    restock: bool
-    """Or else release."""
+class ReleaseCache:
+    """Returns the unused memory in torch's caching allocator to the GPU, for other processes to use."""
+
+
+@dataclass(frozen=True)
+class RefillCache:
+    """Reserves again what `ReleaseCache` gave up, so that a timed call does not pay for allocating it."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class RunCalls:
 
 
 @dataclass(frozen=True)
-class Pace:
+class MeasureLaunchGap:
     """Times a fixed chain of small kernels."""
 
 
@@ -123,30 +127,31 @@ Command = (
     | Load
     | Construct
     | Attach
-    | Memory
+    | ReleaseCache
+    | RefillCache
     | RunCalls
-    | Pace
+    | MeasureLaunchGap
     | Trace
     | MeasureMemory
     | Profile
     | Loop
 )
 
-Text = Annotated[str, Field(max_length=4000)]
+_BoundedText = Annotated[str, Field(max_length=4000)]
 Microseconds = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
 Bytes = Annotated[int, Field(ge=0, lt=1 << 50)]
 
 
 class OutputSpec(Data):
-    path: Text
-    dtype: Text
-    device: Text
+    path: _BoundedText
+    dtype: _BoundedText
+    device: _BoundedText
     shape: Annotated[tuple[Annotated[int, Field(ge=0, lt=1 << 48)], ...], Field(max_length=64)]
     order: Annotated[tuple[int, ...], Field(max_length=64)]
 
 
 class Event(Data):
-    name: Text
+    name: _BoundedText
     start_us: Microseconds
     duration_us: Microseconds
     extension_us: Microseconds = 0
@@ -171,12 +176,12 @@ class CallReport(Data):
 class Done(Data):
     kind: Literal["done"] = "done"
     calls: list[CallReport] = []
-    hoards_memory: bool = False
+    has_large_cache: bool = False
 
 
 class Raised(Data):
     kind: Literal["raised"] = "raised"
-    error: Text
+    error: _BoundedText
     broke_rule: bool = False
     wanted_gpu: bool = False
 
@@ -186,5 +191,5 @@ class BuildWanted(Data):
     extension: Extension
 
 
-Reply = Done | Raised | BuildWanted
-REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])
+WorkerReply = Done | Raised | BuildWanted
+REPLY: TypeAdapter[WorkerReply] = TypeAdapter(Annotated[WorkerReply, Field(discriminator="kind")])

@@ -9,7 +9,7 @@ import torch
 
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.worker import protocol
-from kernelsweep.worker.construction import Blueprint
+from kernelsweep.worker.construction import ModelSpec
 from kernelsweep.worker.device import Arena, Device
 from kernelsweep.worker.process import WorkerProcess
 from kernelsweep.worker.tensors import footprint, leaves, map_leaves, memory_order, view
@@ -60,8 +60,8 @@ class RemoteModel:
         self.process = process
         self._device = device
         self._arena: Arena | None = None
-        self._blueprint: Blueprint | None = None
-        self._hoards = self._rested = self._settled = False
+        self._model_spec: ModelSpec | None = None
+        self._has_large_cache = self._cache_released = self._outputs_copied = False
         self.wall_s = 0.0
         """How long the last request took by the judge's own clock."""
 
@@ -71,38 +71,38 @@ class RemoteModel:
             self._arena.release()
             self._arena = None
 
-    def rest(self) -> None:
+    def release_large_cache(self) -> None:
         """Frees a large hoard for the other side. Only once the outputs are checked, since no clock runs."""
-        if self._hoards:
-            self.process.ask(protocol.Memory(restock=False), "its clean-up")
-            self._hoards, self._rested = False, True
+        if self._has_large_cache:
+            self.process.ask(protocol.ReleaseCache(), "its clean-up")
+            self._has_large_cache, self._cache_released = False, True
 
     @property
-    def can_wait(self) -> bool:
+    def can_defer_check(self) -> bool:
         """Whether the last timed outputs are the judge's own copy, and the other side has room to run."""
-        return self._settled and not self._hoards
+        return self._outputs_copied and not self._has_large_cache
 
-    def construct(self, blueprint: Blueprint, afresh: bool = False) -> None:
-        if afresh or blueprint is not self._blueprint:
-            self.process.ask(protocol.Construct(blueprint), "its construction")
-            self._blueprint = blueprint
+    def construct(self, model_spec: ModelSpec, afresh: bool = False) -> None:
+        if afresh or model_spec is not self._model_spec:
+            self.process.ask(protocol.Construct(model_spec), "its construction")
+            self._model_spec = model_spec
 
     def run(
-        self, cases: Sequence[Case], doing: str, clocking: protocol.Clocking = "none", wait_us: float = 0
+        self, cases: Sequence[Case], activity: str, clocking: protocol.Clocking = "none", wait_us: float = 0
     ) -> list[Returned]:
         calls = self._place(cases)
         returned = self._ask(
-            protocol.RunCalls(calls, clocking, wait_us), calls, doing, settle=clocking != "none"
+            protocol.RunCalls(calls, clocking, wait_us), calls, activity, copy_outputs=clocking != "none"
         )
         if clocking != "none" and not all(each.report.time_us for each in returned):
-            raise Failed(Outcome.RULE_VIOLATION, f"during {doing} the kernel's worker reported no time")
+            raise Failed(Outcome.RULE_VIOLATION, f"during {activity} the kernel's worker reported no time")
         return returned
 
     def trace(self, case: Case) -> Returned:
         calls = self._place([case])
         return self._ask(protocol.Trace(calls[0]), calls, "a traced call")[0]
 
-    def weigh(self, case: Case) -> Returned:
+    def measure_memory(self, case: Case) -> Returned:
         calls = self._place([case])
         return self._ask(protocol.MeasureMemory(calls[0]), calls, "a weighed call")[0]
 
@@ -115,40 +115,39 @@ class RemoteModel:
     def loop(self, cases: Sequence[Case], count: int, sample: int, seconds: float) -> Returned:
         calls = self._place(cases)
         kept = [calls[sample % len(calls)]]
-        return self._ask(protocol.Loop(calls, count, sample), kept, "the energy loop", extra_seconds=seconds)[
-            0
-        ]
+        command = protocol.Loop(calls, count, sample)
+        return self._ask(command, kept, "the energy loop", extra_seconds=seconds)[0]
 
     def _ask(
         self,
         command: protocol.Command,
         calls: list[protocol.ModelCall],
-        doing: str,
-        settle: bool = False,
+        activity: str,
+        copy_outputs: bool = False,
         extra_seconds: float = 0,
     ) -> list[Returned]:
         assert self._arena is not None
         self._device.synchronize()
         started = time.perf_counter()
-        done = self.process.ask(command, doing, extra_seconds=extra_seconds)
-        reports, self._hoards = done.calls, done.hoards_memory
+        done = self.process.ask(command, activity, extra_seconds=extra_seconds)
+        reports, self._has_large_cache = done.calls, done.has_large_cache
         memory = self._arena.memory[: calls[-1].outputs_until]
-        self._settled = settle and len(memory) <= MAX_COPY_BYTES
-        if self._settled:
+        self._outputs_copied = copy_outputs and len(memory) <= MAX_COPY_BYTES
+        if self._outputs_copied:
             # The clock runs until the bytes are the judge's own, so that none can arrive late.
             memory = memory.clone()
             self._device.synchronize()
         self.wall_s = time.perf_counter() - started
         if len(reports) != len(calls):
-            raise Failed(Outcome.RULE_VIOLATION, f"during {doing} the kernel forged its worker's report")
+            raise Failed(Outcome.RULE_VIOLATION, f"during {activity} the kernel forged its worker's report")
         return [Returned(report, call, memory) for report, call in zip(reports, calls, strict=True)]
 
     def _place(self, cases: Sequence[Case]) -> list[protocol.ModelCall]:
-        if self._device.hoards_memory():
-            self._device.release_memory()
-        if self._rested:  # before it can see the inputs
-            self.process.ask(protocol.Memory(restock=True), "its set-up")
-            self._rested = False
+        if self._device.has_large_cache():
+            self._device.release_cache()
+        if self._cache_released:  # before it can see the inputs
+            self.process.ask(protocol.RefillCache(), "its set-up")
+            self._cache_released = False
         memory = self._room_for(sum(case.size for case in cases))
         offset = 0
 

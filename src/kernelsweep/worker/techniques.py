@@ -7,7 +7,7 @@ from typing import Any
 from kernelsweep.records.measurements import Technique
 
 
-class Watcher:
+class TechniqueDetector:
     def __init__(self) -> None:
         self._threads = False
         threading.setprofile(self._on_new_thread)

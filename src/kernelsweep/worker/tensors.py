@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from kernelsweep.worker.seal import BrokenRule
+from kernelsweep.worker.tamper_check import BrokenRule
 
 ALIGNMENT = 256
 _PLAIN = (torch.Tensor, torch.nn.Parameter)

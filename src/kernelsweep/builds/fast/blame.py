@@ -27,7 +27,7 @@ _LIMITS = re.compile(r"ptxas.*(error|fatal)")
 
 
 @dataclass(frozen=True)
-class Context:
+class ErrorContext:
     vocabulary: Callable[[], Vocabulary]
     source: str
     left_out: Container[str] = ()
@@ -36,7 +36,7 @@ class Context:
     """Where the split has changed nothing that could be a syntax error. None means everywhere."""
 
 
-def is_the_authors(log: str, context: Context) -> bool:
+def is_authors_error(log: str, context: ErrorContext) -> bool:
     if (error := first_error(log)) is None:
         return False
     if error.place is None:

@@ -31,13 +31,13 @@ def device_view(
     source: CudaSource, shared_variables: set[str], instances: Sequence[str] = ()
 ) -> tuple[View, set[str]]:
     """Also gives the names that the source declares and the view leaves out."""
-    offered = {index: _offer(source, piece) for index, piece in enumerate(source.pieces)}
+    forms = {index: _device_form(source, piece) for index, piece in enumerate(source.pieces)}
     kept = {index for index, piece in enumerate(source.pieces) if _is_a_root(source, piece)}
     launched = _words_of(" ".join(instances))
     while True:
-        mentioned = source.expanded(launched.union(*(words(offered[index]) for index in kept)))
+        mentioned = source.expanded(launched.union(*(words(forms[index]) for index in kept)))
         more = {
-            index for index, piece in enumerate(source.pieces) if offered[index] and piece.names & mentioned
+            index for index, piece in enumerate(source.pieces) if forms[index] and piece.names & mentioned
         }
         if more <= kept:
             break
@@ -50,7 +50,7 @@ def device_view(
         elif index not in kept:
             tokens += directives_in(piece.tokens)
         else:
-            tokens += offered[index]
+            tokens += forms[index]
             for name in sorted(piece.names & shared_variables) if source.spaces(piece) else ():
                 tokens += written(
                     f"void* {address_function(name)}() {{ return (void*)&{name}; }}", piece.line
@@ -90,7 +90,7 @@ def _is_a_root(source: CudaSource, piece: Piece) -> bool:
     return is_using or (piece.kind == "function" and "operator" in piece.names and "constexpr" in piece.words)
 
 
-def _offer(source: CudaSource, piece: Piece) -> Sequence[Token]:
+def _device_form(source: CudaSource, piece: Piece) -> Sequence[Token]:
     """The form in which the piece would go to nvcc. Empty if it can't."""
     if piece.kind == "directive":
         return ()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from torch.utils import cpp_extension
 
 from kernelsweep.builds.extension import Extension
-from kernelsweep.builds.fast.tokens import Declined
+from kernelsweep.builds.fast.tokens import FastPathUnsupported
 from kernelsweep.builds.toolchain import PYTHON_HEADERS, TORCH_FOLDER, cuda_toolchain
 
 _HOST = re.compile(
@@ -103,7 +103,7 @@ def _split(flags: list[str]) -> list[str]:
     """As the shell does it in a stock build."""
     line = " ".join(flags)
     if _SHELL.search(line) or line.count('"') % 2 or line.count("'") % 2:
-        raise Declined("its flags need a shell")
+        raise FastPathUnsupported("its flags need a shell")
     return shlex.split(line)
 
 
@@ -119,5 +119,5 @@ def _paired(flags: list[str]) -> list[str]:
 
 def _checked(flags: list[str], known: re.Pattern[str]) -> list[str]:
     if unknown := [flag for flag in flags if not known.fullmatch(flag)]:
-        raise Declined(f"it has the flag {unknown[0][:80]}")
+        raise FastPathUnsupported(f"it has the flag {unknown[0][:80]}")
     return flags

@@ -15,8 +15,8 @@ from kernelsweep.builds.fast.linkage import (
 from kernelsweep.builds.fast.pieces import ATTRIBUTES, Piece, cut
 from kernelsweep.builds.fast.source import CudaSource
 from kernelsweep.builds.fast.tokens import (
-    Declined,
-    Mistake,
+    FastPathUnsupported,
+    SourceError,
     Token,
     View,
     after_group,
@@ -42,7 +42,7 @@ def host_view(source: CudaSource) -> HostView:
     code = [token for tokens in kept for token in tokens if not token.parts]
     mentioned = source.expanded(words(code))
     if mentioned & includes.DEVICE_NAMESPACES:
-        raise Declined(f"its host code uses {min(mentioned & includes.DEVICE_NAMESPACES)}")
+        raise FastPathUnsupported(f"its host code uses {min(mentioned & includes.DEVICE_NAMESPACES)}")
     _check_calls(source)
     shared: set[str] = set()
     left_out: set[str] = set()
@@ -78,7 +78,7 @@ def _for_host(source: CudaSource, piece: Piece) -> Sequence[Token]:
         "__device__"
         in source.expanded(words(piece.body if piece.kind == "function" else piece.tokens[1:])) - spaces
     ):
-        raise Declined(f"the code at line {piece.line} has a device lambda")
+        raise FastPathUnsupported(f"the code at line {piece.line} has a device lambda")
     if (
         "__device__" in spaces
         and piece.kind == "function"
@@ -92,7 +92,7 @@ def _for_host(source: CudaSource, piece: Piece) -> Sequence[Token]:
 
 def _kernel_declaration(kernel: Piece, source: CudaSource) -> list[Token]:
     if kernel.kind != "function":
-        raise Declined(f"the kernel at line {kernel.line} is not in the usual form")
+        raise FastPathUnsupported(f"the kernel at line {kernel.line} is not in the usual form")
     if kernel.is_template and kernel.start == 0:  # an explicit instantiation
         return []
     [public] = cut(exported(kernel, source))
@@ -130,7 +130,7 @@ def _without_device_bodies(source: CudaSource, piece: Piece) -> Iterator[Token]:
 def _as_reference(variable: Piece, source: CudaSource) -> list[Token]:
     """nvcc's host-side stand-in for the variable is private to its object, which hands out the address."""
     if len(variable.names) != 1 or variable.is_template or "extern" in source.specifiers(variable):
-        raise Declined(f"the device variable at line {variable.line} is not in the usual form")
+        raise FastPathUnsupported(f"the device variable at line {variable.line} is not in the usual form")
     [name] = variable.names
     model, address = f"kernelsweep_type_of_{name}", address_function(name)
     declaration = [token._replace(text=model) if token.text == name else token for token in variable.tokens]
@@ -166,5 +166,7 @@ def _check_calls(source: CudaSource) -> None:
             # Another mention may declare a local of that name.
             is_certain &= [each.text for each in body].count(token.text) == 1
             if is_certain and not piece.is_template and not any(each.parts for each in piece.body):
-                raise Mistake(token.line, "a __global__ function call must be configured with <<<...>>>")
-            raise Declined(f"host code at line {token.line} calls {token.text}, which is also device code")
+                raise SourceError(token.line, "a __global__ function call must be configured with <<<...>>>")
+            raise FastPathUnsupported(
+                f"host code at line {token.line} calls {token.text}, which is also device code"
+            )

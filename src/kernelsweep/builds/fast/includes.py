@@ -2,7 +2,7 @@
 
 import re
 
-from kernelsweep.builds.fast.tokens import Declined, Token, joined
+from kernelsweep.builds.fast.tokens import FastPathUnsupported, Token, joined
 
 UMBRELLAS = {"torch/extension.h", "torch/torch.h", "torch/all.h"}
 """The precompiled header stands in for these."""
@@ -37,7 +37,7 @@ def included_file(token: Token) -> str | None:
         return None
     name = joined(token.parts[1:]).strip()
     if not name.startswith(("<", '"')) or (_TORCH.match(name[1:]) and name[:-1].endswith(".cuh")):
-        raise Declined(f"it includes {name}")
+        raise FastPathUnsupported(f"it includes {name}")
     return name[1:-1]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernelsweep.builds.fast.pieces import before_arguments
-from kernelsweep.builds.fast.tokens import CLOSING, Declined, Token, after_group, written
+from kernelsweep.builds.fast.tokens import CLOSING, FastPathUnsupported, Token, after_group, written
 
 
 def rewrite_launches(tokens: Sequence[Token]) -> list[Token]:
@@ -20,7 +20,7 @@ def rewrite_launches(tokens: Sequence[Token]) -> list[Token]:
             close = after_group(tokens, close) if tokens[close].text in CLOSING else close + 1
         start = _callee_start(done)
         if close == len(tokens) or start is None or ";" in (each.text for each in tokens[index:close]):
-            raise Declined(f"the launch at line {token.line} is not in the usual form")
+            raise FastPathUnsupported(f"the launch at line {token.line} is not in the usual form")
         end = after_group(tokens, close + 3)
         done[start:] = [
             *written("(__cudaPushCallConfiguration(", token.line),

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 
 from kernelsweep.builds.extension import LIBRARY_FILE
-from kernelsweep.builds.fast.tokens import Declined
+from kernelsweep.builds.fast.tokens import FastPathUnsupported
 from kernelsweep.builds.fast.units import OBJECT_FILE, SYMBOLS_FILE, Unit, read_symbols
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
 from kernelsweep.builds.toolchain import TORCH_FOLDER, host_toolchain
@@ -26,12 +26,12 @@ def link(
         "link", commands, {}, [SYMBOLS_FILE, LIBRARY_FILE], into, [each.folder for each in units]
     ):
         if missing := kernel_symbols(read_symbols(into / SYMBOLS_FILE), kernels):
-            raise Declined(f"the two compilers disagree about {missing[0][:200]}")
+            raise FastPathUnsupported(f"the two compilers disagree about {missing[0][:200]}")
         return
     log = (into / LOG_FILE).read_text(errors="replace")
     clashes = [line for line in log.splitlines() if "multiple definition" in line and objects[0] in line]
     if not clashes:
-        raise Declined("the link failed")
+        raise FastPathUnsupported("the link failed")
     (into / LOG_FILE).write_text(re.sub(rf"\S*{OBJECT_FILE}:", "", "\n".join(clashes)) + "\n")
 
 

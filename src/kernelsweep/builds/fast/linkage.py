@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from kernelsweep.builds.fast.pieces import Piece
 from kernelsweep.builds.fast.source import CudaSource
-from kernelsweep.builds.fast.tokens import Declined, Token, written
+from kernelsweep.builds.fast.tokens import FastPathUnsupported, Token, written
 
 _PRIVATE = {"static", "inline", "__inline__", "__forceinline__"}
 
@@ -13,7 +13,7 @@ def exported(kernel: Piece, source: CudaSource) -> list[Token]:
     """A kernel that the other object can link to."""
     specifiers = [token for token in kernel.tokens[: kernel.name_at] if token.text not in _PRIVATE]
     if source.expanded(token.text for token in specifiers) & _PRIVATE:
-        raise Declined(f"a macro makes the kernel at line {kernel.line} static")
+        raise FastPathUnsupported(f"a macro makes the kernel at line {kernel.line} static")
     return [*specifiers, *kernel.tokens[kernel.name_at :]]
 
 

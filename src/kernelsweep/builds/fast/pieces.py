@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from kernelsweep.builds.fast.tokens import CLOSING, Declined, Token, after_group, words
+from kernelsweep.builds.fast.tokens import CLOSING, FastPathUnsupported, Token, after_group, words
 
 ATTRIBUTES = {"__launch_bounds__", "__cluster_dims__", "__maxnreg__", "__block_size__"}
 _NOT_A_FUNCTION = ATTRIBUTES | {"__align__", "alignas", "__attribute__", "decltype", "static_assert"}
@@ -123,12 +123,12 @@ def _declaration(tokens: Sequence[Token]) -> Piece:
         if text == "{" and is_function and (body_at == index or before in (")", "}")):
             return Piece("function", tuple(tokens[:end]), start, name_at, body_at)
         index = end
-    raise Declined(f"the declaration at line {tokens[0].line} has no clear end")
+    raise FastPathUnsupported(f"the declaration at line {tokens[0].line} has no clear end")
 
 
 def _name_before(tokens: Sequence[Token], parenthesis: int) -> int | None:
     if tokens[parenthesis + 1].text in ("*", "&"):
-        raise Declined(f"line {tokens[parenthesis].line} declares a pointer to a function")
+        raise FastPathUnsupported(f"line {tokens[parenthesis].line} declares a pointer to a function")
     index = before_arguments(tokens, parenthesis)
     return index if index >= 0 and tokens[index].text.isidentifier() else None
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from kernelsweep.builds.diagnostics import first_error
 from kernelsweep.builds.extension import CUDA_FILE, MAIN_FILE, Extension
 from kernelsweep.builds.fast import includes, units
-from kernelsweep.builds.fast.blame import Context, is_the_authors
+from kernelsweep.builds.fast.blame import ErrorContext, is_authors_error
 from kernelsweep.builds.fast.device_view import device_view, with_prelude
 from kernelsweep.builds.fast.flags import sort_flags
 from kernelsweep.builds.fast.host_view import HostView, host_view
 from kernelsweep.builds.fast.link import kernel_symbols, link
 from kernelsweep.builds.fast.source import CudaSource
-from kernelsweep.builds.fast.tokens import Declined, Mistake, tokenize, words
+from kernelsweep.builds.fast.tokens import FastPathUnsupported, SourceError, tokenize, words
 from kernelsweep.builds.fast.vocabulary import Vocabulary, vocabulary
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
 from kernelsweep.builds.toolchain import cuda_toolchain
@@ -27,7 +27,7 @@ _PYTHON_WORDS = {"PYBIND11_MODULE", "py", "pybind11"}
 class _Compiled(NamedTuple):
     unit: units.Unit
     log: str
-    context: Context
+    context: ErrorContext
 
 
 def build(
@@ -35,13 +35,13 @@ def build(
 ) -> None:
     """Leaves the log in `into`, and the library unless the author has made a mistake. May raise Declined."""
     if extension.no_implicit_headers or extension.headers or extension.include_paths:
-        raise Declined("it chooses its own headers")
+        raise FastPathUnsupported("it chooses its own headers")
     try:
         _Build(extension, architectures, fingerprint, jobs).run(into)
-    except Mistake as mistake:
-        (into / LOG_FILE).write_text(f"{CUDA_FILE}({mistake.line}): error: {mistake}\n")
+    except SourceError as error:
+        (into / LOG_FILE).write_text(f"{CUDA_FILE}({error.line}): error: {error}\n")
     except (RecursionError, IndexError, ValueError) as error:
-        raise Declined(f"its source could not be split ({type(error).__name__})") from None
+        raise FastPathUnsupported(f"its source could not be split ({type(error).__name__})") from None
 
 
 class _Build:
@@ -63,9 +63,9 @@ class _Build:
         with ThreadPoolExecutor(len(steps)) as pool:
             compiled = [done for done in pool.map(lambda step: step(), steps) if done]
         if failed := [each for each in compiled if not each.unit.built]:
-            if not (certain := [each.log for each in failed if is_the_authors(each.log, each.context)]):
+            if not (certain := [each.log for each in failed if is_authors_error(each.log, each.context)]):
                 error = first_error(failed[0].log)
-                raise Declined(
+                raise FastPathUnsupported(
                     f"the split may have caused an error: {error.message[:200] if error else 'unknown'}"
                 )
             (into / LOG_FILE).write_text("".join(certain))
@@ -84,14 +84,16 @@ class _Build:
         unit = units.compile_host(
             MAIN_FILE, text, headers, self._flags.bindings, self._fingerprint, self._jobs
         )
-        return _Compiled(unit, unit.log(), Context(partial(self._vocabulary, MAIN_FILE), text))
+        return _Compiled(unit, unit.log(), ErrorContext(partial(self._vocabulary, MAIN_FILE), text))
 
     def _host(self, source: CudaSource, host: HostView) -> _Compiled:
         has_python = any(includes.included_file(token) == "torch/extension.h" for token in source.tokens)
         headers = ["host.h", *(["python.h"] if has_python and words(source.tokens) & _PYTHON_WORDS else [])]
         text = host.view.text
         unit = units.compile_host(CUDA_FILE, text, headers, self._flags.host, self._fingerprint, self._jobs)
-        context = Context(partial(self._vocabulary, CUDA_FILE), text, host.left_out, source.lines_in_bodies())
+        context = ErrorContext(
+            partial(self._vocabulary, CUDA_FILE), text, host.left_out, source.lines_in_bodies()
+        )
         return _Compiled(unit, unit.log(host.view.origins), context)
 
     def _device(self, source: CudaSource, host: HostView) -> _Compiled | None:
@@ -109,14 +111,14 @@ class _Build:
         unit = units.compile_device(text, flags, self._fingerprint, self._jobs)
         # With torch's types in device code, any error may be for want of one of its headers.
         intact = set() if words(tokenize(text)) & includes.TORCH_NAMESPACES else source.lines_in_bodies()
-        context = Context(partial(self._vocabulary, CUDA_FILE), text, left_out, intact)
+        context = ErrorContext(partial(self._vocabulary, CUDA_FILE), text, left_out, intact)
         return _Compiled(unit, unit.log(view.origins), context)
 
     def _require_harmless(self, macros: set[str], flags: list[str], file: str) -> None:
         """In a stock build, a macro that is defined before torch's headers are read can break them."""
         macros |= {re.split(r"\W", flag[2:])[0] for flag in flags if re.match(r"-D(?!_|TORCH_|NDEBUG)", flag)}
         if macros and (clashing := macros & self._vocabulary(file).everywhere):
-            raise Declined(f"its macro {min(clashing)} is also a name in torch's headers")
+            raise FastPathUnsupported(f"its macro {min(clashing)} is also a name in torch's headers")
 
     def _vocabulary(self, file: str) -> Vocabulary:
         return vocabulary(file, self._fingerprint, self._jobs)

@@ -5,7 +5,14 @@ from functools import cached_property
 
 from kernelsweep.builds.fast import includes
 from kernelsweep.builds.fast.pieces import Piece, cut
-from kernelsweep.builds.fast.tokens import Declined, Mistake, Token, require_balance, tokenize, words
+from kernelsweep.builds.fast.tokens import (
+    FastPathUnsupported,
+    SourceError,
+    Token,
+    require_balance,
+    tokenize,
+    words,
+)
 
 _TORCH_MACROS = {"C10_DEVICE": {"__device__"}, "C10_HOST_DEVICE": {"__host__", "__device__"}}
 _SPACES = {"__global__", "__device__", "__host__", "__constant__", "__shared__"}
@@ -32,12 +39,12 @@ class CudaSource:
             self.macros.setdefault(name.text, set()).update(words(meaning))
         self._require_balance(definitions)
         if unsupported := [word for word in words(self.tokens) if word.startswith(_UNSUPPORTED)]:
-            raise Declined(f"it uses {min(unsupported)}")
+            raise FastPathUnsupported(f"it uses {min(unsupported)}")
         self.pieces = list(cut(self.tokens))
         with_arguments = {parts[1].text for parts in definitions if parts[2:] and not parts[2].spaced}
         for piece in self.pieces:
             if piece.kind == "function" and (macro := piece.names & with_arguments):
-                raise Declined(f"the macro {min(macro)} writes declarations")
+                raise FastPathUnsupported(f"the macro {min(macro)} writes declarations")
 
     def expanded(self, found: Iterable[str]) -> set[str]:
         """With every word that a macro among them can bring in."""
@@ -84,11 +91,11 @@ class CudaSource:
         try:
             for parts in definitions:
                 require_balance(parts)
-        except Mistake:
-            raise Declined("a macro leaves a bracket open") from None
+        except SourceError:
+            raise FastPathUnsupported("a macro leaves a bracket open") from None
         try:
             require_balance(self.tokens)
-        except Mistake:
+        except SourceError:
             if any((token.directive or "").startswith("if") for token in self.tokens):
-                raise Declined("its brackets don't pair up across #if") from None
+                raise FastPathUnsupported("its brackets don't pair up across #if") from None
             raise

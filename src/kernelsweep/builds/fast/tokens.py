@@ -16,11 +16,11 @@ _TOKEN = re.compile(
 CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
-class Declined(Exception):
+class FastPathUnsupported(Exception):
     """The fast path can't be sure of giving what the stock build gives. Says why."""
 
 
-class Mistake(Exception):
+class SourceError(Exception):
     """An error that any compiler would report."""
 
     def __init__(self, line: int, message: str) -> None:
@@ -66,7 +66,7 @@ def tokenize(source: str) -> list[Token]:
         if match["newline"] and this_line:
             first, *rest = this_line
             if first.text == "/*" or any(token.text == "/*" for token in rest):
-                raise Mistake(line, "unterminated comment")
+                raise SourceError(line, "unterminated comment")
             tokens += [first._replace(parts=tuple(rest))] if first.text == "#" else this_line
             this_line = []
         if not (blank := bool(match["newline"] or match["space"])):
@@ -119,22 +119,22 @@ def after_group(tokens: Sequence[Token], start: int) -> int:
         if text == closing:
             return index + 1
         index = after_group(tokens, index) if text in CLOSING or text == opening else index + 1
-    raise Declined(f"the {opening} of line {tokens[start].line} is not closed")
+    raise FastPathUnsupported(f"the {opening} of line {tokens[start].line} is not closed")
 
 
 def require_balance(tokens: Sequence[Token]) -> None:
     opened: list[Token] = []
     for token in tokens:
         if token.text in ('"', "'"):
-            raise Mistake(
+            raise SourceError(
                 token.line, f"missing terminating {token.text} character (in Python, use a raw string)"
             )
         if token.text in CLOSING:
             opened.append(token)
         elif token.text in CLOSING.values():
             if not opened:
-                raise Mistake(token.line, f"this '{token.text}' closes nothing")
+                raise SourceError(token.line, f"this '{token.text}' closes nothing")
             if CLOSING[(last := opened.pop()).text] != token.text:
-                raise Mistake(token.line, f"expected '{CLOSING[last.text]}' before '{token.text}'")
+                raise SourceError(token.line, f"expected '{CLOSING[last.text]}' before '{token.text}'")
     if opened:
-        raise Mistake(opened[-1].line, f"this '{opened[-1].text}' is never closed")
+        raise SourceError(opened[-1].line, f"this '{opened[-1].text}' is never closed")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelsweep.builds import cache
 from kernelsweep.builds.fast.flags import header_flags
-from kernelsweep.builds.fast.tokens import Declined
+from kernelsweep.builds.fast.tokens import FastPathUnsupported
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
 from kernelsweep.builds.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
 from kernelsweep.records.base import digest
@@ -86,7 +86,7 @@ def _precompile(text: str, flags: list[str], fingerprint: str, jobs: CompilerJob
     def make(into: Path) -> None:
         command = [host_toolchain().compiler, *flags, "-x", "c++-header", _HEADER_FILE, "-o", product]
         if not jobs.command("header", [command], {_HEADER_FILE: text}, [product], into):
-            raise Declined("torch's headers don't compile with its flags")
+            raise FastPathUnsupported("torch's headers don't compile with its flags")
         (into / _HEADER_FILE).write_text(text)
 
     return (

@@ -13,7 +13,7 @@ _LAST_SIGNAL_S = 1
 _MIN_FREE_BYTES = 128 << 20
 
 
-class Health:
+class MachineFaultCheck:
     """Made before the untrusted work starts, and asked after it has failed."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from kernelsweep.config.settings import Precision
-from kernelsweep.judge.closeness import Allowance, chunks, count, in_common, is_inexact, sample_of
+from kernelsweep.judge.closeness import ErrorBound, chunks, count, in_common, is_inexact, sample_of
 
 _MULTIPLE = 4
 _CAP: dict[Precision, float] = {"fp32": 1e-2, "fp16": 5e-2, "bf16": 1e-1}
@@ -14,19 +14,21 @@ _LARGEST_TO_NINTH_TENTH = 4
 """Of a million normal errors, the largest is about three times the one that nine in ten stay under."""
 
 
-class Anchor(NamedTuple):
-    allowance: Allowance
+class Fp64Bound(NamedTuple):
+    bound: ErrorBound
     """Around the fp64 result."""
     share_lost: float
     """Of the reference's own elements, those that miss the fp64 result by more than the cap."""
 
 
-def anchor(reference: torch.Tensor, exact: torch.Tensor, plain: Allowance, precision: Precision) -> Anchor:
+def fp64_bound(
+    reference: torch.Tensor, exact: torch.Tensor, plain: ErrorBound, precision: Precision
+) -> Fp64Bound:
     cap = _CAP[precision]
-    lost = Allowance(cap, plain.scale).exceeded(reference, exact)
+    lost = ErrorBound(cap, plain.scale).exceeded(reference, exact)
     share_lost = count(lost) / max(reference.numel(), 1)
     if not is_inexact(reference) or reference.numel() == 0:
-        return Anchor(plain, share_lost)
+        return Fp64Bound(plain, share_lost)
     largest, samples = 0.0, []
     for skipped, *pair in chunks(lost, reference, exact):
         got, right = in_common(*pair)
@@ -37,4 +39,4 @@ def anchor(reference: torch.Tensor, exact: torch.Tensor, plain: Allowance, preci
     # A few flipped thresholds are no measure of rounding, and must not loosen the rule for every element.
     usual = float(np.quantile(errors[errors > 0], 0.9)) if errors.any() else 0.0
     own = min(largest, _LARGEST_TO_NINTH_TENTH * usual)
-    return Anchor(Allowance(max(plain.relative, min(_MULTIPLE * own, cap)), plain.scale), share_lost)
+    return Fp64Bound(ErrorBound(max(plain.relative, min(_MULTIPLE * own, cap)), plain.scale), share_lost)

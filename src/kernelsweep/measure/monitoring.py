@@ -25,7 +25,7 @@ _WAITED_S = 0.001
 _WAITED_SHARE = 0.3
 
 
-class Look(NamedTuple):
+class GpuSample(NamedTuple):
     sm_mhz: int
     memory_mhz: int
     temperature_c: int
@@ -36,15 +36,15 @@ class Look(NamedTuple):
 
 
 class DisturbanceMonitor:
-    def __init__(self, site: StageResources, own_processes: int = 3) -> None:
+    def __init__(self, resources: StageResources, own_processes: int = 3) -> None:
         """The default is for a judge and two workers."""
-        self._site, self._own_processes = site, own_processes
-        self._looks: list[Look] = []
+        self._resources, self._own_processes = resources, own_processes
+        self._samples: list[GpuSample] = []
         self._card = None
         with contextlib.suppress(pynvml.NVMLError):
-            self._card = nvml_card(site.gpu.uuid) if site.gpu else None
+            self._card = nvml_card(resources.gpu.uuid) if resources.gpu else None
 
-    def look(self) -> None:
+    def sample(self) -> None:
         """Between rounds, while both workers are stopped."""
         if (card := self._card) is None:
             return
@@ -52,8 +52,8 @@ class DisturbanceMonitor:
             # By count, since NVML's process ids are the host's and not a container's.
             others = len(pynvml.nvmlDeviceGetComputeRunningProcesses(card)) - self._own_processes
             reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(card)
-            self._looks.append(
-                Look(
+            self._samples.append(
+                GpuSample(
                     sm_mhz=pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_SM),
                     memory_mhz=pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_MEM),
                     temperature_c=pynvml.nvmlDeviceGetTemperature(card, pynvml.NVML_TEMPERATURE_GPU),
@@ -64,40 +64,40 @@ class DisturbanceMonitor:
             )
 
     def disturbance(self) -> str | None:
-        return disturbance_in(self._looks)
+        return disturbance_in(self._samples)
 
     def card_state(self) -> CardState | None:
-        if not (looks := self._looks):
+        if not (samples := self._samples):
             return None
-        counts = [each.other_processes for each in looks if each.other_processes is not None]
+        counts = [each.other_processes for each in samples if each.other_processes is not None]
         return CardState(
-            sm_clock_mhz=(min(each.sm_mhz for each in looks), max(each.sm_mhz for each in looks)),
-            memory_clock_mhz=min(each.memory_mhz for each in looks),
-            temperature_c=max(each.temperature_c for each in looks),
-            throttling=sorted({name for each in looks for name in each.throttling}),
+            sm_clock_mhz=(min(each.sm_mhz for each in samples), max(each.sm_mhz for each in samples)),
+            memory_clock_mhz=min(each.memory_mhz for each in samples),
+            temperature_c=max(each.temperature_c for each in samples),
+            throttling=sorted({name for each in samples for name in each.throttling}),
             other_processes=max(counts, default=None),
         )
 
     def _has_to_wait(self) -> bool:
-        cell, waits = torch.empty(1, device=self._site.device.torch_device), []
+        cell, waits = torch.empty(1, device=self._resources.device.torch_device), []
         for _ in range(3):
             time.sleep(0.0005)  # gives up this process's own slice
             started = time.perf_counter()
             cell.zero_()
-            self._site.device.synchronize()
+            self._resources.device.synchronize()
             waits.append(time.perf_counter() - started)
         return statistics.median(waits) > _WAITED_S
 
 
-def disturbance_in(looks: list[Look]) -> str | None:
-    if sum(each.waited for each in looks) > _WAITED_SHARE * len(looks):
+def disturbance_in(samples: list[GpuSample]) -> str | None:
+    if sum(each.waited for each in samples) > _WAITED_SHARE * len(samples):
         return "another process was using the GPU"
-    if reasons := {name for each in looks for name in each.throttling} - {"power_cap"}:
+    if reasons := {name for each in samples for name in each.throttling} - {"power_cap"}:
         return f"the card slowed its clocks ({', '.join(sorted(reasons))})"
     return None
 
 
-def versions(site: StageResources) -> dict[str, str]:
+def versions(resources: StageResources) -> dict[str, str]:
     found = {
         "python": platform.python_version(),
         "linux": platform.release(),
@@ -108,7 +108,7 @@ def versions(site: StageResources) -> dict[str, str]:
             found[package] = importlib.metadata.version(package)
     with contextlib.suppress(InfrastructureError):
         found["compiler"] = host_toolchain().version
-    if site.gpu:
+    if resources.gpu:
         found["cuda"] = str(torch.version.cuda)
         with contextlib.suppress(InfrastructureError):
             found["nvcc"] = cuda_toolchain().version

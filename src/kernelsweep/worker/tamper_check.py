@@ -12,7 +12,7 @@ class BrokenRule(Exception):
     pass
 
 
-class Seal:
+class TamperCheck:
     def __init__(self, *instances: object) -> None:
         modules = [module for name, module in sys.modules.items() if name.startswith("kernelsweep.worker.")]
         classes = [
@@ -22,16 +22,18 @@ class Seal:
             if isinstance(value, type) and value.__module__ == module.__name__
         ]
         self._tables = [vars(each) for each in (*modules, *classes, *instances)]
-        self._sealed = [dict(_callables(table)) for table in self._tables]
+        self._snapshots = [dict(_callables(table)) for table in self._tables]
 
     def check(self) -> None:
         if sys.getprofile() or sys.gettrace():
             raise BrokenRule(
                 "the kernel left a profile or trace hook set, which could work while no clock runs"
             )
-        for table, sealed in zip(self._tables, self._sealed, strict=True):
+        for table, snapshot in zip(self._tables, self._snapshots, strict=True):
             now = dict(_callables(table))
-            if changed := [name for name in now.keys() | sealed.keys() if now.get(name) != sealed.get(name)]:
+            if changed := [
+                name for name in now.keys() | snapshot.keys() if now.get(name) != snapshot.get(name)
+            ]:
                 raise BrokenRule(f"the kernel replaced `{min(changed)}` in its worker")
 
 

@@ -11,7 +11,7 @@ from kernelsweep.judge.state import same
 from kernelsweep.judge.trials import DEFAULT, Trial
 from kernelsweep.judge.weights import with_perturbed_weights
 from kernelsweep.records.results import Delivery
-from kernelsweep.worker.construction import Blueprint
+from kernelsweep.worker.construction import ModelSpec
 from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.tensors import map_leaves
 
@@ -23,52 +23,52 @@ class NotApplicable(Exception):
     """The trial would show nothing that an earlier one has not."""
 
 
-class Examiner:
+class TrialGenerator:
     """The model is constructed again only when its blueprint changes."""
 
     def __init__(self, problem: LoadedProblem, seed: int) -> None:
         self.problem, self._seed = problem, seed
         self._calls = 0
         self._least_scales: dict[str, float] | None = None
-        self.oracle = Oracle(problem, self._blueprint(DEFAULT))
+        self.oracle = Oracle(problem, self._model_spec(DEFAULT))
 
-    def set(self, trial: Trial, delivery: Delivery = "by_name") -> Expected:
+    def prepare(self, trial: Trial, delivery: Delivery = "by_name") -> Expected:
         jitters = self.problem.conditions.shapes == "jitter" and self.problem.sizes.used
         if trial.is_extra and trial.sizes != "fixed" and not jitters:
             raise NotApplicable
         if trial.perturbs_weights:
             self.perturb_weights(delivery)
         else:
-            blueprint, current = self._blueprint(trial), self.oracle.blueprint
-            if current.weights or current.births or not same(blueprint.arguments, current.arguments):
-                self.oracle = Oracle(self.problem, blueprint)
+            model_spec, current = self._model_spec(trial), self.oracle.model_spec
+            if current.weights or current.origins or not same(model_spec.arguments, current.arguments):
+                self.oracle = Oracle(self.problem, model_spec)
         return self._expect(trial.name, trial.change)
 
     def perturb_weights(self, delivery: Delivery) -> None:
         """At the default shapes."""
-        blueprint, current = self._blueprint(DEFAULT), self.oracle.blueprint
-        if self.oracle.stateful or current.weights or not same(blueprint.arguments, current.arguments):
-            self.oracle = Oracle(self.problem, blueprint)
+        model_spec, current = self._model_spec(DEFAULT), self.oracle.model_spec
+        if self.oracle.stateful or current.weights or not same(model_spec.arguments, current.arguments):
+            self.oracle = Oracle(self.problem, model_spec)
         if (perturbed := with_perturbed_weights(self.oracle, delivery)) is None:
             raise NotApplicable
         self.oracle = Oracle(self.problem, perturbed)
 
-    def next_call(self, change: values.Change | None = None) -> Expected:
+    def next_call(self, change: values.InputChange | None = None) -> Expected:
         """New values at the current shapes."""
         self._calls += 1
         return self._expect(self._calls, change)
 
-    def sample(self) -> Case:
+    def unchecked_case(self) -> Case:
         """For calls whose outputs are not checked, so the reference's state does not move."""
         expected = self.next_call()
         expected.undo()
         return expected.case
 
-    def draw(self, label: object) -> tuple[list[Any], int]:
+    def draw_inputs(self, label: object) -> tuple[list[Any], int]:
         return self.problem.inputs(derive(self._seed, "inputs", label)), derive(self._seed, "call", label)
 
-    def _expect(self, label: object, change: values.Change | None) -> Expected:
-        inputs, seed = self.draw(label)
+    def _expect(self, label: object, change: values.InputChange | None) -> Expected:
+        inputs, seed = self.draw_inputs(label)
         expected = self.oracle.expect(self._changed(inputs, seed, change) if change else inputs, seed)
         if change:
             expected.least_scales = self._least_scales or {}
@@ -78,11 +78,11 @@ class Examiner:
             }
         return expected
 
-    def _blueprint(self, trial: Trial) -> Blueprint:
+    def _model_spec(self, trial: Trial) -> ModelSpec:
         size_seed = derive(self._seed, "sizes", trial.name)
-        return self.problem.blueprint(trial.sizes, size_seed, derive(self._seed, "weights"))
+        return self.problem.model_spec(trial.sizes, size_seed, derive(self._seed, "weights"))
 
-    def _changed(self, inputs: list[Any], seed: int, change: values.Change) -> list[Any]:
+    def _changed(self, inputs: list[Any], seed: int, change: values.InputChange) -> list[Any]:
         """Changes every input that can be, or else as many as leave the reference as finite as it was."""
         changed = {id(each.tensor): each.changed(change) for each in self.problem.ranges.of(inputs)}
         if not (keys := [key for key, tensor in changed.items() if id(tensor) != key]):
