@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.stage_workers import start_workers
-from kernelsweep.measure.monitoring import ATTEMPTS, DisturbanceMonitor
+from kernelsweep.measure.repeats import measure_until_undisturbed
 from kernelsweep.measure.rounds import warm_up
 from kernelsweep.measure.series import summarise, time_rounds
 from kernelsweep.records.base import Failed
@@ -55,10 +55,12 @@ def _time(request: BaselineRequest, name: Baseline, resources: StageResources) -
         workers.rules = replace(workers.rules, checks_measured_calls=False)
         workers.load_kernel()
         plan = warm_up(workers, workers.trials.unchecked_case(), order)
-        for _ in range(ATTEMPTS):
-            monitor = DisturbanceMonitor(resources)
-            rounds = time_rounds(workers, plan, settings, order, after_each=monitor.sample)
-            if not monitor.disturbance():
-                return summarise(rounds, workers)
-    # Every run of the problem would inherit it.
-    raise InfrastructureError(f"the {name} baseline can't be timed, since {monitor.disturbance()}")
+        attempt = measure_until_undisturbed(
+            f"the {name} baseline",
+            resources,
+            lambda monitor: time_rounds(workers, plan, settings, order, after_each=monitor.sample),
+        )
+        if not attempt.disturbance:
+            return summarise(attempt.result, workers)
+    # A disturbed baseline is not stored, since every run of the problem would be compared with it.
+    raise InfrastructureError(f"the {name} baseline can't be timed, since {attempt.disturbance}")

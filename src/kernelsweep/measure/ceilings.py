@@ -9,7 +9,8 @@ import torch
 
 from kernelsweep.builds import cache
 from kernelsweep.measure.meter import NoReading
-from kernelsweep.measure.monitoring import ATTEMPTS, DisturbanceMonitor
+from kernelsweep.measure.monitoring import DisturbanceMonitor
+from kernelsweep.measure.repeats import measure_until_undisturbed
 from kernelsweep.records.base import Data, digest
 from kernelsweep.worker.resources import StageResources
 
@@ -35,14 +36,14 @@ def card_ceilings(resources: StageResources) -> Ceilings:
         raise NoReading("the roofline is measured on GPUs only")
 
     def make(folder: Path) -> None:
-        for _ in range(ATTEMPTS):
-            monitor = DisturbanceMonitor(resources, own_processes=1)
-            (folder / _FILE).write_text(_measure(resources, monitor).model_dump_json())
-            if not (why := monitor.disturbance()):
-                return
-        raise NoReading(
-            f"the card's ceilings could not be measured, since {why}; rerun with --forcerun audit"
+        attempt = measure_until_undisturbed(
+            "the card's ceilings", resources, partial(_measure, resources), own_processes=1
         )
+        if why := attempt.disturbance:
+            raise NoReading(
+                f"the card's ceilings could not be measured, since {why}; rerun with --forcerun audit"
+            )
+        (folder / _FILE).write_text(attempt.result.model_dump_json())
 
     entry = cache.fetch("ceilings", digest(resources.gpu.uuid, torch.__version__), make)
     return Ceilings.model_validate_json((entry.folder / _FILE).read_bytes())

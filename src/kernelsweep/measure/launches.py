@@ -6,7 +6,8 @@ from kernelsweep.judge.stage_workers import StageWorkers, start_workers
 from kernelsweep.measure.authorship import own_kernels
 from kernelsweep.measure.clock_checks import against_the_trace
 from kernelsweep.measure.memory import memory_use
-from kernelsweep.measure.monitoring import ATTEMPTS, DisturbanceMonitor
+from kernelsweep.measure.monitoring import DisturbanceMonitor
+from kernelsweep.measure.repeats import measure_until_undisturbed
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.measurements import Launch, ProfilingRecord
 from kernelsweep.records.requests import ProfilingRequest
@@ -20,11 +21,10 @@ _BUSY = ("reference_busy_us", "kernel_busy_us")
 def profiling(request: ProfilingRequest, resources: StageResources) -> ProfilingRecord:
     with start_workers(request.task, resources, secret_seed(), references=1, timed=True) as workers:
         workers.load_kernel()
-        for _ in range(ATTEMPTS):
-            monitor = DisturbanceMonitor(resources)
-            of_reference, of_kernel = _traces(workers, monitor)
-            if not (disturbance := monitor.disturbance()):
-                break
+        attempt = measure_until_undisturbed(
+            "the traces", resources, lambda monitor: _traces(workers, monitor)
+        )
+        (of_reference, of_kernel), disturbance = attempt.result, attempt.disturbance
         memory = memory_use(workers, request.task.candidate.kernel.text)
         builds = workers.kernel.process.builds
     reference, kernel = _typical(of_reference), _typical(of_kernel)

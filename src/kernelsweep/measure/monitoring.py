@@ -16,8 +16,6 @@ from kernelsweep.measure.meter import nvml_card
 from kernelsweep.records.measurements import CardState
 from kernelsweep.worker.resources import StageResources
 
-ATTEMPTS = 3
-"""A disturbance, or a doubt about the clock, must come up this often in a row to stand."""
 _THROTTLES = {0x4: "power_cap", 0x8: "slowdown", 0x20: "thermal", 0x40: "thermal", 0x80: "power_brake"}
 """NVML's clock event reasons. A power cap is how a card answers a heavy kernel, so it is no disturbance."""
 _WAITED_S = 0.001

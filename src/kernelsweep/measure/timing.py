@@ -11,7 +11,8 @@ from kernelsweep.judge.trials import VALUE_TRIALS
 from kernelsweep.measure import clock_checks
 from kernelsweep.measure.blocks import Block, BlockPlan, calls_per_block, time_alone, times_us
 from kernelsweep.measure.floor import below_the_floor
-from kernelsweep.measure.monitoring import ATTEMPTS, DisturbanceMonitor, versions
+from kernelsweep.measure.monitoring import versions
+from kernelsweep.measure.repeats import MeasurementAttempt, measure_until_undisturbed
 from kernelsweep.measure.rounds import Round, warm_up
 from kernelsweep.measure.series import summarise, time_rounds
 from kernelsweep.records.base import Failed, Outcome
@@ -53,8 +54,9 @@ def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> Timing
         reference.construct(workers.trials.oracle.model_spec, afresh=True)
     workers.load_kernel()
     plan = warm_up(workers, case, order)
-    rounds, monitor, attempts = _verified_rounds(workers, request, plan, order)
-    flags = {"disturbed": why} if (why := monitor.disturbance()) else {}
+    attempt = _verified_rounds(workers, request, plan, order)
+    rounds = attempt.result
+    flags = {"disturbed": attempt.disturbance} if attempt.disturbance else {}
     beside = _median([each.reference for each in rounds])
     if beside > _SLOWED * _median(before) and (alone := _without_the_kernel(workers, case, plan, rounds)):
         flags["reference_slowed"] = (
@@ -67,26 +69,32 @@ def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> Timing
         case, (record.device or record.call).kernel.median_us, workers.resources.device
     ):
         flags["below_roofline"] = why
-    found = {"seed": seed, "timed_shapes": describe(case.inputs), "flags": flags, "attempts": attempts}
-    if (card := monitor.card_state()) is None:
+    found = {"seed": seed, "timed_shapes": describe(case.inputs), "flags": flags, "attempts": attempt.number}
+    if (card := attempt.monitor.card_state()) is None:
         found["not_measured"] = record.not_measured | {"card": "it needs a GPU that NVML knows"}
     return record.model_copy(update=found | {"card": card, "versions": versions(workers.resources)})
 
 
 def _verified_rounds(
     workers: StageWorkers, request: TimingRequest, plan: BlockPlan, order: random.Random
-) -> tuple[list[Round], DisturbanceMonitor, int]:
+) -> MeasurementAttempt[list[Round]]:
     spot_checks = [trial for trial in VALUE_TRIALS if trial.name in request.correctness.value_trials]
-    for attempt in range(1, ATTEMPTS + 1):
-        monitor = DisturbanceMonitor(workers.resources)
-        rounds = time_rounds(workers, plan, request.settings, order, spot_checks, monitor.sample)
-        doubt = clock_checks.against_the_judges_clock(rounds, workers.resources.kind)
-        doubt = doubt or clock_checks.against_a_known_delay(workers, order)
-        if not doubt and (attempt == ATTEMPTS or not monitor.disturbance()):
-            return rounds, monitor, attempt
-    if disturbance := monitor.disturbance():
-        raise InfrastructureError(f"the timing can't be believed, since {disturbance}")
-    raise Failed(Outcome.RULE_VIOLATION, f"the kernel hides time: {doubt}")
+
+    def clock_discrepancy(rounds: list[Round]) -> str | None:
+        discrepancy = clock_checks.against_the_judges_clock(rounds, workers.resources.kind)
+        return discrepancy or clock_checks.against_a_known_delay(workers, order)
+
+    attempt = measure_until_undisturbed(
+        "the timing",
+        workers.resources,
+        lambda monitor: time_rounds(workers, plan, request.settings, order, spot_checks, monitor.sample),
+        reject=clock_discrepancy,
+    )
+    if not attempt.rejection:
+        return attempt
+    if attempt.disturbance:
+        raise InfrastructureError(f"the timing can't be believed, since {attempt.disturbance}")
+    raise Failed(Outcome.RULE_VIOLATION, f"the kernel hides time: {attempt.rejection}")
 
 
 def _without_the_kernel(
