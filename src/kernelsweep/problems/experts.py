@@ -1,19 +1,13 @@
 """`popcorn_pri`'s inputs for a mixture of experts. Each function is a method of `SizeSampler`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
-from kernelsweep.problems.graphs import count
-
-if TYPE_CHECKING:
-    from kernelsweep.problems.sizes import SizeSampler
+from kernelsweep.problems.graphs import count, csr_row_ptr_from_degrees
+from kernelsweep.problems.size_source import SizeSource
 
 
-def _tokens_and_width(sizes: SizeSampler, tokens: int, width: int, mode: str | None) -> tuple[int, int]:
+def _tokens_and_width(sizes: SizeSource, tokens: int, width: int, mode: str | None) -> tuple[int, int]:
     return (
         sizes.extent(tokens, "num_tokens", mode, align=64),
         sizes.extent(width, "hidden_dim", mode, align=16),
@@ -21,7 +15,7 @@ def _tokens_and_width(sizes: SizeSampler, tokens: int, width: int, mode: str | N
 
 
 def moe_dispatch_inputs(
-    sizes: SizeSampler,
+    sizes: SizeSource,
     num_tokens_default: int,
     hidden_dim_default: int,
     num_experts_default: int,
@@ -32,13 +26,13 @@ def moe_dispatch_inputs(
     tokens, width = _tokens_and_width(sizes, num_tokens_default, hidden_dim_default, mode)
     experts = max(min(sizes.trial_dim(num_experts_default, "num_experts", mode=mode, minimum=2), tokens), 2)
     chosen = torch.randint(experts, (tokens,), dtype=torch.int32)
-    starts = sizes.csr_row_ptr_from_degrees(count(chosen, experts))
+    starts = csr_row_ptr_from_degrees(sizes, count(chosen, experts))
     rows = chosen.argsort(stable=True).argsort()
     return [torch.randn(tokens, width), chosen, rows.int() - starts[chosen], starts]
 
 
 def moe_combine_inputs(
-    sizes: SizeSampler,
+    sizes: SizeSource,
     num_tokens_default: int,
     hidden_dim_default: int,
     fanout_default: int,

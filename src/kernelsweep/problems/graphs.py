@@ -3,15 +3,10 @@
 Row `i` owns the edges `row_ptr[i]:row_ptr[i + 1]`. Indices are int32, and a row may repeat a neighbour.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from kernelsweep.problems.sizes import SizeSampler
+from kernelsweep.problems.size_source import SizeSource
 
 _SPREAD = 8
 
@@ -29,20 +24,20 @@ def _degrees(ranks: Tensor, average: int, least: int = 1, spread: int = _SPREAD)
 
 
 def random_node_degrees(
-    sizes: SizeSampler, num_nodes: int, avg_degree: int, *, min_degree: int = 1, spread: int = _SPREAD
+    sizes: SizeSource, num_nodes: int, avg_degree: int, *, min_degree: int = 1, spread: int = _SPREAD
 ) -> Tensor:
     return _degrees(torch.randperm(num_nodes), avg_degree, min_degree, spread)
 
 
-def csr_row_ptr_from_degrees(sizes: SizeSampler, degree: Tensor) -> Tensor:
+def csr_row_ptr_from_degrees(sizes: SizeSource, degree: Tensor) -> Tensor:
     return torch.nn.functional.pad(degree.cumsum(0), (1, 0)).int()
 
 
-def random_csr_row_ptr(sizes: SizeSampler, num_nodes: int, avg_degree: int) -> Tensor:
+def random_csr_row_ptr(sizes: SizeSource, num_nodes: int, avg_degree: int) -> Tensor:
     return csr_row_ptr_from_degrees(sizes, random_node_degrees(sizes, num_nodes, avg_degree))
 
 
-def _rows(sizes: SizeSampler, nodes: int, avg_degree: int) -> tuple[Tensor, int]:
+def _rows(sizes: SizeSource, nodes: int, avg_degree: int) -> tuple[Tensor, int]:
     """With the number of edges, which is counted on the host since a meta tensor can't be read."""
     edges = int(_degrees(torch.arange(nodes, device="cpu"), avg_degree).sum())
     return random_csr_row_ptr(sizes, nodes, avg_degree), edges
@@ -53,7 +48,7 @@ def _neighbours(nodes: int, edges: int) -> Tensor:
 
 
 def make_csr_graph(
-    sizes: SizeSampler,
+    sizes: SizeSource,
     num_nodes_default: int,
     avg_degree_default: int,
     feat_dim_default: int,
@@ -70,7 +65,7 @@ def make_csr_graph(
 
 
 def make_csr_graph_with_edge_weights(
-    sizes: SizeSampler,
+    sizes: SizeSource,
     num_nodes_default: int,
     avg_degree_default: int,
     feat_dim_default: int,
@@ -85,7 +80,7 @@ def make_csr_graph_with_edge_weights(
 
 
 def make_csr_degree_normalized_graph(
-    sizes: SizeSampler,
+    sizes: SizeSource,
     num_nodes_default: int,
     avg_degree_default: int,
     feat_dim_default: int,
@@ -100,7 +95,7 @@ def make_csr_degree_normalized_graph(
 
 
 def make_csr_multihead_spmm_graph(
-    sizes: SizeSampler,
+    sizes: SizeSource,
     num_nodes_default: int,
     avg_degree_default: int,
     num_heads_default: int,
@@ -116,7 +111,7 @@ def make_csr_multihead_spmm_graph(
 
 
 def make_csr_scalar_edge_scores(
-    sizes: SizeSampler, num_nodes_default: int, avg_degree_default: int, *, mode: str | None = None
+    sizes: SizeSource, num_nodes_default: int, avg_degree_default: int, *, mode: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """Row pointers and scores `[edges]`."""
     row_ptr, edges = _rows(sizes, sizes.extent(num_nodes_default, "num_nodes", mode), avg_degree_default)
@@ -124,7 +119,7 @@ def make_csr_scalar_edge_scores(
 
 
 def make_csr_multihead_edge_scores(
-    sizes: SizeSampler,
+    sizes: SizeSource,
     num_nodes_default: int,
     avg_degree_default: int,
     num_heads_default: int,
