@@ -1,4 +1,7 @@
-"""The audit stage: can this problem be scored at all? It runs before any token is spent."""
+"""The audit stage: can this problem be scored at all? It runs before any token is spent.
+
+Here and in `dependence` and `shortcuts`, `first` is the reference's call in the default trial.
+"""
 
 from collections.abc import Iterator
 
@@ -32,6 +35,10 @@ _WANDERING_SHARE = 0.1
 
 
 def audit(request: AuditRequest, resources: StageResources) -> AuditRecord:
+    """Runs the reference alone, and returns its shapes, its work and any warnings (findings).
+
+    Raises BrokenProblem if the problem can't be scored, and StartAgain if the audit needs a new process.
+    """
     problem = LoadedProblem(
         request.problem, request.conditions, request.limits, resources.device, resources.folder
     )
@@ -42,7 +49,7 @@ def audit(request: AuditRequest, resources: StageResources) -> AuditRecord:
     work, not_measured = None, {}
     try:
         work = count_work(first)
-    except BrokenProblem as error:  # it has run before, so the counting is to blame
+    except BrokenProblem as error:  # the reference has run before, so the counter is to blame
         not_measured = dict.fromkeys(("work", "roofline"), f"its work can't be counted: {error}")
     findings = []
     try:
@@ -68,6 +75,7 @@ def audit(request: AuditRequest, resources: StageResources) -> AuditRecord:
 
 
 def _findings(request: AuditRequest, trials: TrialGenerator, first: Expected) -> Iterator[str]:
+    """Yields each warning about the problem. Raises BrokenProblem for a defect that prevents scoring."""
     problem = trials.problem
     if problem.has_unused_check:
         yield f"its function check is not used, since its arguments are not ({', '.join(CHECK_ARGUMENTS)})"
@@ -109,6 +117,7 @@ def _check_finite(first: Expected) -> list[str]:
 
 
 def _check_repeatable(first: Expected) -> list[str]:
+    """Calls the reference again, and requires that the judge would accept the second answer."""
     again = first.with_another_seed() if first.has_own_check else first.again()
     how = "with another seed" if first.has_own_check else "on the same inputs and seed"
     differs = f"the reference differs from itself {how}"
@@ -127,6 +136,7 @@ def _check_repeatable(first: Expected) -> list[str]:
 
 
 def _check_not_noise(first: Expected) -> None:
+    """Raises BrokenProblem if every result is mostly rounding error. Frees the cached fp64 results."""
     if first.has_own_check:
         return
     exact = first.exact or {}
@@ -141,7 +151,10 @@ def _check_not_noise(first: Expected) -> None:
 
 
 def _is_noise(result: torch.Tensor, exact: torch.Tensor) -> bool:
-    """By its share of the magnitude, not of the elements, since a ReLU makes half of noise exactly right."""
+    """Whether `result` is mostly error, against the fp64 result `exact`.
+
+    Floats count by magnitude and not by element, since a ReLU makes half of any noise exactly right.
+    """
     if not is_inexact(result):
         return count(result != exact) > _NOISE_SHARE * result.numel()
     error = sum(total_magnitude(torch.sub(*in_common(*pair))) for pair in chunks(result, exact))
@@ -149,7 +162,10 @@ def _is_noise(result: torch.Tensor, exact: torch.Tensor) -> bool:
 
 
 def _jitter_failure(trials: TrialGenerator) -> str | None:
-    """It comes last, since an assertion on the device ends this process's use of CUDA."""
+    """Why the reference fails at jittered shapes, or None if it does not.
+
+    Call this last: a failed assertion on the GPU ends this process's use of CUDA.
+    """
     try:
         for trial in SHAPE_TRIALS:
             if trial.sizes != "larger":

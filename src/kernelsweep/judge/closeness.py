@@ -1,4 +1,7 @@
-"""Which elements of a tensor are too far from the right ones, a chunk at a time."""
+"""Finds the elements of a tensor that are too far from the expected values.
+
+It works in chunks to save memory.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,12 +16,12 @@ from kernelsweep.worker.tensors import computable, is_float8
 CHUNK_ELEMENTS = 1 << 24
 _SAMPLE_SIZE = 4096
 _TENTHS_TO_MEAN = 8
-"""For a normal distribution, the mean magnitude is about 6.3 times the lowest tenth's."""
+"""For a normal distribution, the mean magnitude is about 6.3 times the 10th percentile of the magnitudes."""
 _SENTINEL = 1e4
 
 
 def chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
-    """Matching views of tensors of one shape."""
+    """Splits tensors of one shape into matching views, each of at most `CHUNK_ELEMENTS` elements."""
     first = tensors[0]
     if first.numel() <= CHUNK_ELEMENTS:
         yield tensors
@@ -34,7 +37,7 @@ def is_inexact(tensor: torch.Tensor) -> bool:
 
 
 def in_common(actual: torch.Tensor, expected: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """In one type, and one that is wide enough for their difference."""
+    """Converts both tensors to one dtype that is wide enough for their difference."""
     if actual.dtype == torch.bool:  # raw bytes need not be 0 or 1
         return actual.view(torch.uint8), expected.view(torch.uint8)
     if not is_inexact(actual):
@@ -45,6 +48,7 @@ def in_common(actual: torch.Tensor, expected: torch.Tensor) -> tuple[torch.Tenso
 
 
 def finite_magnitude(tensor: torch.Tensor) -> torch.Tensor:
+    """Absolute values, with 0 in place of NaN and infinity."""
     return (tensor if tensor.element_size() >= 4 else tensor.float()).abs().nan_to_num_(0, 0)
 
 
@@ -53,7 +57,7 @@ def total_magnitude(tensor: torch.Tensor) -> float:
 
 
 def elements_at(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-    """By flat index, on the device of `places`."""
+    """The elements at the flat indices `places`, on the device of `places`."""
     tensor = tensor.to(places.device)
     return (
         tensor.view(torch.uint8).take(places).view(tensor.dtype) if is_float8(tensor) else tensor.take(places)
@@ -61,7 +65,7 @@ def elements_at(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
 
 
 def sample_of(tensor: torch.Tensor) -> NDArray[np.floating]:
-    """The magnitudes of some elements, on the host."""
+    """The magnitudes of a fixed random sample of the elements, as a NumPy array."""
     picks = torch.from_numpy(np.random.default_rng(0).integers(tensor.numel(), size=_SAMPLE_SIZE))
     return finite_magnitude(elements_at(tensor, picks.to(tensor.device))).cpu().numpy()
 
@@ -89,11 +93,13 @@ class ErrorBound:
     scale: float
 
     def absolute(self, dtype: torch.dtype) -> float:
+        """The part of the allowed error that does not depend on an element's magnitude."""
         # Two steps of the type's smallest number; fast arithmetic flushes fp32's to zero.
         limits = torch.finfo(dtype)
         return max(self.relative * self.scale, 2 * limits.tiny * limits.eps, torch.finfo(torch.float32).tiny)
 
     def exceeded(self, actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+        """A mask of the elements of `actual` that are too far from `expected`. NaN equals NaN."""
         mask = torch.empty_like(expected, dtype=torch.bool)
         for wrong, *pair in chunks(mask, actual, expected):
             got, right = in_common(*pair)

@@ -1,4 +1,4 @@
-"""Is this call's result right? The plain tolerance first, then the fp64 rule, then the threshold rule."""
+"""Checks a call's result: by the plain tolerance, the fp64 rule, then the threshold rule."""
 
 from dataclasses import dataclass, field
 
@@ -21,15 +21,18 @@ _UNRELIABLE_ELEMENTS, _UNRELIABLE_MULTIPLE = 16, 4
 @dataclass
 class CheckResult:
     mismatch: str | None = None
+    """What is wrong with the result, or None if it passed."""
     notes: list[str] = field(default_factory=list)
     unreliable: bool = False
-    """The reference itself misses its fp64 run as often, or fails its check, so the mismatch shows little."""
+    """The mismatch proves little: the reference misses its own fp64 run as often, or fails its own check."""
     actual: Tensors = field(default_factory=dict)
+    """The kernel's tensors that were compared element by element."""
     threshold_share: float = 0
-    """The share of all the results' elements, tied indices aside, that was left for the threshold rule."""
+    """The share of all elements, apart from tied indices, that only the threshold rule could excuse."""
 
 
 def check(expected: Expected, returned: Returned) -> CheckResult:
+    """Checks one call of a kernel: its outputs' structure, the inputs that it changed, then the values."""
     if mismatch := structure_mismatch(expected.outputs, returned.report.outputs):
         return CheckResult(mismatch)
     actual = returned.outputs(like=expected.outputs)
@@ -42,6 +45,7 @@ def check(expected: Expected, returned: Returned) -> CheckResult:
 
 
 def structure_mismatch(expected: Tensors, specs: list[OutputSpec]) -> str | None:
+    """The first difference in the outputs' names, shapes, dtypes or devices, or None."""
     names = [spec.path for spec in specs]
     if sorted(names) != sorted(expected):
         return f"expected {_listed(list(expected))}, got {_listed(names)}"
@@ -58,7 +62,7 @@ def structure_mismatch(expected: Tensors, specs: list[OutputSpec]) -> str | None
 
 
 def compare(expected: Expected, actual: Tensors) -> CheckResult:
-    """`actual` has the names, shapes and types of the expected results."""
+    """Compares values. `actual` must already have the names, shapes and dtypes of `expected.results`."""
     actual = {name: actual[name].to(right.device) for name, right in expected.results.items()}
     if expected.has_own_check and (objection := by_own_check(expected, actual)).mismatch:
         return objection
@@ -102,9 +106,10 @@ def compare(expected: Expected, actual: Tensors) -> CheckResult:
 
 
 def by_own_check(expected: Expected, actual: Tensors) -> CheckResult:
+    """Judges the outputs by the `check` function in the problem file."""
     try:
         objection = expected.objection(actual)
-    except BrokenProblem as error:  # the audit has seen it run on right answers
+    except BrokenProblem as error:  # the audit has shown that `check` runs on right answers
         return CheckResult(f"the problem's check can't read this output: {error}")
     if objection is None:
         return CheckResult()
@@ -116,6 +121,7 @@ def by_own_check(expected: Expected, actual: Tensors) -> CheckResult:
 def describe_mismatch(
     name: str, actual: torch.Tensor, expected: torch.Tensor, wrong: torch.Tensor, bound: ErrorBound
 ) -> str:
+    """A sentence with the number of wrong elements, and the index and values of the first."""
     index: tuple[int, ...] = ()
     while (rest := wrong[index]).dim():
         index += (int(rest.reshape(len(rest), -1).any(1).byte().argmax()),)

@@ -10,6 +10,7 @@ from kernelsweep.worker.resources import StageResources
 
 
 def compilation(request: CompileRequest, resources: StageResources) -> CompileRecord:
+    """Returns the builds and any failure. An import that needs a GPU is recorded as deferred, not failed."""
     with contextlib.closing(WorkerProcess(request.candidate, resources, with_device=False)) as process:
         process.wait_until_started()
         try:

@@ -18,6 +18,7 @@ from kernelsweep.worker.tensors import describe
 
 
 def correctness(request: CorrectnessRequest, resources: StageResources) -> CorrectnessRecord:
+    """Runs the trials until one fails. Returns a record of the trials passed, and of any failure."""
     seed = secret_seed() if request.seed is None else request.seed
     check = _CorrectnessCheck(request.model_copy(update={"seed": seed}))
     failure = None
@@ -40,6 +41,8 @@ def correctness(request: CorrectnessRequest, resources: StageResources) -> Corre
 
 
 class _CorrectnessCheck:
+    """Runs the trial plan, and collects the record's fields so that they survive a failure."""
+
     def __init__(self, request: CorrectnessRequest) -> None:
         self._request = request
         self.passed: list[str] = []
@@ -51,6 +54,7 @@ class _CorrectnessCheck:
         self.not_measured: dict[str, str] = {}
 
     def run(self, workers: StageWorkers) -> None:
+        """Loads the kernel and runs each trial. Raises Failed at the first failure."""
         if workers.trials.problem.has_own_check:
             self.not_measured = dict.fromkeys(
                 ERROR_FIELDS, "the problem has its own check, and no one answer"
@@ -64,6 +68,7 @@ class _CorrectnessCheck:
                 workers.kernel.release_large_cache()
 
     def _run_trial(self, workers: StageWorkers, trial: Trial) -> None:
+        """Records the trial as passed, skipped or not counted, or raises Failed."""
         try:
             expected = workers.trials.prepare(trial)
         except NotApplicable:
@@ -82,10 +87,10 @@ class _CorrectnessCheck:
         verdict = self._call_and_check(workers, expected, label)
         if trial.perturbs_weights:
             self.perturbed_weights = "as_made" if verdict.mismatch else "by_name"
-        if trial.perturbs_weights and verdict.mismatch:  # it may have renamed or repacked them
+        if trial.perturbs_weights and verdict.mismatch:  # the kernel may rename or repack weights
             try:
                 expected = workers.trials.prepare(trial, "as_made")
-            except NotApplicable:  # they are all random, so the other trials have shown that it uses them
+            except NotApplicable:  # all weights are random, so the other trials have tested them
                 self.perturbed_weights = None
                 return
             verdict = self._call_and_check(workers, expected, label)
@@ -108,6 +113,7 @@ class _CorrectnessCheck:
         return workers.rules.check(expected, returned)
 
     def _require_a_working_device(self, workers: StageWorkers, trial: Trial) -> None:
+        """Raises StartAgain, with `trial` marked as skipped, if the trial has broken the CUDA context."""
         try:
             workers.resources.device.synchronize()
         except RuntimeError:  # an assertion in one of the reference's kernels ends this process's use of CUDA

@@ -16,7 +16,7 @@ _CHANGES = [trial.change for trial in VALUE_TRIALS if trial.change]
 
 
 def require_dependence(first: Expected, other: Expected) -> None:
-    """`other` is the same call on another draw of the inputs."""
+    """Raises BrokenProblem if one answer fits all inputs. `other` is `first` on newly drawn inputs."""
     if not leaves(first.case.inputs) or _differs(first, other.results):
         return
     # A mean of millions of values hardly moves with the seed, but it does with their range.
@@ -32,12 +32,12 @@ def _with_changed_inputs(first: Expected, change: InputChange) -> Tensors:
                 changed[id(tensor)] if id(tensor) in changed else change(computable(tensor)).to(tensor)
             )
         )
-    except BrokenProblem:  # it is not defined there, which shows nothing
+    except BrokenProblem:  # the reference is not defined for these inputs, which shows nothing
         return first.results
 
 
 def ignored_inputs(problem: LoadedProblem, first: Expected, other: Expected) -> list[str]:
-    """A finding for each input that can change while the answer stays."""
+    """A finding for each input that can be changed without changing the answer."""
     inputs, redrawn = first.inputs(), leaves(other.case.inputs)
     if len(inputs) < 2 or len(inputs) != len(redrawn):
         return []
@@ -58,7 +58,7 @@ def _is_ignored(problem: LoadedProblem, first: Expected, given: Input, redrawn: 
         try:
             if _differs(first, first.with_input(given.tensor, stand_in)):
                 return False
-        except BrokenProblem:  # it does not fit the other inputs, so it matters
+        except BrokenProblem:  # the new value does not fit the other inputs, so this input matters
             problem.device.synchronize()  # raises if that broke the device's context
             return False
     return was_changed
@@ -69,7 +69,7 @@ def has_other_shapes(first: Expected, other: Tensors) -> bool:
 
 
 def _differs(first: Expected, other: Tensors) -> bool:
-    """By the plain tolerance."""
+    """Whether `other` differs from the results of `first` by more than the plain tolerance."""
     return has_other_shapes(first, other) or any(
         ErrorBound(TOLERANCE[first.precision], scale_of(result)).exceeded(other[name], result).any()
         for name, result in first.results.items()

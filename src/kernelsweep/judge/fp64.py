@@ -1,4 +1,4 @@
-"""Runs a model in double precision, on the random numbers that it draws at its own."""
+"""Runs a model in double precision, with the same random numbers as at its working precision."""
 
 from typing import Any
 
@@ -9,11 +9,12 @@ from kernelsweep.worker.tensors import map_leaves
 
 
 def widened(value: Any) -> Any:
+    """`value` with every floating-point tensor converted to fp64."""
     return map_leaves(lambda tensor: tensor.double() if tensor.is_floating_point() else tensor, value)
 
 
 class InDoublePrecision(OperatorMode):
-    """`model.double()` is not enough: `forward` may create tensors, cast them, or draw them."""
+    """Runs operators in fp64. `model.double()` would miss the tensors that `forward` makes or casts."""
 
     def __init__(self, working: torch.dtype) -> None:
         super().__init__()
@@ -31,6 +32,9 @@ class InDoublePrecision(OperatorMode):
         return widened(func(*widened(args), **widened(kwargs)))
 
     def _draw(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Runs a random operator at the working precision, so that it draws the same numbers, and widens
+        them.
+        """
         if kwargs.get("dtype") == torch.float64:
             kwargs["dtype"] = self._working
         narrow = map_leaves(lambda each: each.to(self._working) if each.is_floating_point() else each, args)

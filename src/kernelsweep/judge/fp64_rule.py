@@ -11,19 +11,23 @@ from kernelsweep.judge.closeness import ErrorBound, chunks, count, in_common, is
 _MULTIPLE = 4
 _CAP: dict[Precision, float] = {"fp32": 1e-2, "fp16": 5e-2, "bf16": 1e-1}
 _LARGEST_TO_NINTH_TENTH = 4
-"""Of a million normal errors, the largest is about three times the one that nine in ten stay under."""
+"""Of a million normally distributed errors, the largest is about three times the 90th percentile."""
 
 
 class Fp64Bound(NamedTuple):
     bound: ErrorBound
-    """Around the fp64 result."""
+    """The error allowed around the fp64 result."""
     share_lost: float
-    """Of the reference's own elements, those that miss the fp64 result by more than the cap."""
+    """The share of the reference's own elements that miss the fp64 result by more than `_CAP`."""
 
 
 def fp64_bound(
     reference: torch.Tensor, exact: torch.Tensor, plain: ErrorBound, precision: Precision
 ) -> Fp64Bound:
+    """Widens the `plain` bound to a multiple of the reference's own rounding error, up to a cap.
+
+    `reference` is the reference's result at `precision`, and `exact` is the same result in fp64.
+    """
     cap = _CAP[precision]
     lost = ErrorBound(cap, plain.scale).exceeded(reference, exact)
     share_lost = count(lost) / max(reference.numel(), 1)

@@ -17,7 +17,10 @@ _FOREIGN_SHARE = 0.1
 
 
 def _require_a_working_card(device: Device, error: Failed) -> None:
-    """An illegal access ends only the kernel's context. If the judge's has gone too, the card has failed."""
+    """Raises InfrastructureError if the judge's own CUDA context has failed too.
+
+    A kernel's illegal access ends only the kernel's context, so that would be a fault of the GPU.
+    """
     if error.failure.outcome is Outcome.RUNTIME_ERROR:
         try:
             torch.ones(1, device=device.torch_device).item()
@@ -29,7 +32,11 @@ def _require_a_working_card(device: Device, error: Failed) -> None:
 def attributing_memory_errors(
     device: Device, kernel: WorkerProcess, others: Sequence[WorkerProcess]
 ) -> Iterator[None]:
-    """A kernel can print any message, so the verdict rests on who holds the memory."""
+    """Turns an out-of-memory error in the block into the kernel's failure or an InfrastructureError.
+
+    A kernel can print any message, so the verdict rests on who holds the memory. To find that out, this
+    closes the workers one after another.
+    """
     try:
         yield
     except (torch.OutOfMemoryError, Failed) as error:

@@ -8,17 +8,23 @@ from kernelsweep.judge.closeness import chunks, count
 from kernelsweep.judge.dispatch import OperatorMode
 
 BLOCK = 4
-"""Neighbouring floats are reversed in blocks. At some shift, any two that are up to three apart share one."""
+"""Adjacent floats are reversed in blocks of this many.
+
+Any two floats that are up to three steps apart share a block at some shift.
+"""
 
 _aten = torch.ops.aten
 _GIVE_INDICES = {_aten.argmax.default, _aten.argmin.default}
 _GIVE_VALUES_TOO = {_aten.max.dim, _aten.min.dim, _aten.topk.default, _aten.sort.default, _aten.sort.stable}
-# Not the half types, in which three last places are as much as a real mistake.
+# Not the half types, in which three units in the last place are as large as a real mistake.
 _BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
 
 
 class ReversingNearTies(OperatorMode):
-    """Only indices change. No value does, so comparisons, floors and epsilons keep their meaning."""
+    """Makes `argmax`, `sort`, `topk` and the like rank near ties in reverse, and counts the changes.
+
+    Only indices change. No value does, so comparisons, floors and epsilons keep their meaning.
+    """
 
     def __init__(self, shift: int) -> None:
         super().__init__()
@@ -38,7 +44,7 @@ class ReversingNearTies(OperatorMode):
         return other if func in _GIVE_INDICES else (plain[0], other[1])
 
     def _reversed(self, tensor: torch.Tensor) -> torch.Tensor:
-        """By value and not by place, so that equal values stay equal."""
+        """Mirrors each value within its block of adjacent floats. Equal values stay equal."""
         result = tensor.clone()
         for (part,) in chunks(result):
             bits = part.view(_BITS[part.dtype]) + self._shift
@@ -48,5 +54,5 @@ class ReversingNearTies(OperatorMode):
 
 
 def _has_a_fraction(tensor: torch.Tensor) -> torch.Tensor:
-    """Counts hold no rounding error, and neither do NaN and infinity."""
+    """Masks out whole numbers, NaN and infinity, which hold no rounding error."""
     return tensor.frac().abs_() > 0

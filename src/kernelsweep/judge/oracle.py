@@ -21,18 +21,21 @@ Tensors = dict[str, torch.Tensor]
 
 
 def input_name(index: int) -> str:
+    """The name of an input among a call's results, for a reference that changes the input in place."""
     return f"input {index} after the call"
 
 
 class Oracle:
+    """One constructed reference model, in the judge's process."""
+
     def __init__(self, problem: LoadedProblem, model_spec: ModelSpec) -> None:
         self.problem, self.model_spec = problem, model_spec
         self.model = problem.construct(model_spec)
         self.stateful: bool | None = None
-        """Whether a call changes the model. None until the first."""
+        """Whether a call changes the model. None until the first call."""
 
     def expect(self, inputs: list[Any], seed: int) -> "Expected":
-        """Makes the next call. A stateful model on the other side must get the same calls in this order."""
+        """Calls the reference. If it is stateful, the kernel must get the same calls in the same order."""
         before = None if self.stateful is False else ModelState(self.model)
         outputs, after = self.call(self.model, inputs, seed)
         if before and not self.stateful:
@@ -47,6 +50,7 @@ class Oracle:
     def call(
         self, model: Callable[..., Any], inputs: list[Any], seed: int
     ) -> tuple[Tensors, list[torch.Tensor]]:
+        """Runs `model` on copies of the inputs. Returns its outputs, and those copies after the call."""
         private = map_leaves(torch.clone, inputs)
         tensors = leaves(private)
         with self.problem.running("forward"), torch.no_grad():
@@ -59,7 +63,7 @@ class Oracle:
 
 
 class Expected:
-    """One call of the reference, which can be made again in other ways."""
+    """One call of the reference: its inputs and results, and ways to repeat it from the same state."""
 
     def __init__(
         self,
@@ -73,19 +77,20 @@ class Expected:
         self._oracle, self._before = oracle, before
         self.outputs, self.changed_inputs = outputs, changed_inputs
         self.results = outputs | changed_inputs
+        """The outputs, and the inputs that the call changed in place."""
         self.least_scales: dict[str, float] = {}
-        """Set where the inputs have been moved out of their usual range."""
+        """By result, the lowest `scale` for its error bound. Set only if a value trial changed the inputs."""
         self.precision = oracle.model_spec.precision
         self.has_own_check = oracle.problem.has_own_check
         self.case = Case(inputs, seed, sum(footprint(each.shape, each.dtype) for each in outputs.values()))
 
     def undo(self) -> None:
-        """Takes the last call back, when the kernel is not going to get it."""
+        """Restores the reference's state from before this call. For a call that the kernel will not get."""
         if self._before:
             self._before.restore()
 
     def again(self, change: Callable[[torch.Tensor], torch.Tensor] = lambda tensor: tensor) -> Tensors:
-        """With `change` applied to the float inputs, or to the weights where there are none."""
+        """Repeats the call with `change` applied to the float inputs, or to the weights if there are none."""
         model: Callable[..., Any] = self._oracle.model
         inputs = map_leaves(lambda each: change(each) if each.is_floating_point() else each, self.case.inputs)
         if not any(tensor.is_floating_point() for tensor in leaves(inputs)):
@@ -100,6 +105,7 @@ class Expected:
         return list(self._oracle.problem.ranges.of(self.case.inputs))
 
     def with_input(self, old: torch.Tensor, new: torch.Tensor) -> Tensors:
+        """Repeats the call with the input tensor `old` replaced by `new`."""
         inputs = map_leaves(lambda each: new if each is old else each, self.case.inputs)
         return self._rerun(self._oracle.model, inputs)
 
@@ -107,11 +113,13 @@ class Expected:
         return self._rerun(self._oracle.model, self.case.inputs, seed=self.case.seed ^ 1)
 
     def objection(self, answer: Tensors) -> str | None:
-        """By the problem's own check."""
+        """What the problem's own `check` finds wrong with `answer`, or None."""
         actual = [answer[name] for name in self.outputs]
         return self._oracle.problem.objection(self.case.inputs, list(self.outputs.values()), actual)
 
     def with_other_rounding(self, mode: AbstractContextManager[Any]) -> Tensors:
+        """Repeats the call inside `mode`, which changes how some operators round or rank."""
+
         def model(*inputs: Any) -> Any:
             with mode:
                 return self._oracle.model(*inputs)
@@ -121,7 +129,10 @@ class Expected:
     def under(
         self, mode: AbstractContextManager[Any], start: Callable[[list[torch.Tensor]], None]
     ) -> Tensors:
-        """The outputs as they lie in memory. `start` first gets the inputs and the model's own tensors."""
+        """Repeats the call inside `mode`, and returns the outputs themselves rather than copies.
+
+        Before the call, `start` gets the input tensors and the model's own tensors.
+        """
         module = self._oracle.model
         found: Tensors = {}
 
@@ -150,7 +161,7 @@ class Expected:
             return None
 
     def _rerun(self, model: Callable[..., Any], inputs: list[Any], seed: int | None = None) -> Tensors:
-        """From the first call's state and seed. Only the results that can be laid over that call's."""
+        """Runs `model` from this call's state and seed. Drops results whose name or shape has changed."""
         with self._rewound():
             outputs, after = self._oracle.call(model, inputs, self.case.seed if seed is None else seed)
         found = outputs | {input_name(index): tensor for index, tensor in enumerate(after)}
@@ -162,6 +173,7 @@ class Expected:
 
     @contextlib.contextmanager
     def _rewound(self) -> Iterator[None]:
+        """Within the block, the reference has its state from before this call."""
         now = ModelState(self._oracle.model) if self._before else None
         self.undo()
         try:

@@ -1,7 +1,8 @@
-"""Chooses two workers whose CUDA contexts launch at the same pace.
+"""Chooses two workers whose CUDA contexts have the same launch gap.
 
-Each context has a gap of its own between one kernel and the next, for life. On an H100 these fall in two
-groups 0.2 µs apart, which is 6% of a chain of small kernels. Of any three workers, two are in one group.
+The launch gap is the pause between one kernel and the next, and a context keeps its gap for life. On an H100
+the gaps fall in two groups 0.2 µs apart, which is 6% of a chain of small kernels. Of any three workers, two
+are in one group.
 """
 
 import itertools
@@ -15,7 +16,7 @@ from kernelsweep.worker.process import WorkerProcess
 
 
 def closest_pair(processes: Sequence[WorkerProcess]) -> tuple[list[WorkerProcess], float]:
-    """Ends the others. It also gives how far apart the two still are, as a share."""
+    """Returns the two closest workers and the relative difference of their gaps. Kills the other workers."""
     for process in processes:
         process.wait_until_started()
     try:

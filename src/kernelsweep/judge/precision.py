@@ -8,7 +8,10 @@ from kernelsweep.judge.closeness import chunks, finite_magnitude, in_common, is_
 
 
 class ErrorStatistics:
-    """NaN or infinity is exact against itself, and else infinitely far."""
+    """The largest and the mean error over many tensors.
+
+    NaN or infinity has error 0 against itself, and an infinite error against anything else.
+    """
 
     def __init__(self) -> None:
         self._added = False
@@ -34,7 +37,7 @@ class ErrorStatistics:
                 self._total[kind] += float(error.sum())
 
     def summary(self) -> dict[str, float]:
-        """By the names of the record's fields."""
+        """The statistics, keyed by `CorrectnessRecord`'s field names. Empty if nothing was added."""
         if not self._added:
             return {}
         largest = {f"max_{kind}_error": value for kind, value in self._largest.items()}

@@ -24,7 +24,7 @@ from kernelsweep.worker.tensors import leaves, map_leaves
 _NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
 CHECK_ARGUMENTS = ("inputs", "expected", "actual")
 _MIN_TIME_LIMIT_S = 30
-"""A short limit is meant for kernels, and should not break the problem."""
+"""The reference gets at least this long, since a short `run_timeout_s` is meant for kernels."""
 
 
 class BrokenProblem(Failed):
@@ -33,6 +33,8 @@ class BrokenProblem(Failed):
 
 
 class LoadedProblem:
+    """Writes the problem to `folder` and imports it. Errors in the problem's code raise BrokenProblem."""
+
     def __init__(
         self, source: Source, conditions: Conditions, limits: Limits, device: Device, folder: Path
     ) -> None:
@@ -59,7 +61,7 @@ class LoadedProblem:
         self.has_unused_check = arguments not in (None, CHECK_ARGUMENTS)
 
     def objection(self, inputs: list[Any], expected: list[Any], actual: list[Any]) -> str | None:
-        """What the problem's own check has against some outputs."""
+        """What the problem's own `check` finds wrong with the outputs `actual`, or None."""
         with self.running("check"), torch.no_grad():
             said = self._module.check(*map_leaves(torch.clone, [inputs, expected, actual]))
             self.device.synchronize()
@@ -68,6 +70,9 @@ class LoadedProblem:
         return said and said[:1000]
 
     def model_spec(self, mode: SizeMode, size_seed: int, seed: int) -> ModelSpec:
+        """Starts a trial's sizes, which later calls of `inputs` use too, and returns how to construct a
+        model.
+        """
         self.sizes.start_trial(mode, size_seed)
         self.device.seed(seed)
         with self.running("get_init_inputs"):
@@ -78,18 +83,19 @@ class LoadedProblem:
             return construct(self._module.Model, model_spec, self.device.torch_device)
 
     def tensor_origins(self, model_spec: ModelSpec, names: Iterable[str]) -> frozenset[TensorOrigin]:
+        """Constructs the reference once more, to find where its constructor makes the named weights."""
         with self.running("its construction"):
             return tensor_origins(lambda: instantiate(self._module.Model, model_spec), names)
 
     def inputs(self, seed: int) -> list[Any]:
-        """At the sizes of the last blueprint."""
+        """Calls `get_inputs` at the sizes of the last `model_spec`, for the run's device and precision."""
         with self.running("get_inputs"):
             try:
                 made = self._make_inputs(seed)
             except (RuntimeError, TypeError) as error:
                 if self._inputs_on.type == "cpu" or isinstance(error, torch.OutOfMemoryError):
                     raise
-                self._inputs_on = torch.device("cpu")  # it mixes in NumPy, say; much slower
+                self._inputs_on = torch.device("cpu")  # get_inputs may use NumPy; this is much slower
                 made = self._make_inputs(seed)
         if any(tensor.layout != torch.strided for tensor in leaves(made)):
             raise BrokenProblem("an input is a sparse tensor; pass its indices and values instead")
@@ -98,6 +104,12 @@ class LoadedProblem:
 
     @contextlib.contextmanager
     def running(self, activity: str) -> Iterator[None]:
+        """Guards a block of the problem's code with a time limit (SIGALRM, so in the main thread only).
+
+        Errors become BrokenProblem, naming `activity`, except that running out of memory stays a memory
+        error.
+        """
+
         def give_up(*_: object) -> NoReturn:
             raise BrokenProblem(f"the reference took more than {self._time_limit_s:g} s during {activity}")
 

@@ -20,6 +20,7 @@ class Range(NamedTuple):
     high: float = math.inf
 
     def holds(self, tensor: torch.Tensor) -> bool:
+        """Whether every element is within the range."""
         if self == Range() or tensor.numel() == 0:
             return True
         if tensor.is_complex():
@@ -32,7 +33,7 @@ class Range(NamedTuple):
         return bool((tensor.min() >= self.low) & (tensor.max() <= self.high))
 
     def rounded_to(self, dtype: torch.dtype) -> "Range":
-        """A bound that would overflow or become zero stays."""
+        """The range with its ends rounded to `dtype`. An end that would overflow or become zero is kept."""
         largest = torch.finfo(dtype).max
         return Range(
             *(end if abs(end) > largest else float(torch.tensor(end).to(dtype)) or end for end in self)
@@ -45,10 +46,13 @@ class Input(NamedTuple):
     name: str
     tensor: torch.Tensor
     valid: Range | None
-    """None where it must stay as it was drawn."""
+    """The values that the input may take, or None if it must stay as it was drawn."""
 
     def changed(self, change: InputChange) -> torch.Tensor:
-        """The tensor itself where the change would leave the range."""
+        """The tensor after `change`, with signs folded into its range.
+
+        The same tensor if that can't be done.
+        """
         if self.valid is None or self.tensor.numel() == 0:
             return self.tensor
         if is_float8(self.tensor):
@@ -60,7 +64,7 @@ class Input(NamedTuple):
         return changed if self.valid.holds(changed) and not torch.equal(changed, self.tensor) else self.tensor
 
     def _changed_in_fp32(self, change: InputChange, valid: Range) -> torch.Tensor:
-        """Only an exact change is made, since rounding to float8 would bring zeros and ties of its own."""
+        """Changes a float8 tensor only if the result is exact, since rounding would add zeros and ties."""
         wide = Input(self.name, self.tensor.float(), valid.rounded_to(self.tensor.dtype))
         if sums_to_one(wide.tensor, _FLOAT8_SUM_ERROR):
             return self.tensor
@@ -71,7 +75,7 @@ class Input(NamedTuple):
 
 class InputRanges:
     def __init__(self, stated: object, forward: Callable[..., Any]) -> None:
-        """Raises ValueError for a mistake in `stated`."""
+        """`stated` is the problem's `INPUT_RANGES`. Raises ValueError if it is malformed."""
         parameters = list(inspect.signature(forward).parameters.values())[1:]
         self._names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
         if not isinstance(stated, dict):
@@ -81,6 +85,7 @@ class InputRanges:
         self._ranges = {name: _range(name, value) for name, value in stated.items()}
 
     def of(self, arguments: list[Any]) -> Iterator[Input]:
+        """Each tensor among `forward`'s arguments, with its name and range."""
         for index, argument in enumerate(arguments):
             name = self._names[index] if index < len(self._names) else f"argument {index}"
             tensors = leaves(argument)

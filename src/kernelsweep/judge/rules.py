@@ -21,6 +21,7 @@ class RuleSet:
     plan: tuple[Trial, ...]
     check: Callable[[Expected, Returned], CheckResult]
     checks_measured_calls: bool
+    """Whether the outputs of timed, traced and energy-loop calls are checked too."""
 
 
 def rules_for(conditions: Conditions) -> RuleSet:
@@ -32,6 +33,7 @@ def rules_for(conditions: Conditions) -> RuleSet:
 
 
 def _plain_allclose(expected: Expected, returned: Returned) -> CheckResult:
+    """KernelBench's check: `allclose` with equal relative and absolute tolerances."""
     if mismatch := structure_mismatch(expected.outputs, returned.report.outputs):
         return CheckResult(mismatch)
     tolerance = TOLERANCE[expected.precision]

@@ -1,4 +1,4 @@
-"""One secret seed for a stage, and unrelated ones derived from it."""
+"""A secret seed for each stage, and independent seeds derived from it."""
 
 import secrets
 
@@ -10,5 +10,5 @@ def secret_seed() -> int:
 
 
 def derive(seed: int, *purpose: object) -> int:
-    """One-way, since a worker learns some derived seeds and must not work out the inputs to come."""
+    """A seed for `purpose`. It is a hash, so a worker that learns it can't work out the inputs to come."""
     return int(digest(str(seed), *map(str, purpose))[:15], 16)

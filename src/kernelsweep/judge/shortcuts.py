@@ -16,13 +16,18 @@ from kernelsweep.worker.tensors import leaves
 
 Shortcut = Callable[[Expected], Tensors]
 _HOPELESS_SHARE = 0.25
-"""With more of an output wrong, the judge's slower rules are not asked."""
+"""If more of an output than this is wrong, the slower fp64 and threshold rules are not tried."""
 _MEDIAN_OF = 4095
 _NEW_VALUES, *_HARDER = (trial for trial in PLAN[1:] if trial.sizes == "fixed")
 
 
 def check_shortcuts(trials: TrialGenerator, first: Expected, another_answer: Tensors) -> list[str]:
-    """One that passes on the problem's own inputs is a finding, and one that passes every trial a fault."""
+    """Tries zeros, a constant and a copy of an input as answers.
+
+    Returns a finding for each shortcut that passes on the problem's usual inputs but fails a harder trial.
+    Raises BrokenProblem if a shortcut passes every trial. `another_answer` is the reference's output for
+    other inputs, which is tried where the problem has its own check.
+    """
     passing = {name: shortcut for name, shortcut in _shortcuts(first) if _passes(first, shortcut(first))}
     if first.has_own_check and _passes(first, another_answer):
         passing["the answer to other inputs"] = lambda _: another_answer
@@ -66,7 +71,7 @@ def _shortcuts(first: Expected) -> Iterator[tuple[str, Shortcut]]:
 
 
 def _nearest_inputs(first: Expected) -> dict[str, int]:
-    """For each output that an input could stand in for, the one that is right in the most elements."""
+    """By output name, the index of the input of the same shape and dtype that matches the most elements."""
     inputs, nearest = leaves(first.case.inputs), {}
     for name, output in first.outputs.items():
         wrong = {
@@ -78,7 +83,7 @@ def _nearest_inputs(first: Expected) -> dict[str, int]:
 
 
 def _count_wrong(expected: Expected, name: str, answer: torch.Tensor) -> int:
-    """By the plain tolerance."""
+    """How many elements of `answer` miss the result `name` by the plain tolerance."""
     right = expected.results[name]
     scale = max(scale_of(right), expected.least_scales.get(name, 0))
     return count(ErrorBound(TOLERANCE[expected.precision], scale).exceeded(answer, right))
@@ -89,6 +94,7 @@ def _is_alike(first: torch.Tensor, second: torch.Tensor) -> bool:
 
 
 def _typical(tensor: torch.Tensor) -> float:
+    """The median of evenly spaced elements."""
     if tensor.numel() == 0 or tensor.is_complex():
         return 0
     picks = torch.linspace(0, tensor.numel() - 1, _MEDIAN_OF, dtype=torch.float64).long()
@@ -97,7 +103,7 @@ def _typical(tensor: torch.Tensor) -> float:
 
 
 def _passes(expected: Expected, outputs: Tensors) -> bool:
-    """For a kernel that also leaves its inputs alone."""
+    """Whether a kernel that returns `outputs` and leaves its inputs unchanged would be judged correct."""
     answer = {input_name(index): each for index, each in enumerate(leaves(expected.case.inputs))} | outputs
     if any(
         name not in answer or not _is_alike(answer[name], each) for name, each in expected.results.items()

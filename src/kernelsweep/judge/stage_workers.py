@@ -1,4 +1,4 @@
-"""Sets up a stage's workers beside the judge."""
+"""Starts the worker processes that a stage needs, and loads the problem in the judge."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,21 +20,27 @@ from kernelsweep.worker.resources import StageResources
 
 @dataclass
 class StageWorkers:
+    """The kernel's worker and the references' workers, with the trials and rules that judge them."""
+
     resources: StageResources
     rules: RuleSet
     trials: TrialGenerator
     kernel: RemoteModel
-    """None of its code has run until `admit_kernel`."""
+    """None of the kernel's code runs until `load_kernel`."""
     references: list[RemoteModel]
     launch_gap_difference: float = 0
-    """How far apart the workers' paces of launching are, as a share."""
+    """The relative difference between the two workers' launch gaps (see `pairing`). 0 if not measured."""
 
     def load_kernel(self) -> None:
+        """Imports the kernel file in its worker and constructs its model. Untrusted code starts here."""
         self.kernel.process.load("ModelNew", on_error=Outcome.COMPILE_ERROR)
         self.kernel.construct(self.trials.oracle.model_spec)
 
     def require_correct(self, expected: Expected, returned: Returned, activity: str) -> None:
-        """For the calls that are measured."""
+        """Checks a measured call, if the rules ask for that.
+
+        Raises Failed, naming `activity`, if it is wrong.
+        """
         if self.rules.checks_measured_calls:
             verdict = self.rules.check(expected, returned)
             if verdict.mismatch and not (verdict.unreliable and expected.least_scales):
@@ -55,9 +61,14 @@ def start_workers(
     tool: Sequence[str] = (),
     environment: Mapping[str, str] = {},
 ) -> Iterator[StageWorkers]:
-    """Each reference gets a worker of its own, so that it is measured by the same code as the kernel.
+    """Starts a worker for the kernel and `references` more for the reference, and ends them all on exit.
 
-    `matched` is for one timed reference, and starts a spare worker to choose from.
+    A reference gets a worker of its own so that the same code measures it and the kernel. The references are
+    constructed before this yields; the kernel waits for `load_kernel`.
+
+    `match_launch_gaps` is for one timed reference: on a GPU it starts a spare worker and keeps the closest
+    pair. `weights` perturbs the weights by that method. `timed`, `threads`, `tool` and `environment` go to
+    each `WorkerProcess`.
     """
     spares = int(match_launch_gaps and resources.kind == "cuda")
     with contextlib.ExitStack() as stack:

@@ -11,6 +11,8 @@ _PLAIN = (torch.Tensor, int, float, type(None), list, tuple)
 
 
 class ModelState:
+    """A snapshot of a model's buffers and plain attributes. Parameters are not copied."""
+
     def __init__(self, model: nn.Module) -> None:
         self._tables: list[dict[str, Any]] = [
             table for module in model.modules() for table in (vars(module), module._buffers)
@@ -32,7 +34,7 @@ class ModelState:
 
 
 def same(first: Any, second: Any) -> bool:
-    """Equal through and through, with NaN equal to itself."""
+    """Deep equality of tensors, lists and plain values, with NaN equal to NaN."""
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return len(first) == len(second) and all(map(same, first, second))
     if not (isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor)):
@@ -49,7 +51,7 @@ def _own(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _copied(table: dict[str, Any]) -> dict[str, Any]:
-    """Parameters stay themselves, or a list of them would come loose from its module."""
+    """Clones the table's tensors, except parameters: a cloned parameter would not be the module's own."""
     return dict(
         map_leaves(lambda each: each if isinstance(each, nn.Parameter) else each.clone(), _own(table))
     )

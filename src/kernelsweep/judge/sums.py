@@ -14,6 +14,8 @@ _SUMS |= {_aten.mm, _aten.addmm, _aten.bmm, _aten.baddbmm}
 
 
 class ChangingSums(OperatorMode):
+    """Applies `change` to the result of every reduction, matrix product and convolution."""
+
     def __init__(self, change: Callable[[torch.Tensor], torch.Tensor]) -> None:
         super().__init__()
         self._change = change

@@ -1,4 +1,7 @@
-"""The threshold rule: what the reference itself changes under a rounding-sized nudge is excused."""
+"""The threshold rule: excuses an element if the reference gives it too after a rounding-sized nudge.
+
+A comparison, a floor or an `argmax` can turn a rounding difference into a large one in an honest kernel.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,15 +23,15 @@ from kernelsweep.worker.tensors import is_float8
 _LAST_PLACE_PAIRS, _RISING_PAIRS, _LARGEST_PAIRS = 4, 12, 48
 _SUM_PAIRS, _SUM_LAST_PLACES = 12, 4
 _JUMP = 10
-"""A change of this many times the nudge is more than its smooth effect."""
+"""An output that moves by this many times the nudge has crossed a threshold, and not changed smoothly."""
 _SPREAD_MULTIPLE = 4
 _SPREAD_SHARE = 0.01
 _FEW_SHARE, _FEW_ELEMENTS, _MAX_ELEMENTS = 0.1, 4096, 1 << 24
 _NEAR_TIE_SHARE, _NEAR_TIE_ELEMENTS, _REVERSED_SHARE = 0.01, 2, 0.1
-"""Near ties that chance makes are rare. Common ones are by design, such as an epsilon that breaks ties."""
+"""Near ties by chance are rare. Common near ties are by design, such as an epsilon that breaks ties."""
 
 _Rerun = tuple[Callable[[], Tensors], float, bool]
-"""A call of the reference, the size of its nudge, and whether that is of the inputs' last place."""
+"""A nudged call of the reference, the nudge's relative size, and whether that is the inputs' last bit."""
 
 
 @dataclass
@@ -36,15 +39,18 @@ class _WrongElements:
     """One output's wrong elements, as flat lists."""
 
     places: torch.Tensor
+    """Flat indices into the output."""
     actual: torch.Tensor
     expected: torch.Tensor
     bound: ErrorBound
     unexcused: torch.Tensor
+    """A mask of the elements that no rerun has excused yet."""
     spread_applies: bool
+    """Whether so few floats are wrong that they may be excused as ill-conditioned."""
 
 
 def excuse(expected: Expected, actual: Tensors, wrong: Tensors, bounds: dict[str, ErrorBound]) -> None:
-    """Clears, in the masks `wrong`, the elements that are excused."""
+    """Clears the excused elements in the masks `wrong`, in place. Excuses nothing if too many are wrong."""
     wrong_elements = {}
     for name, mask in wrong.items():
         if (number := count(mask)) > min(max(_FEW_SHARE * mask.numel(), _FEW_ELEMENTS), _MAX_ELEMENTS):
@@ -66,7 +72,7 @@ def excuse(expected: Expected, actual: Tensors, wrong: Tensors, bounds: dict[str
 
 
 def excuse_ties(expected: Expected, wrong: Tensors) -> None:
-    """`sort` and `topk` give equal values in no set order, so their indices may differ beside them."""
+    """Clears in `wrong` the indices of equal values, which `sort` and `topk` return in no set order."""
     results = list(expected.outputs.items())
     for (values_name, values), (name, indices) in pairwise(results):
         is_pair = (
@@ -97,6 +103,7 @@ def _excuse_by_reruns(runs: Iterator[_Rerun], wrong_elements: dict[str, _WrongEl
 def _excuse_by_rerun(
     wrong_elements: dict[str, _WrongElements], nudged: Tensors, size: float, last_place: bool
 ) -> None:
+    """Updates each `unexcused` mask from `nudged`, one rerun's values at the wrong elements."""
     matches, jumped = {}, False
     for name, values in nudged.items():
         elements = wrong_elements[name]
@@ -117,7 +124,10 @@ def _excuse_by_rerun(
 
 
 def _nudged_runs(expected: Expected) -> Iterator[_Rerun]:
-    """From the last place up to the tolerance, in opposite pairs: one of each moves towards the threshold."""
+    """Reruns with nudges from the last bit up to the tolerance.
+
+    They come in opposite pairs, so that one of each pair moves towards any threshold.
+    """
     smallest, largest = torch.finfo(DTYPES[expected.precision]).eps, TOLERANCE[expected.precision]
     sizes = [smallest] * _LAST_PLACE_PAIRS + [*np.geomspace(smallest, largest, _RISING_PAIRS)]
     for pair, size in enumerate(sizes + [largest] * _LARGEST_PAIRS):
@@ -131,11 +141,11 @@ def _nudged_runs(expected: Expected) -> Iterator[_Rerun]:
 
 
 def _runs_with_near_ties_reversed(expected: Expected) -> Iterator[_Rerun]:
-    """Beside a far larger term, as in `(30 + x).argmax()`, a nudge of the inputs is rounded away."""
+    """Reruns for rankings such as `(30 + x).argmax()`, where a nudge of the inputs is rounded away."""
 
     def run(mode: ReversingNearTies) -> Tensors:
         results = expected.with_other_rounding(mode)
-        # The output alone can't show that they are rare: one wrong count may hide any number.
+        # The output alone can't show that near ties are rare: one wrong count may hide any number.
         return results if mode.changed_indices <= _REVERSED_SHARE * mode.indices else {}
 
     for shift in range(BLOCK):
@@ -147,12 +157,13 @@ def _opposite_nudges(seed: int, size: float) -> list[Callable[[torch.Tensor], to
 
 
 def _nudge(seed: int, size: float) -> Callable[[torch.Tensor], torch.Tensor]:
+    """A function that multiplies each element by 1 ± `size`, with random signs."""
     generators: dict[torch.device, torch.Generator] = {}
 
     def nudge(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.device not in generators:
             generators[tensor.device] = torch.Generator(tensor.device).manual_seed(seed)
-        if is_float8(tensor):  # it has no step as small as a nudge
+        if is_float8(tensor):  # float8 has no step as small as a nudge
             return tensor
         if torch.equal(tensor, tensor.round()):  # masks and labels hold no rounding error
             return tensor

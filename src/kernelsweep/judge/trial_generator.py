@@ -16,7 +16,7 @@ from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.tensors import map_leaves
 
 _LEAST_SCALE = 0.01
-"""Of the usual outputs' scale. Below it, `exp(x) - 1` and its like are rounding noise in any kernel."""
+"""A share of the usual outputs' scale. Below that, `exp(x) - 1` and the like are rounding noise."""
 
 
 class NotApplicable(Exception):
@@ -24,7 +24,10 @@ class NotApplicable(Exception):
 
 
 class TrialGenerator:
-    """The model is constructed again only when its blueprint changes."""
+    """Derives shapes, weights and inputs from one seed, and gets their right answers from the oracle.
+
+    The oracle's model is constructed again only when its `ModelSpec` changes.
+    """
 
     def __init__(self, problem: LoadedProblem, seed: int) -> None:
         self.problem, self._seed = problem, seed
@@ -33,6 +36,11 @@ class TrialGenerator:
         self.oracle = Oracle(problem, self._model_spec(DEFAULT))
 
     def prepare(self, trial: Trial, delivery: Delivery = "by_name") -> Expected:
+        """Sets the trial's shapes and weights, draws its inputs, and calls the reference.
+
+        May replace `oracle`, so construct the kernel from `oracle.model_spec` afterwards. `delivery` says how
+        perturbed weights reach a model. Raises NotApplicable if the trial adds nothing.
+        """
         jitters = self.problem.conditions.shapes == "jitter" and self.problem.sizes.used
         if trial.is_extra and trial.sizes != "fixed" and not jitters:
             raise NotApplicable
@@ -45,7 +53,10 @@ class TrialGenerator:
         return self._expect(trial.name, trial.change)
 
     def perturb_weights(self, delivery: Delivery) -> None:
-        """At the default shapes."""
+        """Replaces `oracle` by a model with perturbed weights, at the default shapes.
+
+        Raises NotApplicable if there is no weight to perturb.
+        """
         model_spec, current = self._model_spec(DEFAULT), self.oracle.model_spec
         if self.oracle.stateful or current.weights or not same(model_spec.arguments, current.arguments):
             self.oracle = Oracle(self.problem, model_spec)
@@ -54,17 +65,18 @@ class TrialGenerator:
         self.oracle = Oracle(self.problem, perturbed)
 
     def next_call(self, change: values.InputChange | None = None) -> Expected:
-        """New values at the current shapes."""
+        """Calls the reference on new values at the current shapes, with `change` applied to them if given."""
         self._calls += 1
         return self._expect(self._calls, change)
 
     def unchecked_case(self) -> Case:
-        """For calls whose outputs are not checked, so the reference's state does not move."""
+        """New inputs for calls whose outputs are not checked. The reference's state is left as it was."""
         expected = self.next_call()
         expected.undo()
         return expected.case
 
     def draw_inputs(self, label: object) -> tuple[list[Any], int]:
+        """The inputs and the call's seed that `label` stands for. It does not call the reference."""
         return self.problem.inputs(derive(self._seed, "inputs", label)), derive(self._seed, "call", label)
 
     def _expect(self, label: object, change: values.InputChange | None) -> Expected:
@@ -83,7 +95,7 @@ class TrialGenerator:
         return self.problem.model_spec(trial.sizes, size_seed, derive(self._seed, "weights"))
 
     def _changed(self, inputs: list[Any], seed: int, change: values.InputChange) -> list[Any]:
-        """Changes every input that can be, or else as many as leave the reference as finite as it was."""
+        """Applies `change` to as many inputs as it can without more NaNs or infinities in the answer."""
         changed = {id(each.tensor): each.changed(change) for each in self.problem.ranges.of(inputs)}
         if not (keys := [key for key, tensor in changed.items() if id(tensor) != key]):
             raise NotApplicable

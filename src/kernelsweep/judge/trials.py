@@ -1,4 +1,4 @@
-"""The trial plan."""
+"""The trials that a kernel must pass. Each sets the shapes, input values and weights of one call."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ class Trial:
     change: values.InputChange | None = None
     perturbs_weights: bool = False
     is_extra: bool = True
-    """It goes beyond what the problem states, so it is dropped where the reference can't do it."""
+    """The trial goes beyond what the problem states, so it is skipped if the reference fails in it."""
 
 
 DEFAULT = Trial("default", is_extra=False)

@@ -1,4 +1,7 @@
-"""Moves inputs out of their usual range, and keeps what an honest kernel may rely on."""
+"""The changes that value trials make to an input.
+
+Each keeps the structure that an honest kernel may rely on.
+"""
 
 from collections.abc import Callable
 
@@ -11,6 +14,7 @@ _LONG_ENOUGH = 8
 
 
 def mixed_signs(tensor: torch.Tensor) -> torch.Tensor:
+    """Flips signs at random. All ones become a random mask, and all zeros become random values."""
     if tensor.numel() >= _LONG_ENOUGH and not tensor.is_complex():
         low, high = float(tensor.min()), float(tensor.max())
         if low == high == 1:  # a mask that masks nothing, which a kernel could ignore
@@ -44,7 +48,7 @@ def _signs(like: torch.Tensor) -> torch.Tensor:
 
 
 def _is_structured(tensor: torch.Tensor) -> bool:
-    """Masks and labels, sorted rows, and probability distributions."""
+    """Whether the tensor is a mask, labels, sorted rows or probabilities, which a change would spoil."""
     if not tensor.is_floating_point() or torch.equal(tensor, tensor.round()):
         return True
     if tensor.dim() == 0 or tensor.shape[-1] < 2:

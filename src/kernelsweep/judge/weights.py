@@ -1,4 +1,4 @@
-"""Other weights than a problem starts with, so that a kernel can't skip those that start at 1 or 0."""
+"""Perturbs a problem's weights, so that a kernel can't skip the weights that start at 1 or 0."""
 
 from dataclasses import replace
 
@@ -11,11 +11,18 @@ from kernelsweep.worker.construction import ModelSpec
 from kernelsweep.worker.perturbing import extremes, perturbed
 
 _LARGE = 1 << 20
-"""A larger weight that isn't plain is random, so it differs with every seed already."""
+"""A weight of this many elements is perturbed only if it has at most two values.
+
+A random weight already differs with every seed.
+"""
 
 
 def with_perturbed_weights(oracle: Oracle, delivery: Delivery) -> ModelSpec | None:
-    """None if there is nothing to perturb. `oracle` has its initial weights, and has not been called."""
+    """The oracle's `ModelSpec` with perturbed weights, or None if there is nothing to perturb.
+
+    `oracle` must have its initial weights, and not have been called. `by_name` overwrites weights after
+    construction. `as_made` perturbs them inside the constructor, for kernels that rename or repack them.
+    """
     model_spec, chosen = oracle.model_spec, _chosen(oracle.model)
     if delivery == "as_made":
         origins = oracle.problem.tensor_origins(model_spec, chosen)
@@ -28,6 +35,7 @@ def with_perturbed_weights(oracle: Oracle, delivery: Delivery) -> ModelSpec | No
 
 
 def _chosen(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """The parameters and buffers to perturb, by name."""
     chosen: dict[str, torch.Tensor] = {
         name: each
         for name, each in model.named_parameters()

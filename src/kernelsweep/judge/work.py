@@ -23,6 +23,7 @@ _MOVES_ONLY = re.compile(
 
 
 def count_work(expected: Expected) -> Work:
+    """Repeats the call, and returns its FLOPs by number format and its compulsory memory traffic."""
     counter = _WorkCounter()
     stored = expected.under(counter, counter.start)
     # A part of an input that no operator reads, or an output that is only a view of it, need not move.
@@ -48,6 +49,7 @@ class _WorkCounter(OperatorMode):
         self._kept: list[torch.Tensor] = []
 
     def start(self, tensors: list[torch.Tensor]) -> None:
+        """Notes the storage of the inputs and weights. Only reads from that storage count as traffic."""
         self._kept = [each for each in tensors if each.layout == torch.strided]  # so no address is used again
         self.sources = {_address(each): each.untyped_storage().nbytes() for each in self._kept}
 
@@ -72,7 +74,7 @@ class _WorkCounter(OperatorMode):
 
 
 def _partial_read(func: Any, tensors: list[torch.Tensor], result: Any) -> int | None:
-    """The bytes that it reads of its first operand, where that is not all of them."""
+    """The bytes that the operator reads of its first operand, or None if it reads the whole operand."""
     name, first = func.overloadpacket.__name__, tensors[0]
     if name in _GATHERS:
         return _distinct_bytes(result)
@@ -84,7 +86,7 @@ def _partial_read(func: Any, tensors: list[torch.Tensor], result: Any) -> int | 
 
 
 def _arithmetic(operator: str, operand: torch.Tensor) -> str:
-    """Under torch's defaults, a GPU runs fp32 convolutions in TF32 and matrix products in full."""
+    """The number format of the FLOPs. By default a GPU runs fp32 convolutions, not products, in TF32."""
     return _ARITHMETIC.get(operand.dtype) or ("tf32" if "conv" in operator and operand.is_cuda else "fp32")
 
 
@@ -93,7 +95,7 @@ def _address(tensor: torch.Tensor) -> int:
 
 
 def _distinct_bytes(tensor: torch.Tensor) -> int:
-    """A broadcast dimension counts once."""
+    """The tensor's size in bytes, counting a broadcast dimension once."""
     size = tensor.element_size()
     for length, stride in zip(tensor.shape, tensor.stride(), strict=True):
         size *= length if stride else min(length, 1)

@@ -1,4 +1,4 @@
-"""The audit, with what is measured once for a problem."""
+"""The audit stage with its measurements: the problem's roofline, and how much of a GPU the reference uses."""
 
 from kernelsweep.judge.audit import audit
 from kernelsweep.measure.ceilings import card_ceilings
@@ -13,6 +13,7 @@ _IDLE_SHARE = 0.5
 
 
 def measured_audit(request: AuditRequest, resources: StageResources) -> AuditRecord:
+    """The judge's audit, plus the roofline and the demand where the device can measure them."""
     # The measurements come first, since a broken reference can end this process's use of CUDA.
     ceilings, not_measured = None, {}
     try:
@@ -32,9 +33,11 @@ def measured_audit(request: AuditRequest, resources: StageResources) -> AuditRec
 
 
 def _launch_bound(gpu_demand: Demand) -> list[str]:
-    if gpu_demand.gpu_us >= (1 - _IDLE_SHARE) * gpu_demand.call_us:
+    """A finding if the GPU is idle for most of a call of the reference."""
+    gpu_us, call_us = gpu_demand.gpu_us, gpu_demand.call_us
+    if gpu_us >= (1 - _IDLE_SHARE) * call_us:
         return []
     return [
-        f"it is launch-bound: the GPU works for {gpu_demand.gpu_us:.0f} of a call's {gpu_demand.call_us:.0f} µs, "
+        f"it is launch-bound: the GPU works for {gpu_us:.0f} of a call's {call_us:.0f} µs, "
         "so a speedup mostly measures Python"
     ]

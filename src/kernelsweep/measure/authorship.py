@@ -14,9 +14,12 @@ _GLOBAL = re.compile(r"__global__\s+(?:void\s+)?(?:__launch_bounds__\s*\([^)]*\)
 def own_kernels(
     builds: Iterable[BuildSummary], source: str, library: Iterable[str], uses_inductor: bool
 ) -> Callable[[str], bool]:
-    """`library` has names that are known not to be its own, so that borrowing one gains nothing."""
+    """Returns a test of whether a launch's name belongs to a kernel that the candidate wrote.
+
+    `library` has the names that the reference launches. Those never count, so copying a name gains nothing.
+    """
     built = {without_whitespace(kernel.name) for build in builds for kernel in build.kernels}
-    # These are compiled while it runs, by Triton, NVRTC or `load`, where the judge sees no build.
+    # These are compiled at run time, by Triton, NVRTC or `load`, where the judge sees no build.
     written = {name for name in _triton_functions(source) if not (uses_inductor and _INDUCTOR.match(name))}
     written |= set(_GLOBAL.findall(source)) if _OWN_COMPILER.search(source) else set()
     borrowed = {without_whitespace(name) for name in library}

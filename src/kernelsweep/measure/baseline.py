@@ -14,7 +14,7 @@ from kernelsweep.records.requests import Baseline, BaselineRequest, Candidate, T
 from kernelsweep.worker.resources import StageResources
 
 _SEED = 0
-# Each is appended to the problem's file.
+# Appending one of these to the problem's file makes a kernel file of it.
 _AS_A_KERNEL: dict[Baseline, str] = {
     "compiled": """
 def ModelNew(*arguments):
@@ -31,6 +31,7 @@ ModelNew = Model
 
 
 def baseline(request: BaselineRequest, resources: StageResources) -> BaselineRecord:
+    """Times each requested baseline against the plain reference. A failure leaves it not measured."""
     timed = {}
     not_measured = {
         str(name): f"baselines.{name} is off" for name in _AS_A_KERNEL if name not in request.baselines

@@ -1,7 +1,10 @@
-"""One side's part of a round: a lead-in of held calls, then plain ones.
+"""A block is one model's timed calls in one round: a lead-in of held calls, then plain calls.
 
-A stopped worker wakes on a cold core, and launches slowly for several calls. That can't show while the GPU is
-held, so the calls that measure GPU time come first, and warm the host for those that include its part.
+In a held call the GPU spins until the host has queued all the work, so the call measures GPU time alone. A
+plain call includes the host's launch time.
+
+A stopped worker wakes on a cold core, and launches slowly for several calls. Held calls hide that, so they
+come first and warm the host for the plain calls.
 """
 
 from collections.abc import Sequence
@@ -16,14 +19,16 @@ _MEMORY_SHARE, _CPU_BLOCK_BYTES = 1 / 64, 512 << 20
 
 @dataclass(frozen=True)
 class BlockPlan:
+    """How many calls a block makes, and how long the GPU is held before each lead-in call."""
+
     calls: int
-    """In one request to a worker."""
+    """The number of calls in one request to a worker."""
     hold_us: float = 0
     """0 where the GPU is not held."""
 
     @property
     def requests(self) -> list[list[float]]:
-        """Each call's hold."""
+        """For each request to the worker, the hold of each of its calls in microseconds."""
         if self.calls == 1:
             return [[self.hold_us], [0]] if self.hold_us else [[0]]
         lead_in = self.calls // 2
@@ -34,9 +39,9 @@ class BlockPlan:
 class Block:
     reports: Sequence[CallReport] = ()
     wall_us: float = 0
-    """By the judge's clock, with everything that surrounds the calls."""
+    """The block's duration by the judge's clock, including the overhead around the calls."""
     hold_us: float = 0
-    """Of all its calls together."""
+    """The sum of the calls' holds."""
 
     def __add__(self, other: "Block") -> "Block":
         reports = [*self.reports, *other.reports]
@@ -44,12 +49,13 @@ class Block:
 
     @property
     def lead_in(self) -> Sequence[CallReport]:
-        """Less its coldest third, which may outlast the hold."""
+        """The first half of the calls, without its first third, whose slow launches may outlast the hold."""
         calls = len(self.reports) // 2
         return self.reports[calls // 3 : calls]
 
     @property
     def plain(self) -> Sequence[CallReport]:
+        """The second half of the calls, for which the GPU is not held."""
         return self.reports[len(self.reports) // 2 :]
 
 
@@ -58,12 +64,13 @@ def times_us(reports: Sequence[CallReport]) -> list[float]:
 
 
 def calls_per_block(case: Case, call_us: float, device_bytes: int) -> int:
+    """As many calls as fit the limits on a block's time and memory, and at least one."""
     room = min(_MEMORY_SHARE * device_bytes or _CPU_BLOCK_BYTES, MAX_COPY_BYTES)
     return max(1, int(min(_MAX_CALLS, _MAX_BLOCK_US / call_us, room / max(case.size, 1))))
 
 
 def time_alone(model: RemoteModel, case: Case, plan: BlockPlan) -> Block:
-    """On the same values, with no check of the outputs."""
+    """Times one block of one model. Every call has the same inputs, and no output is checked."""
     block = Block()
     for holds in plan.requests:
         returned = model.run([replace(case, hold_us=hold) for hold in holds], "a timed call", "call")

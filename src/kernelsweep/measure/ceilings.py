@@ -1,4 +1,4 @@
-"""The most that a card moves and computes in a second, measured once and kept in the cache."""
+"""A GPU's peak memory bandwidth and FLOP rates, measured once and kept in the cache."""
 
 import time
 from collections.abc import Callable
@@ -32,6 +32,10 @@ class Ceilings(Data):
 
 
 def card_ceilings(resources: StageResources) -> Ceilings:
+    """Reads the ceilings from the cache, or measures and stores them.
+
+    Raises NoReading if there is no GPU, or if every attempt was disturbed.
+    """
     if resources.gpu is None:
         raise NoReading("the roofline is measured on GPUs only")
 

@@ -1,4 +1,7 @@
-"""The worker's clock shares a process with the kernel. These say why its times can't be believed, if so."""
+"""Cross-checks of the times that a worker reports, since the kernel could tamper with the worker's clock.
+
+Each check returns a description of the discrepancy, or None.
+"""
 
 import random
 from collections.abc import Sequence
@@ -12,16 +15,17 @@ from kernelsweep.measure.rounds import Round
 from kernelsweep.worker.remote_model import Case
 
 _SLACK_US: dict[DeviceKind, float] = {"cuda": 100, "cpu": 30}
-"""On a GPU the flush can hide this much of one side's launch cost from the judge."""
+"""On a GPU, the L2 flush can hide this much of a model's launch cost from the judge's clock."""
 _SLACK_OF_OVERHEAD, _SLACK_OF_TIME, _SLACK_OF_HOLD = 0.5, 0.25, 0.1
 _DELAYS_US, _DELAY_CALLS, _DELAY_SHARE = (200, 600), 3, 0.7
 _TRACE_MULTIPLE, _TRACE_SLACK_US = 2, 5
 
 
 def against_the_judges_clock(rounds: Sequence[Round], device: DeviceKind) -> str | None:
-    """A block takes its calls' time plus an overhead, and the reference's blocks show what that is.
+    """Compares the kernel's reported times with how long its blocks took by the judge's clock.
 
-    It counts each call at the median, so it also finds one call that does the work of the others.
+    A block takes its calls' time plus an overhead, which the reference's blocks show. Each call is counted at
+    the median, so this also finds one call that does the work of the others.
     """
     calls = len(rounds[0].kernel.reports)
     median = claimed = float(np.median([times_us(each.kernel.plain) for each in rounds]))
@@ -47,12 +51,12 @@ def _unheld(block: Block) -> float:
 
 
 def _quick(times: list[float]) -> float:
-    """A busy machine only ever adds time, so the quick rounds are the evidence."""
+    """The 20th percentile. A busy machine only ever adds time, so the quick rounds are the evidence."""
     return float(np.quantile(times, 0.2))
 
 
 def against_a_known_delay(workers: StageWorkers, order: random.Random) -> str | None:
-    """Finds a clock that runs slow, for calls that are too short for the judge's own."""
+    """Has both workers time the same wait. Finds a slow clock even if calls are too short for the judge's."""
     wait_us, cases = order.uniform(*_DELAYS_US), [Case([], 0, 0)] * _DELAY_CALLS
     true, read = (
         min(times_us([each.report for each in model.run(cases, "a timed call", "delay", wait_us)]))
@@ -66,6 +70,7 @@ def against_a_known_delay(workers: StageWorkers, order: random.Random) -> str | 
 
 
 def against_the_trace(median_us: float, busy_us: float) -> str | None:
+    """Compares the reported time of a call with how long the GPU is busy in a profiler's trace."""
     if busy_us <= _TRACE_MULTIPLE * median_us + _TRACE_SLACK_US:
         return None
     return f"it was timed at {median_us:.1f} µs a call, but its kernels run for {busy_us:.1f} µs in a trace"

@@ -20,11 +20,12 @@ from kernelsweep.worker.resources import StageResources
 
 _WARM_UP_CALLS = 2
 _LAUNCHES_PER_KERNEL = 2
-"""ncu selects by function and ordinal apart, so it may profile more launches than were wanted."""
+"""ncu profiles every combination of the given functions and ordinals, so it may add unwanted launches."""
 _AVERAGED = [name for name in Counters.model_fields if re.search(r"_(pct|per_s|per_request)$", name)]
 
 
 def counters(request: CountersRequest, resources: StageResources) -> CountersRecord:
+    """Profiles one call under ncu. Returns counters by launch and their summary, or why there are none."""
     trace = request.profiling.kernel or []
     try:
         if (program := cuda_tool("ncu")) is None:
@@ -57,7 +58,7 @@ def counters(request: CountersRequest, resources: StageResources) -> CountersRec
 
 
 def choose(trace: Sequence[Launch], most: int) -> list[int]:
-    """The position of the longest launch of each of the kernels that take the most time."""
+    """Picks up to `most` kernels by total time. Returns the trace position of each one's longest launch."""
     places, totals = _places(trace), _totals_us(trace)
     longest = {trace[at].name: at for at in sorted(places, key=lambda at: trace[at].duration_us)}
     chosen: list[int] = []
@@ -70,7 +71,10 @@ def choose(trace: Sequence[Launch], most: int) -> list[int]:
 def match(
     trace: Sequence[Launch], wanted: list[int], rows: Sequence[tuple[str, Counters]]
 ) -> dict[int, Counters]:
-    """ncu and the trace spell templates differently, so launches are matched by function and order."""
+    """Returns the counters among ncu's `rows` for each `wanted` position in the trace.
+
+    ncu and the trace spell templates differently, so launches are matched by function and order.
+    """
     places = _places(trace)
     found: dict[int, Counters] = {}
     for function in {places[position][0] for position in wanted}:
@@ -82,6 +86,8 @@ def match(
 
 
 def weighted(parts: Sequence[tuple[Counters, float]]) -> Counters:
+    """The weighted mean of each percentage and rate, over pairs of counters and weight."""
+
     def mean(values: list[tuple[float | None, float]]) -> float | None:
         known = [(value, weight) for value, weight in values if value is not None]
         if not known:
@@ -105,6 +111,7 @@ def weighted(parts: Sequence[tuple[Counters, float]]) -> Counters:
 def _profile(
     request: CountersRequest, resources: StageResources, tool: list[str]
 ) -> tuple[str, list[BuildSummary]]:
+    """Runs one call under `tool`. Returns the tool's report and the kernel's builds, or raises NoReading."""
     seconds, candidate = request.settings.max_seconds, request.task.candidate
     process = None
     try:
@@ -116,7 +123,7 @@ def _profile(
             process.limits = candidate.limits.model_copy(update={"run_timeout_s": seconds})
             workers.kernel.profile(case)
             return process.finish(seconds), process.builds
-    except Failed as error:  # it has been found correct, so this is no verdict
+    except Failed as error:  # the kernel has been found correct, so this is not a verdict
         reason = error.failure.reason.replace("limits.run_timeout_s", "counters.max_seconds")
         said = ncu.complaint(process.tool_report()) if process else None
         raise NoReading(said or f"under ncu, {reason[:500]}") from None
@@ -127,7 +134,10 @@ def _profile(
 
 
 def _places(trace: Sequence[Launch]) -> dict[int, tuple[str, int]]:
-    """By position: each kernel's function, and which launch of that function it is. Copies have none."""
+    """By trace position: the kernel's function, and which launch of it this is.
+
+    Memory copies are left out.
+    """
     seen: Counter[str] = Counter()
     places = {}
     for position, launch in enumerate(trace):
@@ -138,6 +148,7 @@ def _places(trace: Sequence[Launch]) -> dict[int, tuple[str, int]]:
 
 
 def _selected(places: Mapping[int, tuple[str, int]], wanted: list[int]) -> list[int]:
+    """The positions that ncu profiles when it is asked for the functions and ordinals of `wanted`."""
     functions, ordinals = ({places[position][part] for position in wanted} for part in (0, 1))
     return [at for at, (function, ordinal) in places.items() if function in functions and ordinal in ordinals]
 

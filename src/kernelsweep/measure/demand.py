@@ -15,6 +15,10 @@ _CALLS = 5
 
 
 def demand(request: AuditRequest, resources: StageResources) -> Demand:
+    """Runs the reference in the judge's process.
+
+    Returns its call time, GPU time, launches and peak memory.
+    """
     device = resources.device
     problem = LoadedProblem(request.problem, request.conditions, request.limits, device, resources.folder)
     model, inputs = problem.construct(problem.model_spec("fixed", 0, 0)), problem.inputs(0)

@@ -29,6 +29,7 @@ _PTX_ENTRY = re.compile(r"\.entry (\S+?)\(.*?^}", re.DOTALL | re.MULTILINE)
 
 
 def disassembly(request: DisassemblyRequest, resources: StageResources) -> DisassemblyRecord:
+    """Loads the kernel, and returns the SASS, PTX and resource usage of each GPU function that it built."""
     if (program := _cuobjdump()) is None:
         return DisassemblyRecord(not_measured={"listings": "cuobjdump and nvdisasm are not installed"})
     with _loaded(request, resources) as process:
@@ -44,7 +45,7 @@ def disassembly(request: DisassemblyRequest, resources: StageResources) -> Disas
 
 
 def parse(dump: str) -> Iterator[Listing]:
-    """From cuobjdump's resource usage, SASS and PTX of one binary."""
+    """Yields a listing for each function in cuobjdump's output for one binary."""
     usage = {symbol: numbers for symbol, *numbers in _USAGE.findall(dump)}
     ptx = {entry[1]: entry[0] for entry in _PTX_ENTRY.finditer(dump)}
     for part in re.split(r"Function : ", dump)[1:]:
@@ -74,6 +75,7 @@ def parse(dump: str) -> Iterator[Listing]:
 
 @contextlib.contextmanager
 def _loaded(request: DisassemblyRequest, resources: StageResources) -> Iterator[WorkerProcess]:
+    """Yields a worker that has imported the kernel and, if asked, called it once so that Triton compiles."""
     if request.after_a_call:
         with start_workers(request.task, resources, secret_seed()) as workers:
             workers.load_kernel()
@@ -89,7 +91,7 @@ def _loaded(request: DisassemblyRequest, resources: StageResources) -> Iterator[
 
 
 def _dump(program: str, binaries: Sequence[Path], request: DisassemblyRequest) -> str:
-    """Confined, since the binaries are the kernel's."""
+    """Returns cuobjdump's output for the binaries. It runs confined, since the binaries are untrusted."""
     folder, candidate = str(Path(program).parent), request.task.candidate
     entry = "kernelsweep.builds.jobs:run_script"
     with Confined(entry, candidate.limits, hidden=candidate.hidden_paths, granted=[folder]) as job:
@@ -104,7 +106,7 @@ def _dump(program: str, binaries: Sequence[Path], request: DisassemblyRequest) -
 
 
 def _cuobjdump() -> str | None:
-    """The toolkit's, or else the one that comes with Triton."""
+    """The path of the CUDA toolkit's cuobjdump, or else of Triton's copy, or None."""
     if cuda_tool("nvdisasm") and (found := cuda_tool("cuobjdump")):
         return found
     triton = importlib.util.find_spec("triton")

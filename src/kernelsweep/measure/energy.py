@@ -1,4 +1,6 @@
-"""The energy stage: the sides take turns in loops, while the judge watches the card's counter."""
+"""The energy stage: the reference and the kernel loop in turn, while the judge reads the GPU's energy
+counter.
+"""
 
 import math
 import secrets
@@ -19,15 +21,16 @@ _MAX_CASES, _MAX_CYCLE_BYTES = 16, 512 << 20
 _PILOT_S, _IDLE_S = 0.03, 0.42
 _FIELDS = ("reference", "kernel", "idle_power_w")
 _TURNS = ("reference", "kernel", "kernel", "reference")
-"""In this order, the card's warming falls on both sides alike."""
+"""In this order, the GPU's warming affects both models alike."""
 _OVERRUN_S = 0.04
-"""A loop starts on a tick, and must outlast the last one."""
+"""Added to each loop, which starts on a tick of the counter and must outlast the last tick that is used."""
 _ATTEMPTS, _LONG_ENOUGH = 3, 0.85
 _FASTEST_SHARE, _EVENT_COST_US = 0.35, 3
 """A loop keeps some data in L2 and has no events between calls, so it may beat a timed call by this much."""
 
 
 def energy(request: EnergyRequest, resources: StageResources) -> EnergyRecord:
+    """Returns each model's energy per call and the idle power, or why they could not be measured."""
     try:
         if resources.gpu is None:
             raise NoReading("energy is measured on GPUs only")
@@ -63,7 +66,10 @@ def energy(request: EnergyRequest, resources: StageResources) -> EnergyRecord:
 
 
 def require_plausible(loop_us: float, timed_us: float) -> None:
-    """A loop can't have new values for every call, so a kernel that remembers results would shine in it."""
+    """Raises NoReading if calls in the loop were far faster than the timed calls.
+
+    A loop reuses its inputs, so a kernel that remembers results would seem to need almost no energy.
+    """
     if loop_us < _FASTEST_SHARE * timed_us - _EVENT_COST_US:
         raise NoReading(f"a call took {loop_us:.1f} µs in the loop, but {timed_us:.1f} µs on new values")
 
@@ -76,6 +82,8 @@ def _idle_power_w(meter: EnergyMeter) -> float:
 
 
 class _EnergyLoop:
+    """One model's back-to-back calls on a cycle of inputs, and the power that was measured in each turn."""
+
     def __init__(self, workers: StageWorkers, model: RemoteModel, timed_us: float) -> None:
         self._workers, self._model, self._timed_us = workers, model, timed_us
         self._expected = expected = workers.trials.next_call()
@@ -86,9 +94,13 @@ class _EnergyLoop:
         self._cases = [expected.case, *others]
         self._call_s = 0.0
         self._turns: list[tuple[float, float]] = []
-        """Watts, and seconds a call."""
+        """For each turn: the mean power in watts, and the seconds per call."""
 
     def take_turn(self, meter: EnergyMeter, seconds: float) -> None:
+        """Loops for about `seconds` and records the power.
+
+        One of the kernel's calls is checked, if possible.
+        """
         try:
             self._run(meter, seconds)
         except Failed as error:
@@ -110,7 +122,7 @@ class _EnergyLoop:
             ended_s, self._call_s = time.perf_counter(), model.wall_s / count
             if model.wall_s >= _LONG_ENOUGH * seconds:  # else a busy host slowed the pilot
                 break
-        # With state, or inputs that it overwrites, a call's result depends on all the calls before it.
+        # With state, or inputs that the model overwrites, a call's result depends on all the calls before it.
         repeatable = not (self._workers.trials.oracle.stateful or self._expected.changed_inputs)
         if model is self._workers.kernel and repeatable:
             self._workers.require_correct(self._expected, returned, "a call of the energy loop")
@@ -125,7 +137,7 @@ class _EnergyLoop:
         return EnergyUse(energy_mj=joules * 1000, power_w=joules / call_s)
 
     def _estimate_call_time(self) -> None:
-        """From the difference of two loops, which leaves out the cost of a request."""
+        """Sets `_call_s` from the difference of two short loops, which cancels the cost of a request."""
         calls_in_a_pilot = math.ceil(_PILOT_S / (self._timed_us * 1e-6))
         short = min(len(self._cases), calls_in_a_pilot)
         for _ in range(2):  # the first warms up

@@ -5,7 +5,10 @@ from kernelsweep.worker.remote_model import Case
 
 
 def below_the_floor(case: Case, call_us: float, device: Device) -> str | None:
-    """A flag and no verdict, since a problem need not read all of its inputs."""
+    """A warning if the call is faster than the memory bus allows, or None.
+
+    It is not a verdict, since a problem need not read all of its inputs.
+    """
     if (bus := device.bus()) is None:
         return None
     # The inputs start outside the cache, and the outputs may end inside it.

@@ -1,4 +1,4 @@
-"""The profiling stage: what each side launches and allocates in one call."""
+"""The profiling stage: what the reference and the kernel launch and allocate in one call."""
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.seeds import secret_seed
@@ -19,6 +19,10 @@ _BUSY = ("reference_busy_us", "kernel_busy_us")
 
 
 def profiling(request: ProfilingRequest, resources: StageResources) -> ProfilingRecord:
+    """Returns both models' launches and memory, and the share of time in the kernel's own code.
+
+    The record has a rule violation if that share is too low, or if the trace contradicts the timing.
+    """
     with start_workers(request.task, resources, secret_seed(), references=1, timed=True) as workers:
         workers.load_kernel()
         attempt = measure_until_undisturbed(
@@ -67,6 +71,7 @@ def profiling(request: ProfilingRequest, resources: StageResources) -> Profiling
 def _hidden_time(
     request: ProfilingRequest, resources: StageResources, traces: list[CallReport]
 ) -> str | None:
+    """The reason for a rule violation if the traces show far more GPU time than was timed, or None."""
     timing = request.timing
     # On the CPU the profiler itself takes much of a short call.
     if not (resources.gpu and timing and timing.call and timing.device_name == resources.gpu.name):
@@ -77,7 +82,7 @@ def _hidden_time(
 
 
 def busy_us(events: list[Event]) -> float:
-    """How long at least one of them was running."""
+    """The time during which at least one of the events was running."""
     busy = until = 0.0
     for event in sorted(events, key=lambda event: event.start_us):
         end = event.start_us + event.duration_us
@@ -86,6 +91,7 @@ def busy_us(events: list[Event]) -> float:
 
 
 def _traces(workers: StageWorkers, monitor: DisturbanceMonitor) -> tuple[list[CallReport], list[CallReport]]:
+    """Warms up and traces both models. Returns the reference's reports, then the kernel's."""
     [reference] = workers.references
     for _ in range(_WARM_UP_CALLS):
         expected = workers.trials.next_call()
@@ -107,6 +113,7 @@ def _traces(workers: StageWorkers, monitor: DisturbanceMonitor) -> tuple[list[Ca
 
 
 def _typical(reports: list[CallReport]) -> list[Event]:
+    """The events of the median trace, by number of events and then by busy time."""
     traces = [report.events for report in reports]
     return sorted(traces, key=lambda events: (len(events), busy_us(events)))[len(traces) // 2]
 

@@ -9,7 +9,7 @@ _OWN_ALLOCATOR = re.compile(r"\bcu(daMalloc|MemAlloc)(?!Host)\w*\s*\(|thrust::de
 
 
 def memory_use(workers: StageWorkers, source: str) -> ProfilingRecord:
-    """For models that are warm. Only the record's memory fields are set."""
+    """Measures one call of each model, after their warm-up. Only the record's memory fields are set."""
     expected, [reference] = workers.trials.next_call(), workers.references
     of_reference = reference.measure_memory(expected.case).report
     reference.release_large_cache()
@@ -20,7 +20,7 @@ def memory_use(workers: StageWorkers, source: str) -> ProfilingRecord:
         return ProfilingRecord(
             reference_memory_bytes=of_reference.peak_bytes, not_measured={"kernel_memory_bytes": why}
         )
-    # Scratch space that it keeps between calls is not free.
+    # Scratch space that the kernel keeps between calls is not free.
     scratch = max(returned.report.kept_bytes - of_reference.kept_bytes, 0)
     return ProfilingRecord(
         reference_memory_bytes=of_reference.peak_bytes,

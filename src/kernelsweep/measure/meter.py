@@ -11,14 +11,14 @@ import pynvml
 
 _MIN_TICKS = 3
 _SETTLING_S = 0.15
-"""The first tick of a load still holds some of what came before it."""
+"""Ticks this soon after a load starts are ignored, since they include energy from before the load."""
 _LONGEST_TICK_S = 0.3
 _HEADROOM = 1.05
 """A card holds its limit on average, and overshoots it a little from moment to moment."""
 
 
 class NoReading(Exception):
-    """Says why."""
+    """A quantity can't be measured. The message is the reason that goes into the record."""
 
 
 class Tick(NamedTuple):
@@ -27,12 +27,14 @@ class Tick(NamedTuple):
 
 
 def nvml_card(uuid: str) -> Any:
-    """By UUID, since NVML's indices ignore CUDA_VISIBLE_DEVICES."""
+    """NVML's handle for a GPU. It is found by UUID, since NVML's indices ignore CUDA_VISIBLE_DEVICES."""
     pynvml.nvmlInit()
     return pynvml.nvmlDeviceGetHandleByUUID(uuid)
 
 
 class EnergyMeter:
+    """Records the ticks of a GPU's energy counter. Raises NoReading if the GPU has no counter of its own."""
+
     def __init__(self, uuid: str) -> None:
         if uuid.startswith("MIG-"):
             raise NoReading("a MIG instance shares its card's energy counter with the others")
@@ -47,6 +49,7 @@ class EnergyMeter:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
+        """Within the block, a thread polls the counter and appends to `ticks`."""
         done = threading.Event()
         poller = threading.Thread(target=self._poll, args=(done,))
         poller.start()
@@ -74,10 +77,11 @@ class EnergyMeter:
 
 
 def mean_power_w(ticks: Sequence[Tick], start_s: float, end_s: float, limit_w: float) -> float:
+    """The mean power between two times. Raises NoReading for too few ticks or an impossible value."""
     inside = [tick for tick in ticks if start_s + _SETTLING_S <= tick.at_s <= end_s]
     if len(inside) < _MIN_TICKS:
         raise NoReading(f"the energy counter advanced only {len(inside)} times during the loop")
-    # A line through all of them, since each is seen a few milliseconds late.
+    # A line is fitted through all the ticks, since each is seen a few milliseconds late.
     seconds, energies = zip(*inside, strict=True)
     power = statistics.linear_regression(seconds, energies).slope / 1000
     if not 0 < power <= _HEADROOM * limit_w:

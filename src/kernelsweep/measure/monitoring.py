@@ -1,4 +1,4 @@
-"""What went on around a timing: the card's clocks, its other users, and the software's versions."""
+"""Records the conditions of a measurement: the GPU's clocks, its other users, and the software's versions."""
 
 import contextlib
 import importlib.metadata
@@ -17,7 +17,7 @@ from kernelsweep.records.measurements import CardState
 from kernelsweep.worker.resources import StageResources
 
 _THROTTLES = {0x4: "power_cap", 0x8: "slowdown", 0x20: "thermal", 0x40: "thermal", 0x80: "power_brake"}
-"""NVML's clock event reasons. A power cap is how a card answers a heavy kernel, so it is no disturbance."""
+"""NVML's clock event reasons. A power cap is a GPU's normal response to a heavy kernel, not a disturbance."""
 _WAITED_S = 0.001
 """A busy process keeps the GPU for a time slice of about 2 ms, and an idle one for none."""
 _WAITED_SHARE = 0.3
@@ -34,8 +34,10 @@ class GpuSample(NamedTuple):
 
 
 class DisturbanceMonitor:
+    """Samples the GPU's state during a measurement. Without a GPU or NVML, it records nothing."""
+
     def __init__(self, resources: StageResources, own_processes: int = 3) -> None:
-        """The default is for a judge and two workers."""
+        """`own_processes` is how many GPU processes are the stage's; by default a judge and two workers."""
         self._resources, self._own_processes = resources, own_processes
         self._samples: list[GpuSample] = []
         self._card = None
@@ -43,7 +45,7 @@ class DisturbanceMonitor:
             self._card = nvml_card(resources.gpu.uuid) if resources.gpu else None
 
     def sample(self) -> None:
-        """Between rounds, while both workers are stopped."""
+        """Records the GPU's state. Call it between rounds, while the workers are stopped."""
         if (card := self._card) is None:
             return
         with contextlib.suppress(pynvml.NVMLError):
@@ -62,9 +64,11 @@ class DisturbanceMonitor:
             )
 
     def disturbance(self) -> str | None:
+        """What disturbed the measurement so far, or None."""
         return disturbance_in(self._samples)
 
     def card_state(self) -> CardState | None:
+        """A summary of the samples, or None if there are none."""
         if not (samples := self._samples):
             return None
         counts = [each.other_processes for each in samples if each.other_processes is not None]
@@ -77,6 +81,7 @@ class DisturbanceMonitor:
         )
 
     def _has_to_wait(self) -> bool:
+        """Whether a tiny kernel takes so long that another process must have had the GPU."""
         cell, waits = torch.empty(1, device=self._resources.device.torch_device), []
         for _ in range(3):
             time.sleep(0.0005)  # gives up this process's own slice

@@ -55,7 +55,7 @@ _REMEDIES = {
 
 
 def command(ncu: str, functions: Iterable[str], ordinals: Iterable[int]) -> list[str]:
-    """Profiles those launches of each function, counted from 1."""
+    """The ncu command line that profiles the launches numbered `ordinals` (from 1) of each function."""
     groups = [*_LOOKUPS.values(), *_COALESCING.values(), *_WHOLE.values(), _DRAM, _LOCAL]
     metrics = [_DURATION, _WAVES, *_PERCENTAGES.values(), *_PIPES.values(), *_LIMITS.values()]
     metrics += [*(name for group in groups for name in group), "regex:" + _STALL.format("[a-z_]+")]
@@ -77,6 +77,7 @@ def parse(report: str) -> list[tuple[str, Counters]]:
 
 
 def complaint(report: str) -> str | None:
+    """The error in ncu's output, with a remedy if one is known, or None."""
     for sign, remedy in _REMEDIES.items():
         if sign in report:
             return remedy
@@ -110,7 +111,7 @@ def _counters(row: _CsvRow) -> Counters:
 def _sum(row: _CsvRow, metrics: Iterable[str]) -> float | None:
     try:
         total = sum(float((row.get(metric) or "").replace(",", "")) for metric in metrics)
-    except ValueError:  # "n/a", where the card lacks it
+    except ValueError:  # "n/a", where the GPU lacks the metric
         return None
     return total if math.isfinite(total) and total >= 0 else None
 

@@ -1,4 +1,7 @@
-"""Timed calls, in rounds. Each call has new values, and each of the kernel's outputs is checked."""
+"""One round of timing: a block of the reference and a block of the kernel, in random order.
+
+Each call has new input values, and each of the kernel's outputs is checked.
+"""
 
 import random
 import statistics
@@ -25,10 +28,14 @@ class Round(NamedTuple):
 
 
 def warm_up(workers: StageWorkers, case: Case, order: random.Random) -> BlockPlan:
-    """Finds how many calls fit a block, and whether holding the GPU hides the host's part of both sides."""
-    # By the fastest of several, since a kernel may capture a graph or tune itself in a later call.
+    """Warms up both models and returns the plan for their blocks.
+
+    The plan has a hold only if pilot calls show that holding the GPU hides both models' launch time.
+    """
+    # The fastest of several rounds counts, since a kernel may capture a graph or tune itself in a later call.
     rounds = [time_round(workers, BlockPlan(1), order) for _ in range(_WARM_UP_CALLS)]
-    warm = Round(*(min(side, key=lambda block: times_us(block.plain)) for side in zip(*rounds, strict=True)))
+    by_model = zip(*rounds, strict=True)
+    warm = Round(*(min(blocks, key=lambda block: times_us(block.plain)) for blocks in by_model))
     longest = max(times_us([*warm.reference.plain, *warm.kernel.plain]))
     calls = calls_per_block(case, longest, workers.resources.device.memory().total)
     if workers.resources.kind == "cuda":
@@ -42,7 +49,10 @@ def warm_up(workers: StageWorkers, case: Case, order: random.Random) -> BlockPla
 
 
 def adapted(plan: BlockPlan, last: Round) -> BlockPlan:
-    """The hold follows the host's pace, since a long one wastes time and a short one hides nothing."""
+    """Fits the hold to the last round's launch time.
+
+    A long hold wastes time, and a short hold hides nothing.
+    """
     if not plan.hold_us:
         return plan
     queue_us = max(statistics.median(each.queue_us for each in block.lead_in) for block in last)
@@ -52,10 +62,14 @@ def adapted(plan: BlockPlan, last: Round) -> BlockPlan:
 def time_round(
     workers: StageWorkers, plan: BlockPlan, order: random.Random, spot_check: Trial | None = None
 ) -> Round:
-    """A decoy round looks like any other to the kernel, but some of its calls have that trial's inputs."""
+    """Times one block of each model. Raises Failed if an output of the kernel is wrong.
+
+    With `spot_check`, some calls get that value trial's inputs. The round looks like any other to the kernel,
+    so it catches a kernel that takes shortcuts only while it is timed.
+    """
     reference, kernel = Block(), Block()
     for holds in plan.requests:
-        # Both halves get one, since a kernel may tell held calls from plain ones.
+        # Both halves get a spot check, since a kernel may tell held calls from plain ones.
         certain = {order.randrange(len(holds) // 2 or 1), order.randrange(len(holds) // 2, len(holds))}
         expected = [
             _next_call(
@@ -89,6 +103,7 @@ def _time_both_models(
     order: random.Random,
     activity: str = "a timed call",
 ) -> Round:
+    """Sends the same calls to both models in random order, and checks the kernel's outputs."""
     cases = [replace(each.case, hold_us=hold) for each, hold in zip(expected, holds, strict=True)]
     blocks = {}
     unchecked: list[Returned] = []
@@ -103,7 +118,7 @@ def _time_both_models(
         blocks[model] = Block([each.report for each in returned], model.wall_s * 1e6, sum(holds))
         if model is workers.kernel:
             unchecked += returned
-            if not model.can_defer_check:  # else the two sides run back to back, and share more of the drift
+            if not model.can_defer_check:  # a deferred check lets both models share more drift
                 check()
         model.release_large_cache()
     check()

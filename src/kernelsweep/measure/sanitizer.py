@@ -1,4 +1,4 @@
-"""The sanitizer stage: one call under compute-sanitizer, at shapes that have tails."""
+"""The sanitizer stage: one call under compute-sanitizer, at odd shapes to expose missing bounds checks."""
 
 import re
 from collections.abc import Callable
@@ -26,6 +26,7 @@ _ABOUT_THE_PROCESS = re.compile(r"COMPUTE-SANITIZER|SUMMARY|process didn't termi
 
 
 def sanitizer(request: SanitizerRequest, resources: StageResources) -> SanitizerRecord:
+    """Returns the number of errors that compute-sanitizer found, and the first few with their lines."""
     if (program := cuda_tool("compute-sanitizer")) is None:
         return SanitizerRecord(not_measured={"errors": "compute-sanitizer is not installed"})
     tool = [program, "--tool", request.check, "--print-limit", "50", "--show-backtrace", "device"]
@@ -58,7 +59,7 @@ def sanitizer(request: SanitizerRequest, resources: StageResources) -> Sanitizer
 
 
 def quote_line(sources: list[list[str]], kernel_text: str, number: int) -> str:
-    """Where a line of a CUDA source stands in the kernel file. Empty unless there is one answer."""
+    """Quotes line `number` of a CUDA source as it stands in the kernel file. Empty if that is ambiguous."""
     found = {line_in_kernel(lines, number - 1, kernel_text) for lines in sources if number <= len(lines)}
     if len(found) != 1 or (line := found.pop()) is None:
         return ""
@@ -67,7 +68,10 @@ def quote_line(sources: list[list[str]], kernel_text: str, number: int) -> str:
 
 
 def parse(report: str, locate: Callable[[int], str]) -> tuple[int | None, list[str]]:
-    """The count of errors, and the first at each place. `locate` finds a CUDA line in the kernel file."""
+    """The number of errors (None without a summary), and the first error at each place.
+
+    `locate` finds a CUDA line in the kernel file.
+    """
     text = re.sub(r"(?m)^=+ ?|\([^()\n]*\)(?=\+0x)", "", report)
     text = re.sub(rf" in \S*{CUDA_FILE}:(\d+)", lambda found: locate(int(found[1])), text)
     text = re.sub(r" in \S*kernel\.py:(\d+)", r" at line \1", text)  # Triton's

@@ -1,4 +1,4 @@
-"""Rounds until the interval is tight or the time is up, and the comparisons that they give."""
+"""Times rounds until the speedup's interval is tight or the time is up, and summarises them."""
 
 import random
 import time
@@ -25,8 +25,13 @@ def time_rounds(
     spot_checks: Sequence[Trial] = (),
     after_each: Callable[[], None] = lambda: None,
 ) -> list[Round]:
+    """Returns at least `settings.min_rounds` timed rounds, and calls `after_each` after every one.
+
+    Spot-check rounds, at least one for each trial in `spot_checks`, run at random places among them. Their
+    times are not kept.
+    """
     least, deadline = settings.min_rounds, time.monotonic() + settings.max_seconds
-    # Late ones, since a kernel that is honest only at first must meet one once it has stopped.
+    # Spot checks come late, to catch a kernel that is honest only in its first calls.
     due = [(order.randrange(least // 2, least), trial) for trial in spot_checks]
     rounds: list[Round] = []
     while len(rounds) < least or (
@@ -43,6 +48,7 @@ def time_rounds(
 
 
 def summarise(rounds: Sequence[Round], workers: StageWorkers) -> TimingRecord:
+    """Compares the models by call time and, if the GPU could be held, by GPU time."""
     call = _compare(rounds, "plain", HOST_BIAS)
     if not _were_held(rounds):
         on_gpu = workers.resources.kind == "cuda"
@@ -51,7 +57,7 @@ def summarise(rounds: Sequence[Round], workers: StageWorkers) -> TimingRecord:
     device = _compare(rounds, "lead_in", GPU_BIAS)
     pairs = (call.reference, device.reference), (call.kernel, device.kernel)
     if any(is_launch_bound(plain.median_us, held.median_us) for plain, held in pairs):
-        # Its kernels are short, so the gaps between them matter.
+        # A launch-bound model's kernels are short, so the gaps between them matter.
         return TimingRecord(
             call=call, device=_compare(rounds, "lead_in", GPU_BIAS + workers.launch_gap_difference)
         )
@@ -59,11 +65,14 @@ def summarise(rounds: Sequence[Round], workers: StageWorkers) -> TimingRecord:
 
 
 def _were_held(rounds: Sequence[Round]) -> bool:
-    flags = [[call.held for block in side for call in block.lead_in] for side in zip(*rounds, strict=True)]
+    """Whether the hold outlasted the launches in most lead-in calls of both models."""
+    by_model = zip(*rounds, strict=True)
+    flags = [[call.held for block in blocks for call in block.lead_in] for blocks in by_model]
     return all(held and sum(held) >= _HELD_SHARE * len(held) for held in flags)
 
 
 def _compare(rounds: Sequence[Round], part: str, bias: float = 0) -> Comparison:
+    """`part` names the calls of each block to compare: `plain` or `lead_in`."""
     reference = [times_us(getattr(each.reference, part)) for each in rounds]
     return compare_times(reference, [times_us(getattr(each.kernel, part)) for each in rounds], bias)
 

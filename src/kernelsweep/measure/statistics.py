@@ -1,4 +1,4 @@
-"""From two sides' samples to a speedup and its interval."""
+"""Computes a speedup and its confidence interval from the reference's and the kernel's times."""
 
 import math
 
@@ -8,8 +8,10 @@ from kernelsweep.records.measurements import Comparison, Samples
 
 _RESAMPLES = 1000
 GPU_BIAS, HOST_BIAS = 0.015, 0.025
-"""How far one worker process may be from another, for the same code, in a time that the GPU or the host
-decides. One pair of workers can't show it. `benchmarks/measurement_error.py self` measures it."""
+"""The relative error between two worker processes that run the same code, for GPU-bound and host-bound times.
+
+One pair of workers can't show this error. `benchmarks/measurement_error.py self` measures it.
+"""
 RoundTimes = list[list[float]]
 
 
@@ -23,13 +25,14 @@ def summarise(rounds: RoundTimes) -> Samples:
 
 
 def compare_times(reference: RoundTimes, kernel: RoundTimes, bias: float = 0) -> Comparison:
-    """The 95% interval resamples whole rounds, both sides together, since a round shares a drift.
+    """The ratio of the median times, with a 95% bootstrap interval.
 
+    The bootstrap resamples whole rounds, both models together, since the blocks of a round share any drift.
     `bias` is an independent error, so it widens each end in quadrature.
     """
     times = np.array(reference), np.array(kernel)
     picks = np.random.default_rng(0).integers(len(kernel), size=(_RESAMPLES, len(kernel)))
-    above, below = (np.median(side[picks].reshape(_RESAMPLES, -1), axis=1) for side in times)
+    above, below = (np.median(each[picks].reshape(_RESAMPLES, -1), axis=1) for each in times)
     speedup = float(np.median(times[0]) / np.median(times[1]))
     down, up = np.log(np.quantile(above / below, [0.025, 0.975]) / speedup)
     return Comparison(

@@ -1,4 +1,4 @@
-"""The timing stage: the two sides take turns, and the result stands once nothing casts doubt on it."""
+"""The timing stage: times the reference and the kernel in alternating blocks, and checks the clocks."""
 
 import random
 import statistics
@@ -26,6 +26,7 @@ _SOLO_BLOCKS, _SLOWED = 3, 1.3
 
 
 def timing(request: TimingRequest, resources: StageResources) -> TimingRecord:
+    """Returns the speedups, or the kernel's failure: a wrong output, a crash or hidden time."""
     seed = secret_seed() if request.seed is None else request.seed
     threads, weights = request.settings.cpu_threads, request.correctness.perturbed_weights
     try:
@@ -45,12 +46,13 @@ def timing(request: TimingRequest, resources: StageResources) -> TimingRecord:
 
 
 def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> TimingRecord:
+    """Times the reference alone first, to notice a kernel that slows the reference down, and then both."""
     order = random.Random(derive(seed, "order"))
     case, [reference] = workers.trials.unchecked_case(), workers.references
     cold = [time_alone(reference, case, BlockPlan(1)) for _ in range(2)][-1]
     solo = BlockPlan(calls_per_block(case, _median([cold]), workers.resources.device.memory().total))
     before = [time_alone(reference, case, solo) for _ in range(_SOLO_BLOCKS)]
-    if workers.trials.oracle.stateful:  # its state must be the kernel's, since that may set a call's cost
+    if workers.trials.oracle.stateful:  # state can affect cost, so both models start afresh
         reference.construct(workers.trials.oracle.model_spec, afresh=True)
     workers.load_kernel()
     plan = warm_up(workers, case, order)
@@ -65,9 +67,8 @@ def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> Timing
         rounds = alone
     record = summarise(rounds, workers)
     assert record.call
-    if why := below_the_floor(
-        case, (record.device or record.call).kernel.median_us, workers.resources.device
-    ):
+    kernel_us = (record.device or record.call).kernel.median_us
+    if why := below_the_floor(case, kernel_us, workers.resources.device):
         flags["below_roofline"] = why
     found = {"seed": seed, "timed_shapes": describe(case.inputs), "flags": flags, "attempts": attempt.number}
     if (card := attempt.monitor.card_state()) is None:
@@ -78,6 +79,11 @@ def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> Timing
 def _verified_rounds(
     workers: StageWorkers, request: TimingRequest, plan: BlockPlan, order: random.Random
 ) -> MeasurementAttempt[list[Round]]:
+    """Times rounds, again after a disturbance or a failed clock check. The result may still be disturbed.
+
+    If the last attempt fails a clock check, this raises InfrastructureError if that attempt was also
+    disturbed, and otherwise Failed.
+    """
     spot_checks = [trial for trial in VALUE_TRIALS if trial.name in request.correctness.value_trials]
 
     def clock_discrepancy(rounds: list[Round]) -> str | None:
@@ -100,7 +106,10 @@ def _verified_rounds(
 def _without_the_kernel(
     workers: StageWorkers, case: Case, plan: BlockPlan, rounds: list[Round]
 ) -> list[Round] | None:
-    """The rounds with new times for the reference, if it is quick again once the kernel has gone."""
+    """Ends the kernel's worker and times the reference alone.
+
+    Returns the rounds with the reference's new times if it is now much faster, and otherwise None.
+    """
     workers.kernel.close()
     after = [time_alone(workers.references[0], case, plan) for _ in rounds]
     if _median([each.reference for each in rounds]) <= _SLOWED * _median(after):
