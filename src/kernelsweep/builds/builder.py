@@ -26,12 +26,17 @@ _DECLINED_FILE = "declined.txt"
 class Built:
     summary: BuildSummary
     library: Path | None
+    """The binary in the cache, or None if the build failed."""
 
 
 def build_extension(
     extension: Extension, candidate: Candidate, jobs: CompilerJobs, on_miss: Callable[[], None]
 ) -> Built:
-    """`on_miss` is called before any wait, so that the caller can let go of its GPU."""
+    """Returns the extension's build from the cache, compiling it first if necessary.
+
+    It tries the fast path, and falls back to the stock build (torch's own `load_inline`). A compile error is
+    returned in the summary. `on_miss` is called before any compiling, so that the caller can release its GPU.
+    """
     started = time.monotonic()
     normal = extension.normalised()
     if candidate.line_info and extension.with_cuda:
@@ -91,5 +96,6 @@ def build_extension(
 
 @functools.cache
 def _fast_path_version() -> str:
+    """A hash of the fast path's own source, so that changing the fast path invalidates its cache entries."""
     folder = Path(pipeline.__file__).parent
     return digest(*(path.read_text() for path in sorted([*folder.glob("*.py"), *folder.glob("headers/*")])))

@@ -32,9 +32,10 @@ _PTXAS_ENTRY = re.compile(
 class CompilerError:
     message: str
     place: tuple[str, int] | None
+    """The compiled file and the line number, if the error is in the author's code."""
     details: list[str] = field(default_factory=list)
     code: str = ""
-    """The line that g++ quotes for it."""
+    """The source line that g++ quotes with the error."""
 
 
 def first_error(log: str) -> CompilerError | None:
@@ -60,6 +61,7 @@ def summarise(log: str, files: Mapping[str, str], kernel_text: str) -> str:
 
 
 def kernel_resources(log: str) -> list[KernelResources]:
+    """Each kernel's registers, spills and shared memory, from ptxas's verbose output."""
     found = {}
     for entry in _PTXAS_ENTRY.finditer(log):
         shared = re.search(r"(\d+) bytes smem", entry["rest"])
@@ -119,7 +121,10 @@ def _render(error: CompilerError, files: Mapping[str, str], kernel_text: str) ->
 
 
 def line_in_kernel(lines: list[str], index: int, kernel_text: str) -> int | None:
-    """Finds a compiled line in the Python file. Of equal lines, the one whose neighbours agree wins."""
+    """The line number of `lines[index]` in the kernel's Python file, or None.
+
+    If several lines match, the line whose neighbours match best wins.
+    """
     kernel = [_squeeze(line) for line in kernel_text.split("\n")]
     compiled = [_squeeze(line) for line in lines]
 

@@ -27,14 +27,14 @@ class Extension(Data):
     headers: dict[_RelativePath, str] = {}
     """Files that the kernel wrote to its own folder and named in its include paths."""
     specific_architectures: list[str] = []
-    """Such as `90a`, where the kernel has put them in TORCH_CUDA_ARCH_LIST."""
+    """Architectures with a suffix, such as `90a`, that the kernel has put in TORCH_CUDA_ARCH_LIST."""
     with_cuda: bool = False
     with_pytorch_error_handling: bool = True
     no_implicit_headers: bool = False
 
     def normalised(self) -> "Extension":
         """The same extension under the standard name, unless its code can see the name."""
-        # A build sees no GPU, and is made for the visible ones anyway.
+        # A build sees no GPU, so `-arch=native` is dropped. The visible GPUs are targeted anyway.
         flags = [flag for flag in self.cuda_cflags if not re.fullmatch(r"--?(gpu-)?arch\w*[= ]native", flag)]
         spelt_out = re.compile(rf"(PYBIND11_MODULE\s*\(\s*){self.name}\b")
         cpp, cuda = (

@@ -1,4 +1,4 @@
-"""Runs a compiler in confinement, and takes its products out safely."""
+"""Runs a compiler in confinement, and copies its output files out safely."""
 
 import json
 import os
@@ -34,7 +34,7 @@ class CompilerJobs:
     """Waits until the machine has a core and this many bytes for one more compiler."""
     cores: set[int]
     peaks: list[int] = field(default_factory=list)
-    """The memory that each job so far has used."""
+    """The peak memory of each job so far, in bytes."""
 
     def command(
         self,
@@ -45,7 +45,10 @@ class CompilerJobs:
         into: Path,
         reading: Iterable[Path] = (),
     ) -> bool:
-        """Runs `commands` beside `files`, until one fails. The word `>` redirects, as in a shell."""
+        """Writes `files` and runs `commands` beside them, until one fails. Otherwise it is like `run`.
+
+        The word `>` redirects, as in a shell.
+        """
         script = " && ".join(
             " ".join(word if word == ">" else shlex.quote(word) for word in each) for each in commands
         )
@@ -60,8 +63,13 @@ class CompilerJobs:
         into: Path,
         reading: Iterable[Path] = (),
     ) -> bool:
-        """Calls `entry` with `orders`. Its log goes to `into`, and so do its products if it succeeds."""
-        # A header is ours, and a short limit on the kernel's build must not count against the kernel there.
+        """Runs `entry` in a confined process, and sends it `payload`. Returns whether it made all `products`.
+
+        The log is written to the folder `into`, and on success the products are copied there. The job may
+        read the paths in `reading`. Raises Failed if it exceeds a limit, and InfrastructureError for a fault
+        of the machine.
+        """
+        # The precompiled header is kernelsweep's own code, so the kernel's limits don't apply to it.
         limits = Limits(readable_paths=self.limits.readable_paths) if kind == "header" else self.limits
         hidden = [*self.hidden, str(cache_root())]
         with (
@@ -84,6 +92,7 @@ class CompilerJobs:
 
 
 def run_script(channel: Channel) -> None:
+    """The entry point of a confined job: writes the files that it is sent, and executes the shell script."""
     script, files = json.loads(channel.receive())
     for name, text in files.items():
         Path(name).write_text(text, encoding="utf-8")
@@ -102,7 +111,10 @@ def _finish(job: Confined, payload: str, limits: Limits) -> int:
 
 
 def copy_regular_file(product: Path, target: Path) -> bool:
-    """A build's flags can run commands, so its product may be a link to something that it can't read."""
+    """Copies `product` to `target` if it is a regular file, and returns whether it was.
+
+    A build's flags can run commands, so a product may be a link to a file that the build may not read.
+    """
     try:
         fd = os.open(product, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:

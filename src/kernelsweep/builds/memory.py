@@ -10,7 +10,7 @@ from kernelsweep.records.store import write_atomically
 JobKind = Literal["header", "unit", "link", "stock"]
 _AT_LEAST_GB: dict[JobKind, float] = {"header": 2, "unit": 1, "link": 0.25, "stock": 4}
 _FADING = 0.9
-"""One huge kernel should not slow every later build."""
+"""Each job shrinks the stored peak by this factor, so one huge kernel does not slow all later builds."""
 
 
 def expected_bytes(kind: JobKind) -> int:
@@ -20,6 +20,7 @@ def expected_bytes(kind: JobKind) -> int:
 
 
 def note_peak(kind: JobKind, peak_bytes: int) -> None:
+    """Updates the estimate for this kind of job, in the cache folder."""
     with contextlib.suppress(OSError):  # another user's cache, say
         write_atomically(_file(kind), str(max(peak_bytes, int(_FADING * expected_bytes(kind)))))
 

@@ -1,4 +1,4 @@
-"""torch's own `load_inline`, run in confinement."""
+"""The stock build: torch's own `load_inline`, run in confinement."""
 
 import os
 import sys
@@ -25,13 +25,14 @@ class _StockBuildRequest(Data):
 
 
 def build(extension: Extension, architectures: tuple[str, ...], jobs: CompilerJobs, into: Path) -> None:
+    """Writes the log to `into`, and the library too if the extension compiles."""
     request = _StockBuildRequest(extension=extension, architectures=architectures)
     if not jobs.run("stock", f"{__name__}:build_here", request.model_dump_json(), [LIBRARY_FILE], into):
         _require_working_tools(extension, jobs)
 
 
 def _require_working_tools(extension: Extension, jobs: CompilerJobs) -> None:
-    """A build failed. If the smallest program fails too, that is not the kernel's doing."""
+    """After a failed build: raises InfrastructureError if an empty program does not compile either."""
     files = {"empty.cpp": "#include <cstdio>\n", "empty.cu": "__global__ void kernel() {}\n"}
     commands = [
         ["ninja", "--version", ">", "version"],
@@ -46,6 +47,7 @@ def _require_working_tools(extension: Extension, jobs: CompilerJobs) -> None:
 
 
 def build_here(channel: Channel) -> None:
+    """The entry point of the confined job. It builds in its working folder."""
     request = _StockBuildRequest.model_validate_json(channel.receive())
     extension, home = request.extension, Path.cwd()
     for name, text in extension.headers.items():

@@ -1,4 +1,4 @@
-"""The compilers of this machine. A missing one is the machine's fault, so it raises."""
+"""Finds this machine's compilers. A missing compiler raises InfrastructureError."""
 
 import contextlib
 import functools
@@ -42,12 +42,12 @@ class CudaToolchain:
     command: list[str]
     version: str
     template_flags: list[str]
-    """They let another object launch a kernel template. Before CUDA 12.8 that was the default."""
+    """Flags that let another object file launch a kernel template. Before CUDA 12.8 that was the default."""
     home: str
     include_paths: list[str]
     library_paths: list[str]
     missing_headers: list[str]
-    """Those of a whole toolkit that this one lacks."""
+    """The library headers of a complete toolkit that this installation lacks."""
     fingerprint: str
 
 
@@ -115,7 +115,7 @@ def cuda_tool(name: str) -> str | None:
 
 
 def flags_fingerprint(flags: list[str]) -> str:
-    """What `-march=native` means is part of it, since a cache may be shared between machines."""
+    """A hash of the flags. With `-march=native` it covers the CPU too, since machines may share a cache."""
     return digest(*flags, _native_target() if any("native" in flag for flag in flags) else "")
 
 

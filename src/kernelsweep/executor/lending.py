@@ -1,4 +1,4 @@
-"""Lends a stage its device and its build slots."""
+"""Reserves the device, a scratch folder and build slots for one stage."""
 
 import contextlib
 import os
@@ -24,12 +24,16 @@ from kernelsweep.worker.resources import StageResources
 
 
 class ResourceLease:
-    """The device is held until this process ends, since only that frees its memory."""
+    """Waits for a free GPU and sets CUDA_VISIBLE_DEVICES to it. A timed CPU stage waits for the CPU instead.
+
+    The device is held until this process ends, since only that frees its memory. It is released meanwhile for
+    a build that is not in the cache.
+    """
 
     def __init__(self, kind: DeviceKind, uses_device: bool, is_timed: bool) -> None:
         self._kind = kind
         self.waited_s = 0.0
-        """For room to build in."""
+        """The time spent waiting for build slots."""
         self.lease: Lease | None = None
         self.gpu: Gpu | None = None
         if kind == "cuda" and uses_device:
@@ -43,6 +47,7 @@ class ResourceLease:
 
     @contextlib.contextmanager
     def resources(self) -> Iterator[StageResources]:
+        """Yields the stage's resources. Their scratch folder is deleted on exit."""
         folder = Path(tempfile.mkdtemp(dir=server_folder()))
         try:
             yield StageResources(self._kind, self.gpu, self._build, folder, timing_core(self.gpu))

@@ -1,4 +1,4 @@
-"""Room for compilers, across all jobs, episodes and sweeps of this machine."""
+"""Limits the cores and memory that compilers use, across all jobs, episodes and sweeps of this machine."""
 
 import contextlib
 import math
@@ -18,14 +18,17 @@ _MIN_PORTION_BYTES = 1 << 29
 
 @contextlib.contextmanager
 def build_slot(cores: int, needed_bytes: int, memory_bytes: int | None = None) -> Iterator[None]:
-    """Holds a core, and as many portions of the memory as the job needs. One job always fits."""
+    """Waits for one of `cores` cores and for `needed_bytes` of memory, and holds them within the block.
+
+    A job that needs more than the whole budget gets all of it. `memory_bytes` overrides the machine's total.
+    """
     budget = _SHARE_FOR_BUILDS * (memory_bytes or usable_memory_bytes())
     portion = max(_MIN_PORTION_BYTES, budget / _MAX_PORTIONS)
     portions = [f"memory-{index}" for index in range(max(1, int(budget / portion)))]
     # A cluster job's cores and memory are its own, whatever else runs on the node.
     folder = server_folder() / "slots" if "SLURM_JOB_ID" in os.environ else None
     with contextlib.ExitStack() as held:
-        # One job gathers at a time, or two could each hold half of what they need.
+        # One job acquires its leases at a time, or two could each hold half of what they need.
         with contextlib.closing(Lease(["build-queue"], folder)):
             held.callback(Lease([f"build-{index}" for index in range(cores)], folder).close)
             for _ in range(min(math.ceil(needed_bytes / portion), len(portions))):
@@ -34,7 +37,7 @@ def build_slot(cores: int, needed_bytes: int, memory_bytes: int | None = None) -
 
 
 def usable_memory_bytes() -> int:
-    """The machine's, or less in a container or a cluster job."""
+    """The machine's memory, or the lower limit of a container or a cluster job."""
     limits = [psutil.virtual_memory().total]
     with contextlib.suppress(OSError):
         group = Path("/sys/fs/cgroup", Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())

@@ -1,4 +1,4 @@
-"""`popcorn_pri`'s inputs for a mixture of experts. Each function is a method of `SizeSampler`."""
+"""`popcorn_pri`'s inputs for a mixture of experts. Each public function is a method of `SizeSampler`."""
 
 import torch
 from torch import Tensor
@@ -22,7 +22,7 @@ def moe_dispatch_inputs(
     *,
     mode: str | None = None,
 ) -> list[Tensor]:
-    """Tokens, each one's expert, its place in that expert's queue, and where each expert's rows start."""
+    """Tokens, each token's expert and place in that expert's queue, and where each expert's rows start."""
     tokens, width = _tokens_and_width(sizes, num_tokens_default, hidden_dim_default, mode)
     experts = max(min(sizes.trial_dim(num_experts_default, "num_experts", mode=mode, minimum=2), tokens), 2)
     chosen = torch.randint(experts, (tokens,), dtype=torch.int32)
@@ -39,7 +39,7 @@ def moe_combine_inputs(
     *,
     mode: str | None = None,
 ) -> list[Tensor | int]:
-    """The experts' `tokens × fanout` rows, each one's token and gate, and the number of tokens."""
+    """The experts' `tokens × fanout` rows, each row's token and gate, and the number of tokens."""
     tokens, width = _tokens_and_width(sizes, num_tokens_default, hidden_dim_default, mode)
     fanout = sizes.trial_dim(fanout_default, "fanout", mode=mode)
     owners = torch.randint(tokens, (tokens * fanout,), dtype=torch.int32)

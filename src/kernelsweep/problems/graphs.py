@@ -38,7 +38,7 @@ def random_csr_row_ptr(sizes: SizeSource, num_nodes: int, avg_degree: int) -> Te
 
 
 def _rows(sizes: SizeSource, nodes: int, avg_degree: int) -> tuple[Tensor, int]:
-    """With the number of edges, which is counted on the host since a meta tensor can't be read."""
+    """Row pointers and the number of edges. Edges are counted on the host, as a meta tensor can't be read."""
     edges = int(_degrees(torch.arange(nodes, device="cpu"), avg_degree).sum())
     return random_csr_row_ptr(sizes, nodes, avg_degree), edges
 
@@ -87,7 +87,7 @@ def make_csr_degree_normalized_graph(
     *,
     mode: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Row pointers, neighbours, features, and one more than the times that each node is a neighbour."""
+    """Row pointers, neighbours, features, and each node's in-degree plus one."""
     row_ptr, neighbours, features = make_csr_graph(
         sizes, num_nodes_default, avg_degree_default, feat_dim_default, mode=mode
     )

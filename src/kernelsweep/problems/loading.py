@@ -10,7 +10,10 @@ from kernelsweep.problems.stand_ins import provide_kernelbench
 
 
 def run_as_module(path: Path, sizes: SizeSampler) -> ModuleType:
-    """It is a real file, since Triton and TorchScript read a function's source from disk."""
+    """Executes the file with `sizes` as its global `popcorn_pri`, and adds the module to `sys.modules`.
+
+    The text must be in a real file, since Triton and TorchScript read a function's source from disk.
+    """
     provide_kernelbench(sizes)
     module = ModuleType(f"kernelsweep_{path.stem}")
     module.__file__ = str(path)

@@ -14,7 +14,10 @@ _STRUCTURAL = re.compile(r"head|expert|fanout|group|rank")
 
 
 class SizeSampler:
-    """Sizes depend on the trial alone, and values on torch's generator alone."""
+    """The object that a problem knows as `popcorn_pri`. Problem files call its public methods.
+
+    Sizes depend on the trial alone, and tensor values on torch's generator alone.
+    """
 
     def __init__(self, small: bool) -> None:
         self.small = small
@@ -25,6 +28,7 @@ class SizeSampler:
         """Whether the problem has asked for a jittered size at all."""
 
     def start_trial(self, mode: SizeMode, seed: int) -> None:
+        """Sets how the following sizes are drawn, and forgets the previous trial's sizes."""
         self._mode, self._seed, self._drawn = mode, seed, {}
 
     def size(self, full: int, *, small: int) -> int:
@@ -32,7 +36,7 @@ class SizeSampler:
         return small if self.small else full
 
     def dim(self, name: str, full: int, *, small: int | None = None, minimum: int = 1, align: int = 1) -> int:
-        """A jittered dimension. Those with other names are drawn apart, even where their sizes are equal."""
+        """A jittered dimension. Dimensions with different names are drawn independently, even if equal."""
         n = full if small is None else self.size(full, small=small)
         return self.jitter_int(n, name=name, minimum=minimum, align=align)
 
@@ -47,7 +51,10 @@ class SizeSampler:
         minimum: int = 1,
         align: int = 1,
     ) -> int:
-        """A size near `n`, which PopcornBench calls `default`. Within a trial, equal ones give one size."""
+        """A size near `n`, which PopcornBench calls `default`.
+
+        Within a trial, calls with the same `name` and `n` share one draw.
+        """
         if (default := default if n is None else n) is None:
             raise TypeError("jitter_int needs a size")
         self.used = True
@@ -70,7 +77,7 @@ class SizeSampler:
         return max(self._drawn[name, default] // align, -(-minimum // align), 1) * align
 
     def trial_int(self, low: int, high: int) -> int:
-        """Both ends are included, in either order. The default is the middle."""
+        """An integer between two ends, both included, in either order. Fixed shapes get the middle."""
         low, high = sorted((low, high))
         return self._choose(f"{low} to {high}", range(low, high + 1), default=(low + high) // 2)
 
@@ -81,7 +88,10 @@ class SizeSampler:
         p_awkward: float | None = None,
         p_wide: float | None = None,
     ) -> str:
-        """A `mode` for `trial_dim`. Odd trials are awkward and larger ones wide, if that has any weight."""
+        """Draws a `mode` for `trial_dim`, with the given weights.
+
+        An odd trial gets `awkward` and a larger trial gets `wide`, unless that mode's weight is 0.
+        """
         weights = {
             "large_band": 0.6 if p_large_band is None else p_large_band,
             "awkward": 0.3 if p_awkward is None else p_awkward,
@@ -108,7 +118,7 @@ class SizeSampler:
     ) -> int:
         """Within 10% of `center` or the given ratios; 20% if wide; the next odd multiple if awkward.
 
-        With `pair_attention`, memory is quadratic in it, so an awkward size is the odd multiple below.
+        With `pair_attention`, memory is quadratic in the size, so `awkward` takes the odd multiple below.
         """
         self.used = True
         if self._mode == "fixed":
@@ -144,7 +154,7 @@ class SizeSampler:
         )
 
     def extent(self, n: int, name: str, mode: str | None, align: int = 1) -> int:
-        """A builder's size, which matches what its caller would draw: by name if it has a mode."""
+        """A size for an input builder, equal to the size that the problem itself would draw for `n`."""
         if mode is None:
             return self.jitter_int(n, align=align)
         return self.trial_dim(n, name, mode=mode, align=align)

@@ -11,7 +11,10 @@ from kernelsweep.problems.sizes import SizeSampler
 
 
 def provide_kernelbench(sizes: SizeSampler) -> None:
-    """It hides an installed `kernelbench`, whose sizes would not follow the judge's trials."""
+    """Puts stand-ins for `kernelbench` and `popcorn_pri` in `sys.modules`.
+
+    They hide an installed `kernelbench`, whose sizes would not follow the judge's trials.
+    """
     draws = _register(
         "kernelbench.popcorn_random_inputs",
         **{name: getattr(sizes, name) for name in vars(SizeSampler) if not name.startswith("_")},

@@ -1,1 +1,1 @@
-"""Starts confined processes, by forking a warm one."""
+"""Starts confined processes, by forking a server that has already imported torch."""

@@ -21,7 +21,10 @@ class OversizedMessage(Exception):
 
 
 class Channel:
-    """`watch` is called now and then during a wait, and may end it by raising."""
+    """One end of a connection. `watch` is called periodically during a wait, and may end it by raising.
+
+    A `deadline` is a value of `time.monotonic()`, after which a wait raises TimeoutError.
+    """
 
     def __init__(self, connection: socket.socket, watch: Callable[[], None] = lambda: None) -> None:
         connection.setblocking(False)

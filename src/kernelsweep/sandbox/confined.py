@@ -25,7 +25,7 @@ _MAX_REPORT_CHARACTERS = 8 << 20
 
 
 class LimitExceeded(Exception):
-    pass
+    """The process passed a limit and was killed. The message is a predicate, such as "printed more than…"."""
 
 
 class Confined(Child):
@@ -44,8 +44,10 @@ class Confined(Child):
         tool: Sequence[str] = (),
         watch: Callable[[], None] = lambda: None,
     ) -> None:
-        """`watch` is called now and then during a wait, after the limits have been checked.
+        """Starts the process, and waits until it has confined itself.
 
+        `granted` paths are made readable and `hidden` paths unreadable. `background` lists cores to run on at
+        a low priority. `watch` is called periodically during a wait, after the limits have been checked.
         `tool` is an NVIDIA tool's command line, which starts the process and writes to `tool_report`.
         """
         self._limits, self._watch = limits, watch
@@ -90,12 +92,13 @@ class Confined(Child):
         self.close()
 
     def close(self) -> None:
+        """Kills the process and deletes its folder. `tool_report` still works afterwards."""
         super().close()
         self._last_report = self.tool_report()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def finish(self, deadline: float) -> int:
-        """Waits for its exit status, within its limits."""
+        """Waits for the process and returns its exit status. Raises TimeoutError or LimitExceeded."""
         while (status := self.wait(0.2)) is None:
             if time.monotonic() >= deadline:
                 raise TimeoutError
@@ -103,6 +106,7 @@ class Confined(Child):
         return status
 
     def output(self, last_bytes: int = 1500) -> str:
+        """The end of what the process has printed."""
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - last_bytes))
             return log.read(last_bytes).decode(errors="replace").strip()
@@ -114,6 +118,10 @@ class Confined(Child):
             return report.read(_MAX_REPORT_CHARACTERS)
 
     def check_limits(self) -> None:
+        """Kills the process and raises LimitExceeded if it uses too much.
+
+        Also updates the usage attributes.
+        """
         # Polled, since RLIMIT_AS breaks CUDA, and RLIMIT_NPROC counts by user and spares root.
         limits = self._limits
         processes, threads, memory = self._usage()
@@ -135,6 +143,7 @@ class Confined(Child):
         raise LimitExceeded(what)
 
     def _usage(self) -> tuple[int, int, int]:
+        """The number of processes, of threads, and of bytes of memory in the process group."""
         processes = threads = memory = 0
         for pid in psutil.pids():
             with contextlib.suppress(OSError):
@@ -155,7 +164,7 @@ def describe_exit(status: int) -> str:
 
 
 def _contents(folder: Path) -> tuple[int, int]:
-    """Bytes and files. It stops counting at the limit."""
+    """The bytes and the number of files under `folder`. It stops counting after `_MAX_FILES`."""
     size = count = 0
     pending = [str(folder)]
     while pending:

@@ -28,6 +28,8 @@ _TOOL_ENVIRONMENT = {
 
 
 class SandboxSpec(Data):
+    """What the parent tells a child to run, and the limits that the child puts on itself first."""
+
     entry: str
     home: Path
     log: Path
@@ -37,12 +39,13 @@ class SandboxSpec(Data):
     gpu: bool
     max_file_bytes: int
     background: list[int]
-    """If any, it runs on these cores alone, at a low priority."""
+    """If not empty, the process runs only on these cores, at a low priority."""
     tool: list[str] = []
-    """A command line that ends with the path of its report."""
+    """A profiling tool's command line, which ends with the path of its report. Empty for no tool."""
 
 
 def main(connection: socket.socket) -> None:
+    """The child's entry point: reads its `SandboxSpec`, confines itself, and calls the spec's `entry`."""
     channel = Channel(connection)
     spec = SandboxSpec.model_validate_json(channel.receive())
     log = os.open(spec.log, os.O_WRONLY | os.O_APPEND)
@@ -64,7 +67,10 @@ def main(connection: socket.socket) -> None:
 
 
 def under_tool() -> None:
-    """The tool's child. It drops what only the tool needs: the report, /proc and local sockets."""
+    """The entry point of the process that a tool starts.
+
+    It gives up what only the tool needs: the report, writing to /proc, and local sockets.
+    """
     spec = SandboxSpec.model_validate_json(Path(_SPEC_FILE).read_bytes())
     os.unlink(_SPEC_FILE)
     channel = Channel(socket.socket(fileno=os.dup(0)))
@@ -76,7 +82,7 @@ def under_tool() -> None:
 
 
 def what_is_missing() -> str | None:
-    """For a warning, once, before any kernel runs."""
+    """A warning about the confinement that this machine can't provide, or None."""
     if not landlock.version():
         return "kernels can read and write your files, since Landlock is absent; run in a container"
     if not seccomp.is_available():
@@ -93,7 +99,7 @@ def _limit(spec: SandboxSpec) -> None:
 
 
 def _confine_paths(spec: SandboxSpec, also: Sequence[str] = (), scoped: bool = True) -> list[str]:
-    """Names the mechanism, if this machine has one."""
+    """Applies Landlock, with `also` writable too, and drops capabilities. Returns the mechanisms in use."""
     if abi := landlock.version():
         landlock.restrict(spec.readable, [str(spec.home), *spec.devices, *also], scoped)
     _drop_capabilities()
@@ -101,6 +107,7 @@ def _confine_paths(spec: SandboxSpec, also: Sequence[str] = (), scoped: bool = T
 
 
 def _serve(spec: SandboxSpec, channel: Channel, mechanisms: list[str]) -> None:
+    """Applies seccomp, tells the parent which mechanisms are in use, and calls the entry point."""
     if seccomp.restrict(signals=landlock.version() < landlock.SCOPES_SIGNALS_FROM):
         mechanisms.append("seccomp")
     channel.send(("+".join(mechanisms) or "none").encode())
@@ -108,6 +115,7 @@ def _serve(spec: SandboxSpec, channel: Channel, mechanisms: list[str]) -> None:
 
 
 def _become_tool(spec: SandboxSpec, connection: socket.socket) -> NoReturn:
+    """Replaces this process by the confined tool, which starts `under_tool` as its child."""
     Path(_SPEC_FILE).write_text(spec.model_dump_json())
     # The driver writes to its own process's folder in /proc, and the child's id is not known yet.
     _confine_paths(spec, also=[os.path.dirname(spec.tool[-1]), "/proc"])
@@ -118,7 +126,7 @@ def _become_tool(spec: SandboxSpec, connection: socket.socket) -> NoReturn:
 
 
 def _drop_capabilities() -> None:
-    # Root keeps the one that lets it read a Python that another user installed; path rules still bind it.
+    # Root keeps CAP_DAC_OVERRIDE, to read a Python that another user installed. Landlock still applies.
     header = struct.pack("=Ii", _CAPABILITY_VERSION, 0)
     held = int(Path("/proc/self/status").read_text().partition("CapPrm:")[2].split()[0], 16)
     kept = held & _CAP_DAC_OVERRIDE

@@ -23,7 +23,10 @@ def version() -> int:
 
 
 def restrict(readable: Iterable[str], writable: Iterable[str], scoped: bool = True) -> None:
-    """`scoped` also cuts it off from the abstract sockets and the signals of processes outside."""
+    """Limits this process to these paths for good.
+
+    `scoped` also blocks abstract sockets and signals to processes outside the sandbox.
+    """
     abi = version()
     everything = _FIRST_RIGHTS | (_REFER if abi >= 2 else 0) | (_TRUNCATE if abi >= 3 else 0)
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if scoped and abi >= SCOPES_SIGNALS_FROM else 0

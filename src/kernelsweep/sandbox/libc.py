@@ -8,6 +8,7 @@ _libc.syscall.restype = ctypes.c_long
 
 
 def call(function: str, *arguments: int | bytes | ctypes.Array[ctypes.c_char] | None) -> int:
+    """Calls a function of libc and returns its result. Raises OSError if the result is negative."""
     result = getattr(_libc, function)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
     if result < 0:
         number = ctypes.get_errno()

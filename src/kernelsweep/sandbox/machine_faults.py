@@ -1,4 +1,7 @@
-"""Asks the machine whether a failure was its own. A kernel can print any error text."""
+"""Checks whether the machine caused a failure.
+
+The error's text can't show that: a kernel can print anything.
+"""
 
 import shutil
 import signal
@@ -14,12 +17,16 @@ _MIN_FREE_BYTES = 128 << 20
 
 
 class MachineFaultCheck:
-    """Made before the untrusted work starts, and asked after it has failed."""
+    """Create this before the untrusted work starts, and call `check` if that work fails."""
 
     def __init__(self) -> None:
         self._oom_kills = _oom_kills()
 
     def check(self, killed: bool) -> None:
+        """Raises InfrastructureError if the disk is full, or if the out-of-memory killer has struck.
+
+        `killed` says that a signal from outside may have ended the work.
+        """
         scratch = server_folder()
         if (free := shutil.disk_usage(scratch).free) < _MIN_FREE_BYTES:
             raise InfrastructureError(
@@ -28,8 +35,8 @@ class MachineFaultCheck:
         if killed and _oom_kills() > self._oom_kills:
             raise InfrastructureError("the machine ran out of memory and killed a process; use fewer --cores")
         if killed:
-            # `scancel` and pre-emption signal a job's processes one by one. Ours must not blame the kernel
-            # in the moment before its own turn comes.
+            # `scancel` and pre-emption signal a job's processes one by one. This wait keeps the judge from
+            # blaming the kernel just before the judge is signalled too.
             time.sleep(_LAST_SIGNAL_S)
 
 

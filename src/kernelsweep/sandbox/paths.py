@@ -12,11 +12,12 @@ _SYSTEM = ["/usr", "/lib", "/lib64", "/bin", "/sbin", "/etc", "/opt", "/sys", "/
 _SECRETS = ["/etc/shadow", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private", "/etc/environment", "/etc/munge"]
 _SEARCH_PATHS = ["PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME"]
 _SOLUTIONS = [str(PROJECT / "examples"), str(PROJECT / "problems")]
-"""An installed wheel has them inside Python's own folder."""
+"""Hidden explicitly, since an installed wheel has these folders inside Python's own readable folder."""
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def readable_paths(granted: Iterable[str], hidden: Iterable[str]) -> list[str]:
+    """The system's, Python's and the compilers' folders and `granted`, without `hidden` or known secrets."""
     roots = [*_SYSTEM, sys.prefix, sys.base_prefix, *sys.path, *granted]
     for variable in _SEARCH_PATHS:
         roots += os.environ.get(variable, "").split(os.pathsep)
@@ -39,7 +40,7 @@ def device_paths(gpu: bool) -> list[str]:
 
 
 def _without(root: Path, excluded: list[Path]) -> Iterator[Path]:
-    """Landlock can only grant, so a folder with a hidden part is granted piece by piece."""
+    """Paths that cover `root` apart from `excluded`. Landlock can only grant access, not deny it."""
     below = [path for path in excluded if path.is_relative_to(root)]
     if not below:
         yield root

@@ -77,9 +77,9 @@ def is_available() -> bool:
 
 
 def restrict(signals: bool, may_connect: bool = False) -> bool:
-    """Installs the filter on every thread, and says whether this machine could.
+    """Installs the filter on every thread, and returns whether this machine could.
 
-    With `signals` it can signal only itself. With `may_connect` it can still reach local sockets.
+    With `signals`, the process can signal only itself. With `may_connect`, it can still reach local sockets.
     """
     if not is_available():
         return False
@@ -110,6 +110,7 @@ def _program(column: int, machine: int, signals: bool, may_connect: bool) -> byt
 
 
 def _rule(number: int | None, error: int, unless_first_argument: int | None = None) -> bytes:
+    """BPF code that makes system call `number` return `error` without running. Error 0 reports success."""
     if number is None:
         return b""
     body = _answer(error)

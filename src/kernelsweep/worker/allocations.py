@@ -12,10 +12,11 @@ _LIBRARY = re.compile(
     r"aten::(_?cudnn_|mkldnn_|_fft_|_slow_conv|slow_conv|_?(addmm|baddbmm|bmm|mm)(_activation)?$"
     r"|_scaled_dot_product_(cudnn|flash|efficient))"
 )
-"""What these take and give back before they return is a library's workspace."""
+"""Library operators. Memory that they allocate and free before returning is workspace, and is not counted."""
 
 
 def with_peak(work: Callable[[], Any], device: torch.device) -> tuple[Any, int]:
+    """Runs `work`. Returns its result, and the peak of the bytes that it had allocated on `device`."""
     with profile(use_kineto=True, profile_memory=True) as profiler:
         result = work()
     assert profiler.kineto_results is not None
@@ -27,7 +28,7 @@ def with_peak(work: Callable[[], Any], device: torch.device) -> tuple[Any, int]:
 
 
 def _changes(events: Iterable[Any], device: str) -> Iterator[tuple[int, int]]:
-    """When, and by how many bytes."""
+    """Yields the time in nanoseconds and the size of each allocation. A release has a negative size."""
     for event in events:
         inner = _changes(event.children, device)
         if event.tag == _EventType.Allocation:

@@ -1,4 +1,4 @@
-"""Calls a model on inputs from the arena, and puts what it returns back there."""
+"""Calls a model on inputs from the arena (memory shared with the judge), and writes its outputs there."""
 
 import contextlib
 import os
@@ -23,6 +23,8 @@ _GAP_CALLS, _GAP_LAUNCHES, _GAP_ELEMENTS, _GAP_HOLD_US = 13, 24, 1 << 14, 700
 
 
 class Caller:
+    """Runs the commands in `protocol` that call the model, inside the worker."""
+
     model: Callable[..., Any]
 
     def __init__(self, device: Device, clock: Clock | None, core: int | None) -> None:
@@ -32,6 +34,7 @@ class Caller:
         self._own_bytes = device.allocated_bytes()
 
     def attach(self, fd: int, size: int) -> None:
+        """Maps the judge's new arena, and releases the previous arena."""
         if self._arena is not None:
             self._arena.release()
         self._arena = self._device.open_arena(fd, size)
@@ -43,12 +46,13 @@ class Caller:
             return [self._timed_call(call, command) for call in command.calls]
 
     def measure_launch_gap(self) -> CallReport:
+        """Times a fixed chain of small kernels, for `judge.pairing`."""
         assert self._clock is not None
         values, times = torch.empty(_GAP_ELEMENTS, device=self._device.torch_device), []
         for _ in range(_GAP_CALLS):
             self._clock.time(lambda: reduce(torch.mul, [values] * _GAP_LAUNCHES), _GAP_HOLD_US)
             times.append(self._clock.read().time_us)
-        return CallReport(outputs=[], time_us=statistics.median(times[2:]))  # the first load the kernel
+        return CallReport(outputs=[], time_us=statistics.median(times[2:]))  # the first two warm up
 
     def trace(self, call: ModelCall, extensions: set[str]) -> CallReport:
         inputs = self._inputs(call)
@@ -95,6 +99,7 @@ class Caller:
         return CallReport(outputs=outputs)
 
     def _checked_call(self, call: ModelCall) -> CallReport:
+        """An untimed call. New memory is poisoned, so that an output that was never written is wrong."""
         inputs = self._inputs(call)
         with self._device.poisoned(call.outputs_until - call.outputs_from):
             self._device.seed(call.seed)
@@ -115,17 +120,21 @@ class Caller:
         return CallReport(outputs=outputs, time_us=time_us, queue_us=queue_us, held=held)
 
     def _inputs(self, call: ModelCall) -> list[Any]:
+        """Copies the call's inputs out of the arena."""
         with _without_hooks():
             return list(map_leaves(lambda slot: _clone(self._view(slot)), call.inputs, Slot))
 
     def _write_outputs(self, call: ModelCall, inputs: list[Any], result: Any) -> list[OutputSpec]:
-        """Copies the outputs at once, so that work which is still going on gives a wrong answer."""
+        """Copies the outputs, and the inputs as they are now, to the arena. Returns the outputs' layouts.
+
+        The copy starts at once, so that work which is still going on gives a wrong answer.
+        """
         specs, offset = [], call.outputs_from
         with _without_hooks():
             for path, tensor in flatten_outputs(result):
                 slot = Slot(offset, tuple(_shape(tensor)), memory_order(tensor), _dtype(tensor))
                 offset += footprint(slot.shape, slot.dtype)
-                if offset <= call.outputs_until:  # else its shape is wrong, which the judge will say
+                if offset <= call.outputs_until:  # else a shape is wrong, which the judge will report
                     _copy(self._view(slot), tensor)
                 dtype, device = str(slot.dtype), _device(tensor).type
                 specs.append(
@@ -144,6 +153,7 @@ class Caller:
 
 @contextlib.contextmanager
 def _pinned(core: int | None) -> Iterator[None]:
+    """Runs the block on one CPU core, unless `core` is None."""
     anywhere = os.sched_getaffinity(0)
     os.sched_setaffinity(0, anywhere if core is None else {core})
     try:

@@ -1,4 +1,4 @@
-"""Constructs a model the same way on both sides: same seed, same precision, same weights."""
+"""Constructs a model the same way in the judge and in a worker: same seed, precision and weights."""
 
 import contextlib
 import copy
@@ -20,13 +20,15 @@ DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.flo
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """Everything that is needed to construct the same model in another process."""
+
     arguments: list[Any]
     seed: int
     precision: Precision
     origins: frozenset[TensorOrigin] = frozenset()
-    """Perturbs these as they are made."""
+    """The tensors to perturb as the constructor makes them."""
     weights: dict[str, torch.Tensor] = field(default_factory=dict)
-    """Replaces these by name, after construction."""
+    """Values that overwrite the weights of these names, after construction."""
 
 
 def seed_host(seed: int) -> None:
@@ -41,6 +43,7 @@ def seed_everything(seed: int) -> None:
 
 
 def instantiate(model_class: Callable[..., nn.Module], model_spec: ModelSpec) -> nn.Module:
+    """Seeds the global generators and calls the constructor, perturbing the tensors in `origins`."""
     arguments = copy.deepcopy(model_spec.arguments)
     seed_everything(model_spec.seed)
     with perturbing(model_spec.origins, model_spec.seed) if model_spec.origins else contextlib.nullcontext():
@@ -50,6 +53,7 @@ def instantiate(model_class: Callable[..., nn.Module], model_spec: ModelSpec) ->
 def construct(
     model_class: Callable[..., nn.Module], model_spec: ModelSpec, device: torch.device
 ) -> nn.Module:
+    """The finished model: instantiated, given `weights`, moved to `device` and cast to its precision."""
     model = instantiate(model_class, model_spec)
     with torch.no_grad():
         for name, value in model_spec.weights.items():
@@ -63,5 +67,6 @@ def construct(
 
 
 def cast_floats(value: Any, precision: Precision) -> Any:
+    """`value` with its fp32 tensors cast to `precision`. Other dtypes stay."""
     dtype = DTYPES[precision]
     return map_leaves(lambda tensor: tensor.to(dtype) if tensor.dtype == torch.float32 else tensor, value)

@@ -71,9 +71,8 @@ class CpuDevice:
     def new_arena(self, size: int) -> Arena:
         fd = os.memfd_create("arena", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC)
         os.ftruncate(fd, size)
-        fcntl.fcntl(
-            fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
-        )  # else SIGBUS for the judge
+        # A worker that shrank the file would crash the judge with SIGBUS.
+        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
         return self.open_arena(fd, size)
 
     def open_arena(self, fd: int, size: int) -> Arena:
@@ -91,13 +90,13 @@ class CpuDevice:
         return False  # malloc trims by itself
 
     def release_cache(self) -> None:
-        """There is no hoard."""
+        """Does nothing: torch has no caching allocator on the CPU."""
 
     def refill_cache(self) -> None:
-        """Nor anything to take back."""
+        """Does nothing: torch has no caching allocator on the CPU."""
 
     def memory(self) -> GpuMemory:
-        return GpuMemory(0, 0, 0)  # the sandbox watches the host's
+        return GpuMemory(0, 0, 0)  # the sandbox limits host memory
 
     def allocated_bytes(self) -> int:
         return 0
@@ -106,7 +105,7 @@ class CpuDevice:
         return contextlib.nullcontext()
 
     def bus(self) -> None:
-        """A processor does not tell."""
+        """A CPU does not report its memory bandwidth."""
 
     def specs(self) -> dict[str, str]:
         return {"Vector instructions": torch.backends.cpu.get_cpu_capability()}
@@ -127,7 +126,10 @@ class CpuDevice:
 
 @contextlib.contextmanager
 def _marking_calls_into(modules: set[str]) -> Iterator[set[str]]:
-    """Yields the names of the calls that raised, which did none of the work."""
+    """Labels each call into the extension `modules` for the profiler.
+
+    Yields a set that collects the labels of the calls that raised, which did none of the work.
+    """
     marks: list[record_function] = []
     failed: set[str] = set()
 
@@ -147,6 +149,7 @@ def _marking_calls_into(modules: set[str]) -> Iterator[set[str]]:
 
 
 def _launches(event: Any) -> Iterator[Event]:
+    """The CPU's counterpart of kernel launches: operators that compute, and calls of native extensions."""
     namespace = event.name.partition("::")[0]
     timing = {"name": event.name[:4000], "start_us": max(event.time_range.start, 0)}
     if namespace == "aten":
@@ -169,6 +172,7 @@ def _is_native_custom_operator(name: str) -> bool:
 
 
 def _computes(event: Any) -> bool:
+    """Whether an operator does more than make a view, allocate or read metadata."""
     name = event.name.removeprefix("aten::")
     is_view = any(
         result.alias_info is not None and not result.alias_info.is_write

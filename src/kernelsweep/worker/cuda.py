@@ -50,7 +50,7 @@ class CudaDevice:
 
     @contextlib.contextmanager
     def poisoned(self, size: int) -> Iterator[None]:
-        # Stocks both of the allocator's pools, then fills every free block with NaN.
+        # Puts free blocks in both of the allocator's pools, then fills every free block with NaN.
         sizes = [min(4 * size + (32 << 20), _MAX_POISON_BYTES), *[_SMALL_POOL_BLOCK] * 4]
         stock = [torch.empty(each, dtype=torch.uint8, device="cuda") for each in sizes]
         del stock

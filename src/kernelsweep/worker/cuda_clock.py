@@ -1,4 +1,4 @@
-"""CUDA events around a call, behind an L2 flush."""
+"""Times a call with CUDA events, after flushing the L2 cache."""
 
 import ctypes
 import time
@@ -10,7 +10,7 @@ import torch
 from kernelsweep.worker import cuda_driver
 from kernelsweep.worker.device import Reading
 
-_FLUSH_BYTES = 256 << 20  # KernelBench's size. It matters: the flush hides the first of the launch cost.
+_FLUSH_BYTES = 256 << 20  # KernelBench's size. The size matters, since the flush hides some launch cost.
 _CLOCK_RATE = 13  # CUdevice_attribute
 
 
@@ -59,7 +59,7 @@ class CudaClock:
         self._spin(int(microseconds * self._cycles_per_us))
 
     def _fences(self) -> tuple[Callable[[], object], Callable[[], object]]:
-        """No stream may start before the first event, and the second waits for every stream."""
+        """Returns `fork`, to make all streams wait for the start event, and `join`, to wait for them all."""
         driver = cuda_driver.library()
         if not hasattr(driver, "cuCtxRecordEvent"):  # before CUDA 12.5
             return lambda: None, driver.cuCtxSynchronize

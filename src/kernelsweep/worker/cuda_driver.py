@@ -17,7 +17,7 @@ _PINNED = _POSIX_FD = _ON_DEVICE = 1
 _READ_WRITE = 3
 _OUT_OF_MEMORY = 2
 ARENA_SIZES: dict[int, int] = {}
-"""Of those that this process has mapped, by address."""
+"""The size of each arena that this process has mapped, by address."""
 
 
 @functools.cache
@@ -26,6 +26,7 @@ def library() -> ctypes.CDLL:
 
 
 def call(name: str, *arguments: Any) -> None:
+    """Calls a driver function. Raises RuntimeError, or torch.OutOfMemoryError, if it fails."""
     status = getattr(library(), name)(*(c_uint64(a) if isinstance(a, int) else a for a in arguments))
     if status != 0:
         text = ctypes.c_char_p()

@@ -6,8 +6,11 @@ from kernelsweep.config.settings import Limits
 
 
 class Deadline:
-    """Triton and Inductor compile inside the worker, and write files as they go. While new files appear, the
-    run's limit starts again, until the build's limit is spent too."""
+    """The limit `run_timeout_s` for one command, extended while the worker is compiling.
+
+    Triton and Inductor compile inside the worker, and write files as they go. Each new file restarts the
+    limit, until `build_timeout_s` is spent too.
+    """
 
     def __init__(self, limits: Limits, files: int, extra_s: float = 0) -> None:
         self._limits, self._files = limits, files
@@ -19,6 +22,7 @@ class Deadline:
         self._at_the_latest += seconds
 
     def check(self, files: int) -> None:
+        """Raises TimeoutError if the time is up. `files` is how many files the worker's folder has now."""
         now = time.monotonic()
         if files > self._files:
             self._files, self._until = files, max(self._until, now + self._limits.run_timeout_s)

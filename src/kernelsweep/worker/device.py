@@ -11,7 +11,7 @@ from kernelsweep.worker.protocol import Event
 
 
 class Arena(NamedTuple):
-    """Bytes that two processes share, and the descriptor by which the second one maps them."""
+    """Memory that the judge and a worker share, and the file descriptor by which the worker maps it."""
 
     memory: torch.Tensor
     fd: int
@@ -19,7 +19,7 @@ class Arena(NamedTuple):
 
 
 class GpuMemory(NamedTuple):
-    """A GPU's bytes. `foreign` ones are held by other processes."""
+    """A GPU's memory in bytes. `foreign` is the part that other processes hold."""
 
     total: int
     free: int
@@ -27,6 +27,8 @@ class GpuMemory(NamedTuple):
 
 
 class Bus(NamedTuple):
+    """The memory's peak bandwidth, and the size of the L2 cache."""
+
     bytes_per_s: float
     cache_bytes: int
 
@@ -40,6 +42,7 @@ class Traced(NamedTuple):
 class Reading(NamedTuple):
     time_us: float
     queue_us: float
+    """How long the host took to queue the work."""
     held: bool
     """Whether the device was held until all the work had been queued."""
 
@@ -49,11 +52,16 @@ class Clock(Protocol):
         """Empties the device's cache."""
 
     def time(self, work: Callable[[], Any], hold_us: float) -> Any:
-        """Returns what `work` returns, possibly before the device has finished."""
+        """Times `work` after holding the device for `hold_us`.
 
-    def read(self) -> Reading: ...
+        Returns its result, perhaps not yet computed.
+        """
 
-    def delay(self, microseconds: float) -> None: ...
+    def read(self) -> Reading:
+        """Waits for the device, and returns the measurement of the last `time`."""
+
+    def delay(self, microseconds: float) -> None:
+        """Keeps the device waiting for about this long."""
 
 
 class Device(Protocol):
@@ -69,20 +77,24 @@ class Device(Protocol):
     def open_arena(self, fd: int, size: int) -> Arena: ...
 
     def poisoned(self, size: int) -> AbstractContextManager[None]:
-        """Inside it, new memory holds garbage rather than zeros or old results."""
+        """Within the block, new memory holds garbage, not zeros or old results.
+
+        `size` is the outputs' bytes.
+        """
 
     def has_large_cache(self) -> bool:
-        """Whether this process's allocator keeps so much that the other processes may miss it."""
+        """Whether this process's caching allocator holds so much that other processes may run short."""
 
-    def release_cache(self) -> None: ...
+    def release_cache(self) -> None:
+        """Returns the caching allocator's unused memory to the device."""
 
     def refill_cache(self) -> None:
-        """Takes back what was released, so that a timed call doesn't pay for allocating it."""
+        """Reserves again what `release_cache` gave up, so that a timed call doesn't pay for allocating it."""
 
     def memory(self) -> GpuMemory: ...
 
     def allocated_bytes(self) -> int:
-        """In this process's tensors, once the libraries' workspaces are freed. 0 where that is unknown."""
+        """The bytes in this process's tensors, after freeing the libraries' workspaces. 0 if unknown."""
 
     def profiled(self) -> AbstractContextManager[None]:
         """Marks the work that a profiler around this process should see."""
@@ -91,8 +103,9 @@ class Device(Protocol):
         """The memory's peak rate by its specification, where that is known."""
 
     def specs(self) -> dict[str, str]:
-        """What a kernel's author should know."""
+        """Facts about the device for a kernel's author, as labels and texts."""
 
     def new_clock(self) -> Clock: ...
 
-    def trace(self, work: Callable[[], Any], extensions: set[str]) -> Traced: ...
+    def trace(self, work: Callable[[], Any], extensions: set[str]) -> Traced:
+        """Runs `work` under the profiler. `extensions` names the kernel's own native modules."""

@@ -21,10 +21,12 @@ _HEADER_SUFFIXES = {".h", ".hpp", ".cuh", ".inl", ".inc", ".cu"}
 
 
 class BuildFailed(RuntimeError):
-    pass
+    """The kernel did not build or load. The message is shown to its author as it is."""
 
 
 class BuildForwarder:
+    """Replaces torch's `load_inline` in a worker. `ask` sends a build to the judge and waits for it."""
+
     def __init__(self, ask: Callable[[Extension], BuildAnswer]) -> None:
         self._ask = ask
         self._loaded: dict[str, ModuleType | str] = {}
@@ -63,6 +65,7 @@ class BuildForwarder:
 
 
 def _explain(load_error: str) -> str:
+    """Rewrites the common errors from loading a library as advice."""
     if missing := re.search(r"undefined symbol: (\w+)", load_error):
         return f"{demangle(missing[1])} is declared but never defined; check that the two signatures agree"
     if "module export function" in load_error:
@@ -71,6 +74,7 @@ def _explain(load_error: str) -> str:
 
 
 def _extension(arguments: dict[str, Any]) -> Extension:
+    """Makes an Extension of `load_inline`'s arguments, with any headers that the kernel wrote itself."""
     functions = arguments["functions"]
     if isinstance(functions, str):
         functions = [functions]

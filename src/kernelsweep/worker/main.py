@@ -41,7 +41,7 @@ class _Worker:
                     calls=calls, has_large_cache=bool(calls) and self._device.has_large_cache()
                 )
                 self._tamper_check.check()
-            except BaseException as error:  # the kernel's, whatever it is; the judge decides whose fault
+            except BaseException as error:  # every error is reported, and the judge decides whose fault it is
                 text = (
                     str(error)
                     if isinstance(error, BuildFailed | BrokenRule)
@@ -106,11 +106,13 @@ class _Worker:
         else:
             self._device = DEVICES[command.device]()
             clock = self._device.new_clock() if command.timed else None
-            # A pool of threads would inherit the one core.
+            # Not pinned with several threads, since they would all inherit the one core.
             self._caller = Caller(self._device, clock, command.core if command.cpu_threads == 1 else None)
             self._tamper_check = TamperCheck(self._device, self._caller, *([clock] if clock else []))
 
     def _noting_gpu_use(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Wraps a `torch.cuda` function to record that a worker without a GPU was asked for one."""
+
         def noted(*args: Any, **kwargs: Any) -> Any:
             self._wanted_gpu = True
             return function(*args, **kwargs)
@@ -125,6 +127,7 @@ class _Worker:
 
 
 def main(channel: Channel) -> None:
+    """The worker's entry point. Serves commands until the judge closes the channel."""
     faulthandler.enable(all_threads=False)  # so that a crash names the kernel's line
     try:
         _Worker(channel).serve()

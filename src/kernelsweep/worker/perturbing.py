@@ -1,4 +1,7 @@
-"""Perturbs weights the moment that they are made, so that their names and packing don't matter."""
+"""Perturbs weights the moment that a constructor makes them, so that their names and packing don't matter.
+
+Only plain tensors are tracked: those with at most two distinct values, such as ones, zeros or an identity.
+"""
 
 import zlib
 from collections import Counter
@@ -12,11 +15,14 @@ from torch.overrides import TorchFunctionMode
 from kernelsweep.worker.tensors import computable, leaves
 
 TensorOrigin = tuple[str, int]
-"""A plain tensor's content, and how many with that content a constructor had made before it."""
+"""A plain tensor's size and values, and how many such tensors the constructor made before it."""
 
 
 def perturbed(tensor: torch.Tensor, seed: int, stored_as: torch.dtype) -> torch.Tensor:
-    """Moved by 10 to 30%, or by that much from zero. Signs stay, so a variance remains one."""
+    """A copy with each element moved by 10 to 30%, and each zero by 0.1 to 0.3.
+
+    Signs are kept, so a variance stays positive.
+    """
     draw = torch.rand(tensor.numel(), generator=torch.Generator().manual_seed(seed), device="cpu") * 2 - 1
     values = computable(tensor.detach())
     step = (0.1 * draw.sign() + 0.2 * draw).view(values.shape).to(values)
@@ -26,7 +32,7 @@ def perturbed(tensor: torch.Tensor, seed: int, stored_as: torch.dtype) -> torch.
 
 
 def extremes(tensor: torch.Tensor) -> tuple[float, float] | None:
-    """Its lowest and highest value, if it is plain: it has no others, like ones, zeros or an identity."""
+    """The tensor's lowest and highest value if it has no other values, and otherwise None."""
     if not _has_values(tensor):
         return None
     values = tensor.detach().reshape(-1)
@@ -39,10 +45,9 @@ def extremes(tensor: torch.Tensor) -> tuple[float, float] | None:
 
 
 def tensor_origins(build: Callable[[], nn.Module], names: Iterable[str]) -> frozenset[TensorOrigin]:
-    """Where, in this constructor, the plain ones among these weights come from."""
-    latest: dict[
-        int, tuple[TensorOrigin, torch.Tensor]
-    ] = {}  # the tensor is kept, so that its address is not reused
+    """Calls `build`, and returns the origins of the plain tensors among the weights called `names`."""
+    # Each tensor is kept, so that its address is not reused.
+    latest: dict[int, tuple[TensorOrigin, torch.Tensor]] = {}
     with _OriginTracker(lambda origin, tensor: latest.update({tensor.data_ptr(): (origin, tensor)})):
         model = build()
     weights = dict(model.named_parameters()) | dict(model.named_buffers())
@@ -51,6 +56,8 @@ def tensor_origins(build: Callable[[], nn.Module], names: Iterable[str]) -> froz
 
 
 def perturbing(origins: frozenset[TensorOrigin], seed: int) -> TorchFunctionMode:
+    """A mode that perturbs, in place, each new tensor whose origin is in `origins`."""
+
     def perturb(origin: TensorOrigin, tensor: torch.Tensor) -> None:
         if origin in origins:
             tensor.data.copy_(perturbed(tensor, seed ^ zlib.crc32(repr(origin).encode()), tensor.dtype))
@@ -59,6 +66,8 @@ def perturbing(origins: frozenset[TensorOrigin], seed: int) -> TorchFunctionMode
 
 
 class _OriginTracker(TorchFunctionMode):
+    """Calls `on_created` for each plain tensor that a torch function creates or overwrites."""
+
     def __init__(self, on_created: Callable[[TensorOrigin, torch.Tensor], None]) -> None:
         self._on_created = on_created
         self._seen: Counter[str] = Counter()

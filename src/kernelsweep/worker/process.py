@@ -30,7 +30,7 @@ _TRITON_ERROR = re.compile(
 )
 _START_TIMEOUT_S = 120
 _REPORT_S = 5
-"""For a tool to say what went wrong, before it is killed with its worker."""
+"""How long a profiling tool gets to report an error, before it is killed with its worker."""
 
 
 class WantsGpu(Exception):
@@ -38,7 +38,10 @@ class WantsGpu(Exception):
 
 
 class WorkerProcess:
-    """It is stopped whenever it has no command, so it can neither work unseen nor disturb the other side."""
+    """A confined process that runs one model.
+
+    It is paused between commands, so it can neither work untimed nor disturb another worker's timing.
+    """
 
     def __init__(
         self,
@@ -51,7 +54,11 @@ class WorkerProcess:
         tool: Sequence[str] = (),
         environment: Mapping[str, str] = {},
     ) -> None:
-        """`tool` is a profiler's command line, under which the worker runs."""
+        """Starts the worker without waiting for it.
+
+        Without `with_device` it can only import and build. `timed` gives it a clock, and `threads` is torch's
+        thread count. `tool` is a profiler's command line, under which the worker runs.
+        """
         self._candidate, self._resources = candidate, resources
         self._trusted = self._started = False
         self._under_a_tool = bool(tool)
@@ -81,17 +88,18 @@ class WorkerProcess:
         )
 
     def use_for_reference(self, problem: Source) -> None:
-        """It will run the reference instead, so its failures are the problem's."""
+        """Makes this worker load the problem instead of the kernel. Its failures become BROKEN_PROBLEM."""
         self._candidate, self._trusted = self._candidate.model_copy(update={"kernel": problem}), True
 
     def close(self) -> None:
+        """Kills the worker and deletes its folder."""
         self._process.close()
 
     def kill(self) -> None:
         self._process.kill()
 
     def finish(self, seconds: float) -> str:
-        """Lets the worker and its tool end, and gives the tool's report."""
+        """Lets the worker and its tool exit, waiting up to `seconds`, and returns the tool's report."""
         self._deadline = None
         self._process.channel.close()
         self._process.resume()
@@ -100,7 +108,7 @@ class WorkerProcess:
         return self.tool_report()
 
     def binaries(self) -> list[Path]:
-        """Its extensions, and what Triton has compiled for it."""
+        """The paths of the worker's extensions, and of the cubins that Triton has compiled in it."""
         home = self._process.home
         compiled = [
             path
@@ -113,6 +121,7 @@ class WorkerProcess:
         return self._process.tool_report()
 
     def wait_until_started(self) -> None:
+        """Waits until the worker is ready for commands. Raises InfrastructureError if it did not start."""
         if self._started:
             return
         self._started = True
@@ -129,6 +138,10 @@ class WorkerProcess:
             raise InfrastructureError(f"a worker did not start: {reply.error}")
 
     def load(self, class_name: str, on_error: Outcome) -> None:
+        """Imports the file in the worker.
+
+        An error in the import raises Failed with the outcome `on_error`.
+        """
         self._path.write_text(self._candidate.kernel.text, encoding="utf-8")
         self.ask(
             protocol.Load(self._path, class_name, self._resources.kind == "cpu"),
@@ -145,6 +158,11 @@ class WorkerProcess:
         on_error: Outcome = Outcome.RUNTIME_ERROR,
         extra_seconds: float = 0,
     ) -> protocol.Done:
+        """Runs one command, builds any extensions that the worker asks for, and returns the worker's reply.
+
+        If the worker raises (outcome `on_error`), dies or exceeds a limit, this kills it and raises Failed
+        with a reason that names `activity`. `extra_seconds` extends the time limit.
+        """
         self._deadline = Deadline(self.limits, self._process.file_count, extra_seconds)
         self._process.resume()
         try:
@@ -214,11 +232,14 @@ class WorkerProcess:
         self._fail(Outcome.RUNTIME_ERROR, reason, killed=-status in ENDED_FROM_OUTSIDE)
 
     def _fail(self, outcome: Outcome, reason: str, killed: bool = False) -> NoReturn:
+        """Kills the worker, deletes its files and raises Failed, or InfrastructureError for a machine's
+        fault.
+        """
         if self._under_a_tool:
             self.finish(_REPORT_S)
         self._process.kill()
         self._process.wait(30)
-        shutil.rmtree(self._process.home, ignore_errors=True)  # a disk that it filled itself is no excuse
+        shutil.rmtree(self._process.home, ignore_errors=True)  # if the kernel filled the disk, free it first
         self._fault_check.check(killed)
         if self._trusted:
             raise Failed(Outcome.BROKEN_PROBLEM, f"the reference failed in its worker: {reason}")

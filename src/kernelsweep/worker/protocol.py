@@ -14,12 +14,12 @@ from kernelsweep.records.measurements import Technique
 from kernelsweep.worker.construction import ModelSpec
 
 Clocking = Literal["none", "call", "delay"]
-"""`delay` times a known wait, to test the clock."""
+"""What a call's clock measures: nothing, the model's call, or a known wait that tests the clock."""
 
 
 @dataclass(frozen=True)
 class Slot:
-    """An input's place in the shared arena."""
+    """A tensor's place and layout in the shared arena."""
 
     offset: int
     shape: tuple[int, ...]
@@ -34,8 +34,9 @@ class ModelCall:
     seed: int
     outputs_from: int
     outputs_until: int
+    """The outputs go between the byte offsets `outputs_from` and `outputs_until` of the arena."""
     hold_us: float = 0
-    """How long a GPU waits before a timed call, so that the host's part is hidden."""
+    """How long the GPU waits before a timed call, so that the host's launch time is not measured."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class StartWorker:
     cpu_threads: int
     timed: bool
     core: int
-    """Where the calling thread runs while it is measured."""
+    """The CPU core on which measured calls run."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Construct:
 
 @dataclass(frozen=True)
 class Attach:
+    """Maps a new arena of `size` bytes. Its file descriptor comes with the message."""
+
     size: int
 
 
@@ -85,7 +88,7 @@ class RunCalls:
 
 @dataclass(frozen=True)
 class MeasureLaunchGap:
-    """Times a fixed chain of small kernels."""
+    """Times a fixed chain of small kernels, which shows the CUDA context's gap between launches."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ class MeasureMemory:
 
 @dataclass(frozen=True)
 class Profile:
-    """The one call that an outside profiler should see. It gives up the arena, so it comes last."""
+    """The one call that an outside profiler should see. It unmaps the arena, so it is the last command."""
 
     call: ModelCall
 
@@ -118,6 +121,8 @@ class Loop:
 
 @dataclass(frozen=True)
 class BuildAnswer:
+    """The judge's answer to `BuildWanted`: the library's path, or else the compiler's diagnostic."""
+
     library: Path | None
     diagnostic: str | None
 
@@ -155,18 +160,18 @@ class Event(Data):
     start_us: Microseconds
     duration_us: Microseconds
     extension_us: Microseconds = 0
-    """On the CPU, the part of it that was spent in the kernel's own native code."""
+    """On the CPU, the part of the duration that was spent in the kernel's own native code."""
 
 
 class CallReport(Data):
     outputs: Annotated[list[OutputSpec], Field(max_length=10_000)]
     time_us: Microseconds | None = None
     queue_us: Microseconds = 0
-    """The host's part: how long it took to queue the call."""
+    """How long the host took to queue the call."""
     held: bool = False
     """Whether the GPU was still being held when the whole call had been queued."""
     peak_bytes: Bytes = 0
-    """Above what was allocated as the call began."""
+    """The call's peak memory, above what was allocated as it began."""
     kept_bytes: Bytes = 0
     """What the model holds between calls, its weights included."""
     events: list[Event] = []
@@ -177,6 +182,7 @@ class Done(Data):
     kind: Literal["done"] = "done"
     calls: list[CallReport] = []
     has_large_cache: bool = False
+    """Whether the worker's caching allocator holds enough memory to be worth a `ReleaseCache`."""
 
 
 class Raised(Data):

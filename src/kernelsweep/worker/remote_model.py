@@ -29,23 +29,25 @@ class Case:
 
     @property
     def size(self) -> int:
+        """The bytes that the inputs and outputs take in the arena."""
         return self.output_bytes + sum(footprint(each.shape, each.dtype) for each in leaves(self.inputs))
 
 
 @dataclass(frozen=True)
 class Returned:
-    """What a worker says of one call, and the bytes that it left. Valid until the model's next use."""
+    """A worker's report of one call, and the arena's bytes after it. Valid until the model's next use."""
 
     report: protocol.CallReport
     call: protocol.ModelCall
     memory: torch.Tensor
 
     def inputs(self) -> list[torch.Tensor]:
+        """The input tensors as the call left them."""
         slots = leaves(self.call.inputs, protocol.Slot)
         return [view(self.memory, slot.offset, slot.shape, slot.order, slot.dtype) for slot in slots]
 
     def outputs(self, like: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        """Only for a report whose names, shapes and types have been found equal to those of `like`."""
+        """The output tensors by name. First check that the report's names, shapes and dtypes match `like`."""
         found, offset = {}, self.call.outputs_from
         for spec in self.report.outputs:
             if sorted(spec.order) != list(range(len(spec.shape))):
@@ -72,17 +74,24 @@ class RemoteModel:
             self._arena = None
 
     def release_large_cache(self) -> None:
-        """Frees a large hoard for the other side. Only once the outputs are checked, since no clock runs."""
+        """Has the worker free its allocator's cache if that is large, so that other processes have room.
+
+        Call this only after checking the outputs, since the worker runs untimed and could still change them.
+        """
         if self._has_large_cache:
             self.process.ask(protocol.ReleaseCache(), "its clean-up")
             self._has_large_cache, self._cache_released = False, True
 
     @property
     def can_defer_check(self) -> bool:
-        """Whether the last timed outputs are the judge's own copy, and the other side has room to run."""
+        """Whether another model may run before the last outputs are checked.
+
+        It may if the judge has its own copy of the outputs, and this worker holds no large cache.
+        """
         return self._outputs_copied and not self._has_large_cache
 
     def construct(self, model_spec: ModelSpec, afresh: bool = False) -> None:
+        """Constructs the model in the worker. Without `afresh`, a repeat of the last spec does nothing."""
         if afresh or model_spec is not self._model_spec:
             self.process.ask(protocol.Construct(model_spec), "its construction")
             self._model_spec = model_spec
@@ -90,6 +99,10 @@ class RemoteModel:
     def run(
         self, cases: Sequence[Case], activity: str, clocking: protocol.Clocking = "none", wait_us: float = 0
     ) -> list[Returned]:
+        """Calls the model on each case, in one request.
+
+        `activity` names the calls in any failure's reason.
+        """
         calls = self._place(cases)
         returned = self._ask(
             protocol.RunCalls(calls, clocking, wait_us), calls, activity, copy_outputs=clocking != "none"
@@ -107,12 +120,16 @@ class RemoteModel:
         return self._ask(protocol.MeasureMemory(calls[0]), calls, "a weighed call")[0]
 
     def profile(self, case: Case) -> None:
-        """The model's last use."""
+        """Makes one call for an outside profiler. The model can't be called afterwards."""
         [call] = self._place([case])
         self._device.synchronize()
         self.process.ask(protocol.Profile(call), "a profiled call")
 
     def loop(self, cases: Sequence[Case], count: int, sample: int, seconds: float) -> Returned:
+        """Makes `count` calls that cycle through `cases`, and returns the result of call number `sample`.
+
+        `seconds` is the expected duration, which is added to the time limit.
+        """
         calls = self._place(cases)
         kept = [calls[sample % len(calls)]]
         command = protocol.Loop(calls, count, sample)
@@ -143,9 +160,10 @@ class RemoteModel:
         return [Returned(report, call, memory) for report, call in zip(reports, calls, strict=True)]
 
     def _place(self, cases: Sequence[Case]) -> list[protocol.ModelCall]:
+        """Copies the cases' inputs into the arena, and reserves room for their outputs."""
         if self._device.has_large_cache():
             self._device.release_cache()
-        if self._cache_released:  # before it can see the inputs
+        if self._cache_released:  # this is untimed, so it comes before the worker can see the inputs
             self.process.ask(protocol.RefillCache(), "its set-up")
             self._cache_released = False
         memory = self._room_for(sum(case.size for case in cases))
@@ -166,6 +184,7 @@ class RemoteModel:
         return calls
 
     def _room_for(self, size: int) -> torch.Tensor:
+        """The arena's memory, after replacing the arena if it has fewer than `size` bytes."""
         if self._arena is None or len(self._arena.memory) < size:
             if self._arena is not None:
                 self._arena.release()

@@ -1,4 +1,4 @@
-"""What the executor lends a stage: a device, and a way to build."""
+"""What the executor gives a stage: a device, a way to build, and a scratch folder."""
 
 import functools
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from kernelsweep.worker.devices import DEVICES
 class StageResources:
     kind: DeviceKind
     gpu: Gpu | None
+    """None on the CPU, and for a stage that uses no device."""
     build: Callable[[Extension, Candidate], Built]
     folder: Path
     """The judge's own scratch folder."""
@@ -26,7 +27,7 @@ class StageResources:
 
     @functools.cached_property
     def device(self) -> Device:
-        """Opened on first use, so that workers which were started earlier open theirs meanwhile."""
+        """The judge's device. It is opened on first use, so that workers can open theirs at the same time."""
         try:
             return DEVICES[self.kind]()
         except RuntimeError as error:

@@ -1,6 +1,6 @@
-"""Notices a kernel that rewires the worker around it.
+"""Notices a kernel that replaces functions of the worker that runs it.
 
-It runs in the kernel's process, so it is no proof. The judge's own checks of the clock don't depend on it.
+The check runs in the kernel's process, so it is no proof. The judge's clock checks don't depend on it.
 """
 
 import sys
@@ -9,10 +9,12 @@ from typing import Any
 
 
 class BrokenRule(Exception):
-    pass
+    """The kernel did something that the rules forbid. The message is the verdict's reason."""
 
 
 class TamperCheck:
+    """Remembers the callables of the worker's modules and classes, and of the given instances."""
+
     def __init__(self, *instances: object) -> None:
         modules = [module for name, module in sys.modules.items() if name.startswith("kernelsweep.worker.")]
         classes = [
@@ -25,6 +27,7 @@ class TamperCheck:
         self._snapshots = [dict(_callables(table)) for table in self._tables]
 
     def check(self) -> None:
+        """Raises BrokenRule if a remembered callable has changed, or if a profile or trace hook is set."""
         if sys.getprofile() or sys.gettrace():
             raise BrokenRule(
                 "the kernel left a profile or trace hook set, which could work while no clock runs"

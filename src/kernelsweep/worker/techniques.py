@@ -8,6 +8,8 @@ from kernelsweep.records.measurements import Technique
 
 
 class TechniqueDetector:
+    """Notices `torch.compile` and new threads. It installs a hook with `threading.setprofile`."""
+
     def __init__(self) -> None:
         self._threads = False
         threading.setprofile(self._on_new_thread)

@@ -27,6 +27,7 @@ def map_leaves(function: Callable[[Any], Any], value: Any, kind: type = torch.Te
 
 
 def leaves(value: Any, kind: type = torch.Tensor) -> list[Any]:
+    """Each `kind` in `value`'s lists, tuples and dicts, in order."""
     found: list[Any] = []
     map_leaves(found.append, value, kind)
     return found
@@ -37,7 +38,7 @@ def is_float8(tensor: torch.Tensor) -> bool:
 
 
 def computable(tensor: torch.Tensor) -> torch.Tensor:
-    """Most operators don't take float8."""
+    """The tensor, converted to fp32 if it is float8, which most operators don't take."""
     return tensor.float() if is_float8(tensor) else tensor
 
 
@@ -68,19 +69,21 @@ def flatten_outputs(value: Any, path: str = "output") -> Iterator[tuple[str, tor
 
 
 def memory_order(tensor: torch.Tensor) -> tuple[int, ...]:
-    """Its dimensions from outermost to innermost. Keeping that order keeps layouts, and copies cheap."""
+    """The tensor's dimensions from outermost to innermost. A copy in that order keeps the layout."""
     strides = _Base.stride(tensor)
     order = range(len(strides))
     return tuple(order if _Base.is_contiguous(tensor) else sorted(order, key=lambda dim: -strides[dim]))
 
 
 def footprint(shape: Sequence[int], dtype: torch.dtype) -> int:
+    """The bytes that a tensor takes in the arena, rounded up to `ALIGNMENT`."""
     return -(-prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
 
 
 def view(
     arena: torch.Tensor, offset: int, shape: Sequence[int], order: Sequence[int], dtype: torch.dtype
 ) -> torch.Tensor:
+    """A tensor on the arena's bytes from `offset`, with its dimensions laid out in `order`."""
     strides, step = [0] * len(shape), 1
     for dim in reversed(order):
         strides[dim], step = step, step * max(shape[dim], 1)
@@ -88,7 +91,7 @@ def view(
 
 
 def describe(value: Any) -> str:
-    """Such as `float32[8, 512, 3], 0.5`."""
+    """A short description of inputs, such as `float32[8, 512, 3], 0.5`."""
     if isinstance(value, torch.Tensor):
         return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
     if isinstance(value, list | tuple):

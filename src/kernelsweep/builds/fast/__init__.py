@@ -1,1 +1,4 @@
-"""Compiles host and device code apart, so that nvcc never reads torch's headers and g++ reads them once."""
+"""The fast path: compiles host and device code apart.
+
+nvcc then never reads torch's headers, and g++ reads them once.
+"""

@@ -1,4 +1,4 @@
-"""Would the stock build fail too? Where that is not certain, it has to be tried."""
+"""Decides whether a compile error is the author's, or may come from the fast path's split of the source."""
 
 import re
 from collections.abc import Callable, Container
@@ -28,15 +28,18 @@ _LIMITS = re.compile(r"ptxas.*(error|fatal)")
 
 @dataclass(frozen=True)
 class ErrorContext:
+    """What a compiler was given, as far as that helps to interpret its errors."""
+
     vocabulary: Callable[[], Vocabulary]
     source: str
     left_out: Container[str] = ()
-    """What the source declares, and this compiler was not shown."""
+    """The names that the whole source declares, but that this compiler was not shown."""
     intact_lines: Container[int] | None = None
-    """Where the split has changed nothing that could be a syntax error. None means everywhere."""
+    """The lines where the split can't have caused a syntax error. None means all lines."""
 
 
 def is_authors_error(log: str, context: ErrorContext) -> bool:
+    """Whether the stock build is certain to fail with the log's first error too. If not, it must be tried."""
     if (error := first_error(log)) is None:
         return False
     if error.place is None:

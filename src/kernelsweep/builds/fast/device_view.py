@@ -30,7 +30,11 @@ _TYPES_AND_CONSTANTS = {
 def device_view(
     source: CudaSource, shared_variables: set[str], instances: Sequence[str] = ()
 ) -> tuple[View, set[str]]:
-    """Also gives the names that the source declares and the view leaves out."""
+    """Returns the source for nvcc, and the names that the source declares but the view leaves out.
+
+    `shared_variables` are the device variables that host code uses, and `instances` are the kernel templates
+    that it launches.
+    """
     forms = {index: _device_form(source, piece) for index, piece in enumerate(source.pieces)}
     kept = {index for index, piece in enumerate(source.pieces) if _is_a_root(source, piece)}
     launched = _words_of(" ".join(instances))
@@ -62,7 +66,10 @@ def device_view(
 
 
 def with_prelude(view: View, instances: Sequence[str]) -> str:
-    """`instances` are the kernel templates that the host launches, as `nm` writes them."""
+    """The view's text, after the includes that it needs and before code that instantiates `instances`.
+
+    `instances` are the kernel templates that the host launches, as `nm` writes them.
+    """
     uses = "".join(f"{_address_of(instance)},\n" for instance in instances)
     tail = f'#line 1 "instances"\nvoid* kernelsweep_instances[] = {{\n{uses}}};\n' if instances else ""
     prelude = includes.device_prelude(_words_of(view.text + uses))
@@ -83,6 +90,7 @@ def _words_of(text: str) -> set[str]:
 
 
 def _is_a_root(source: CudaSource, piece: Piece) -> bool:
+    """Whether the piece goes to nvcc even if no other piece mentions it."""
     if piece.kind == "scope" or source.spaces(piece) - {"__host__"}:
         return True
     # These change what a name means without being mentioned themselves.

@@ -41,6 +41,7 @@ class Flags:
 
 
 def sort_flags(extension: Extension, architectures: tuple[str, ...]) -> Flags:
+    """Raises FastPathUnsupported for a flag whose effect on a split build is not known."""
     name = f"-DTORCH_EXTENSION_NAME={extension.name}"
     bindings = [
         *common_flags(extension.with_cuda),
@@ -77,7 +78,7 @@ def sort_flags(extension: Extension, architectures: tuple[str, ...]) -> Flags:
 
 
 def header_flags(flags: list[str]) -> list[str]:
-    """Those that a precompiled header must be made with. The fewer, the more builds can share it."""
+    """The flags that a precompiled header must be made with. The fewer, the more builds can share it."""
     levels = [flag for flag in flags if re.fullmatch(r"-O\w*", flag)]
     level = {"-O0": [], "-Os": ["-Os"], "-Ofast": ["-Ofast"]}.get(levels[-1], ["-O2"]) if levels else []
     # g++ checks the macros itself, and reads the header as text if one of them matters to it.
@@ -94,13 +95,13 @@ def common_flags(with_cuda: bool) -> list[str]:
 
 @functools.cache
 def standard_flag() -> str:
-    """torch writes it into its commands, and exports it nowhere."""
+    """torch's `-std=` flag. It is read from torch's source, since torch does not export it."""
     named: list[str] = re.findall(r"-std=c\+\+\d\d", inspect.getsource(cpp_extension))
     return max(named, key=named.count)
 
 
 def _split(flags: list[str]) -> list[str]:
-    """As the shell does it in a stock build."""
+    """Splits flags into words, as the shell does in a stock build."""
     line = " ".join(flags)
     if _SHELL.search(line) or line.count('"') % 2 or line.count("'") % 2:
         raise FastPathUnsupported("its flags need a shell")
@@ -108,6 +109,7 @@ def _split(flags: list[str]) -> list[str]:
 
 
 def _paired(flags: list[str]) -> list[str]:
+    """Joins each option with its separate value, as in `-arch=sm_90`."""
     paired: list[str] = []
     for flag in flags:
         if paired and re.fullmatch(rf"--?({_WITH_A_VALUE})", paired[-1]):

@@ -35,6 +35,7 @@ class HostView(NamedTuple):
     shared_variables: set[str]
     """The `__constant__` and `__device__` variables that host code mentions."""
     left_out: set[str]
+    """The names that the source declares but the view leaves out."""
 
 
 def host_view(source: CudaSource) -> HostView:
@@ -60,6 +61,7 @@ def host_view(source: CudaSource) -> HostView:
 
 
 def _for_host(source: CudaSource, piece: Piece) -> Sequence[Token]:
+    """The form in which the piece goes to g++. Only its directives remain of device-only code."""
     if piece.kind == "directive":
         file = includes.included_file(piece.tokens[0])
         return piece.tokens if file is None or includes.is_for_host(file) else ()
@@ -107,7 +109,7 @@ def _kernel_declaration(kernel: Piece, source: CudaSource) -> list[Token]:
 
 
 def _without_device_bodies(source: CudaSource, piece: Piece) -> Iterator[Token]:
-    """Declarations stay, so that the class is laid out and passed as nvcc does it."""
+    """A class without the bodies of its device methods. Declarations stay, so that its layout is nvcc's."""
     end = after_group(piece.body, 0) - 1
     if "enum" in words(piece.head):
         yield from piece.tokens
@@ -128,7 +130,10 @@ def _without_device_bodies(source: CudaSource, piece: Piece) -> Iterator[Token]:
 
 
 def _as_reference(variable: Piece, source: CudaSource) -> list[Token]:
-    """nvcc's host-side stand-in for the variable is private to its object, which hands out the address."""
+    """Declares a device variable for host code, as a reference to nvcc's host-side symbol for it.
+
+    That symbol is private to nvcc's object file, which therefore exports a function that returns its address.
+    """
     if len(variable.names) != 1 or variable.is_template or "extern" in source.specifiers(variable):
         raise FastPathUnsupported(f"the device variable at line {variable.line} is not in the usual form")
     [name] = variable.names
@@ -139,7 +144,10 @@ def _as_reference(variable: Piece, source: CudaSource) -> list[Token]:
 
 
 def _check_calls(source: CudaSource) -> None:
-    """g++ would take a kernel for a plain function, and might find another with a device function's name."""
+    """Raises SourceError or FastPathUnsupported if host code calls a kernel or a device function directly.
+
+    g++ would take a kernel for a plain function, and might find another function of a device function's name.
+    """
     functions = [(piece, source.spaces(piece)) for piece in source.pieces if piece.kind == "function"]
     on_host = [piece for piece, spaces in functions if not spaces - {"__host__"}]
     host_names = {

@@ -1,11 +1,11 @@
-"""Which side each `#include` goes to, and what device code needs in place of torch's headers."""
+"""Which compiler each `#include` goes to, and what device code needs in place of torch's headers."""
 
 import re
 
 from kernelsweep.builds.fast.tokens import FastPathUnsupported, Token, joined
 
 UMBRELLAS = {"torch/extension.h", "torch/torch.h", "torch/all.h"}
-"""The precompiled header stands in for these."""
+"""torch's all-in-one headers, which the precompiled header replaces."""
 DEVICE_NAMESPACES = {"nvcuda", "wmma", "cooperative_groups", "cub", "thrust", "cute", "cutlass"}
 TORCH_NAMESPACES = {"at", "c10", "torch", "py", "pybind11"}
 
@@ -16,7 +16,7 @@ _DEVICE_ONLY = re.compile(
 _HOST_LIBRARIES = re.compile(r"cu(blas|dnn|fft|sparse|solver)|cuda\.h")
 _STANDARD = re.compile(r"(?!c[a-z]+$)[a-z_]+$|chrono$|complex$")
 _ALWAYS = ["stdint.h", "float.h", "limits.h", "assert.h", "stdio.h", "sys/types.h"]
-# By the words that call for them, since each costs up to a second.
+# Headers that are included only if a word of the code matches the key, since each costs up to a second.
 _ON_DEMAND = {
     r"half": ["cuda_fp16.h"],
     r"bfloat": ["cuda_bf16.h"],
@@ -33,6 +33,7 @@ _ON_DEMAND = {
 
 
 def included_file(token: Token) -> str | None:
+    """The file that the token includes, or None if it is not an `#include`."""
     if token.directive != "include":
         return None
     name = joined(token.parts[1:]).strip()

@@ -14,7 +14,11 @@ from kernelsweep.builds.toolchain import TORCH_FOLDER, host_toolchain
 def link(
     units: Sequence[Unit], flags: list[str], kernels: Container[str], jobs: CompilerJobs, into: Path
 ) -> None:
-    """The bindings come first, as in a stock build, so that the same copy of an inline function wins."""
+    """Links the units into a library in `into`. A duplicate definition leaves only a log there.
+
+    Any other failure raises FastPathUnsupported. The bindings must come first in `units`, as in a stock
+    build, so that the same copy of an inline function wins.
+    """
     objects = [str(unit.folder / OBJECT_FILE) for unit in units]
     # libtorch_python brings in torch's other libraries, whose symbol tables take ld a second to read.
     torch_libraries = [f"-L{TORCH_FOLDER}/lib", "-Wl,--no-as-needed", "-ltorch_python"]
@@ -36,6 +40,6 @@ def link(
 
 
 def kernel_symbols(symbols: list[str], kernels: Container[str]) -> list[str]:
-    """Those that name one of these kernels, rather than a library's function of the same name."""
+    """The symbols that name one of `kernels`, and not a library's function of the same name."""
     pattern = re.compile(r"(?!(?:void )?(?:at|c10|torch|std)::|.*@)(?:void )?(?:\w+::)*(\w+)")
     return [symbol for symbol in symbols if (name := pattern.match(symbol)) and name[1] in kernels]

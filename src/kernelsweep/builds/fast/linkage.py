@@ -10,7 +10,7 @@ _PRIVATE = {"static", "inline", "__inline__", "__forceinline__"}
 
 
 def exported(kernel: Piece, source: CudaSource) -> list[Token]:
-    """A kernel that the other object can link to."""
+    """The kernel without `static` or `inline`, so that the host's object file can link to it."""
     specifiers = [token for token in kernel.tokens[: kernel.name_at] if token.text not in _PRIVATE]
     if source.expanded(token.text for token in specifiers) & _PRIVATE:
         raise FastPathUnsupported(f"a macro makes the kernel at line {kernel.line} static")
@@ -18,6 +18,7 @@ def exported(kernel: Piece, source: CudaSource) -> list[Token]:
 
 
 def named_scope(scope: Piece) -> Sequence[Token]:
+    """Gives an anonymous namespace a name, so that both object files see the same symbols in it."""
     if [token.text for token in scope.tokens] == ["namespace", "{"]:
         return written("inline namespace anonymous {", scope.line)
     return scope.tokens
@@ -30,7 +31,7 @@ def as_declaration(function: Piece) -> list[Token]:
 
 
 def directives_in(tokens: Iterable[Token]) -> list[Token]:
-    """What must remain of code that is cut out, since a `#define` outlives the function that it is in."""
+    """The directives to keep from code that is cut out, since a `#define` outlives its function."""
     directives = [token for token in tokens if token.directive not in (None, "pragma")]
     nesting = sum(
         (token.directive or "").startswith("if") - (token.directive == "endif") for token in directives

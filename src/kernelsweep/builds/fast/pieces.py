@@ -15,6 +15,8 @@ _AFTER_A_NAME = {"=", ";", "[", ",", "{", ":"}
 
 @dataclass(frozen=True)
 class Piece:
+    """One declaration, directive or scope boundary. The positions are indices into `tokens`."""
+
     kind: Literal["directive", "scope", "function", "other"]
     """`scope` is the opening or the closing of a namespace or an `extern "C"` block."""
     tokens: tuple[Token, ...]
@@ -50,7 +52,7 @@ class Piece:
 
     @cached_property
     def names(self) -> set[str]:
-        """What it may declare."""
+        """The names that the piece may declare."""
         if self.kind == "directive":
             parts = self.tokens[0].parts
             return {part.text for part in parts[1:2] if parts[0].text == "define"}
@@ -69,7 +71,7 @@ class Piece:
 
 
 def cut(tokens: Sequence[Token]) -> Iterator[Piece]:
-    """The tokens of a file, or those between the braces of a class."""
+    """Splits the tokens of a file, or of a class's body, into pieces."""
     index = 0
     while index < len(tokens):
         first = tokens[index]

@@ -33,7 +33,10 @@ class _Compiled(NamedTuple):
 def build(
     extension: Extension, architectures: tuple[str, ...], fingerprint: str, jobs: CompilerJobs, into: Path
 ) -> None:
-    """Leaves the log in `into`, and the library unless the author has made a mistake. May raise Declined."""
+    """Writes the log to `into`, and the library too unless the source has an error.
+
+    Raises FastPathUnsupported if the stock build must be used instead.
+    """
     if extension.no_implicit_headers or extension.headers or extension.include_paths:
         raise FastPathUnsupported("it chooses its own headers")
     try:
@@ -99,7 +102,7 @@ class _Build:
     def _device(self, source: CudaSource, host: HostView) -> _Compiled | None:
         instances, flags = [], self._flags.device
         if any(kernel.is_template for kernel in source.kernels):
-            # Only the host's object knows which are launched. This waits for the build that is under way.
+            # Only the host's object knows which instances are launched. This waits for its build.
             if not (launcher := self._host(source, host).unit).built:
                 return None
             launched = kernel_symbols(launcher.undefined_symbols(), source.kernel_names)
@@ -115,7 +118,10 @@ class _Build:
         return _Compiled(unit, unit.log(view.origins), context)
 
     def _require_harmless(self, macros: set[str], flags: list[str], file: str) -> None:
-        """In a stock build, a macro that is defined before torch's headers are read can break them."""
+        """Raises FastPathUnsupported if a macro that is defined before torch's headers clashes with them.
+
+        Such a macro can break a stock build, but would not affect the precompiled header.
+        """
         macros |= {re.split(r"\W", flag[2:])[0] for flag in flags if re.match(r"-D(?!_|TORCH_|NDEBUG)", flag)}
         if macros and (clashing := macros & self._vocabulary(file).everywhere):
             raise FastPathUnsupported(f"its macro {min(clashing)} is also a name in torch's headers")

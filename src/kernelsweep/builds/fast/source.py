@@ -16,7 +16,7 @@ from kernelsweep.builds.fast.tokens import (
 
 _TORCH_MACROS = {"C10_DEVICE": {"__device__"}, "C10_HOST_DEVICE": {"__host__", "__device__"}}
 _SPACES = {"__global__", "__device__", "__host__", "__constant__", "__shared__"}
-# The last three are macros of headers that only one side gets, and `#if` would take them for 0.
+# The last three are macros of headers that only one compiler gets, and `#if` would take them for 0.
 _UNSUPPORTED = (
     "__CUDACC",
     "__NVCC",
@@ -47,7 +47,7 @@ class CudaSource:
                 raise FastPathUnsupported(f"the macro {min(macro)} writes declarations")
 
     def expanded(self, found: Iterable[str]) -> set[str]:
-        """With every word that a macro among them can bring in."""
+        """The words in `found`, plus every word that a macro among them can expand to."""
         seen: set[str] = set()
         pending = list(found)
         while pending:
@@ -64,6 +64,7 @@ class CudaSource:
         return self.expanded(texts[: texts.index("=")] if "=" in texts else texts)
 
     def spaces(self, piece: Piece) -> set[str]:
+        """The piece's CUDA execution and memory space specifiers, such as `__global__`."""
         return self.specifiers(piece) & _SPACES
 
     @cached_property
@@ -79,6 +80,7 @@ class CudaSource:
         return {line for body in bodies for line in range(body[0].line + 1, body[-1].line + 1)}
 
     def macros_before_torch(self) -> set[str]:
+        """The macros that the source defines before it includes one of torch's all-in-one headers."""
         names: set[str] = set()
         for piece in self.pieces:
             if piece.kind == "directive":

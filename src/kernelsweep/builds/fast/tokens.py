@@ -17,11 +17,11 @@ CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
 class FastPathUnsupported(Exception):
-    """The fast path can't be sure of giving what the stock build gives. Says why."""
+    """The fast path can't be sure of giving what the stock build gives. The message is the reason."""
 
 
 class SourceError(Exception):
-    """An error that any compiler would report."""
+    """An error in the kernel's source that any compiler would report."""
 
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
@@ -32,6 +32,7 @@ class Token(NamedTuple):
     text: str
     line: int
     spaced: bool = True
+    """Whether white space comes before the token."""
     parts: tuple["Token", ...] = ()
     """A directive is one token, `#`, with the rest of its line in here."""
 
@@ -76,7 +77,7 @@ def tokenize(source: str) -> list[Token]:
 
 
 def written(code: str, line: int) -> list[Token]:
-    """New code, at a line of the source."""
+    """Tokenises generated code, and attributes it to `line` of the source."""
     return [token._replace(line=line) for token in tokenize(code)]
 
 
@@ -104,7 +105,7 @@ def flattened(tokens: Iterable[Token]) -> Iterator[Token]:
 
 
 def words(tokens: Iterable[Token]) -> set[str]:
-    """Leaves out the names of included files."""
+    """The identifiers among the tokens, apart from the names of included files."""
     code = (token for token in tokens if token.directive != "include")
     return {token.text for token in flattened(code) if token.text.isidentifier()}
 
@@ -123,6 +124,7 @@ def after_group(tokens: Sequence[Token], start: int) -> int:
 
 
 def require_balance(tokens: Sequence[Token]) -> None:
+    """Raises SourceError for an unmatched bracket or quotation mark."""
     opened: list[Token] = []
     for token in tokens:
         if token.text in ('"', "'"):

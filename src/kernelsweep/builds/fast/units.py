@@ -19,6 +19,8 @@ _NO_COLLECTION = "--param=ggc-min-heapsize=2000000"  # a collection would touch 
 
 @dataclass(frozen=True)
 class Unit:
+    """The cache entry of one compiled translation unit: its log and, if it compiled, its object file."""
+
     folder: Path
 
     @property
@@ -26,7 +28,7 @@ class Unit:
         return (self.folder / OBJECT_FILE).exists()
 
     def log(self, origins: Sequence[int] = ()) -> str:
-        """With the lines of a view put back where they are in `cuda.cu`."""
+        """The compiler's log, with a view's line numbers mapped back to `cuda.cu` through `origins`."""
 
         def original(match: re.Match[str]) -> str:
             line = int(match[0])
@@ -81,6 +83,7 @@ def compile_device(text: str, flags: list[str], fingerprint: str, jobs: Compiler
 
 
 def _precompile(text: str, flags: list[str], fingerprint: str, jobs: CompilerJobs) -> Path:
+    """The path of the precompiled header for `text`, which is built into the cache on first use."""
     product = f"{_HEADER_FILE}.gch"
 
     def make(into: Path) -> None:

@@ -20,12 +20,13 @@ _PART = re.compile(
 
 class Vocabulary(NamedTuple):
     everywhere: frozenset[str]
+    """Every identifier in the headers."""
     unqualified: frozenset[str]
     """Macros, and what is declared outside every namespace."""
 
 
 def vocabulary(file: str, fingerprint: str, jobs: CompilerJobs) -> Vocabulary:
-    """As the compiler of that file sees them."""
+    """The names in torch's headers, as the compiler of `file` sees them. They are kept in the cache."""
     on_gpu = file == CUDA_FILE
     compiler = [*cuda_toolchain().command, "-Xcompiler=-dD"] if on_gpu else [host_toolchain().compiler, "-dD"]
     preprocessor = [*compiler, *common_flags(on_gpu), standard_flag(), "-E"]
