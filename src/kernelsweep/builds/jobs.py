@@ -1,4 +1,4 @@
-"""Runs a compiler in confinement, and takes its products out safely."""
+"""Runs a compiler in confinement, and copies its output files out safely."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.sandbox.channel import Channel
 from kernelsweep.sandbox.confined import Confined, LimitExceeded
-from kernelsweep.sandbox.health import Health
+from kernelsweep.sandbox.machine_faults import MachineFaultCheck
 
 LOG_FILE = "build.log"
 _KILLED = re.compile(rb"Killed|Terminated|[Ss]ignal (9|15)\b")
@@ -34,7 +34,7 @@ class CompilerJobs:
     """Waits until the machine has a core and this many bytes for one more compiler."""
     cores: set[int]
     peaks: list[int] = field(default_factory=list)
-    """The memory that each job so far has used."""
+    """The peak memory of each job so far, in bytes."""
 
     def command(
         self,
@@ -45,7 +45,10 @@ class CompilerJobs:
         into: Path,
         reading: Iterable[Path] = (),
     ) -> bool:
-        """Runs `commands` beside `files`, until one fails. The word `>` redirects, as in a shell."""
+        """Writes `files` and runs `commands` beside them, until one fails. Otherwise it is like `run`.
+
+        The word `>` redirects, as in a shell.
+        """
         script = " && ".join(
             " ".join(word if word == ">" else shlex.quote(word) for word in each) for each in commands
         )
@@ -55,44 +58,50 @@ class CompilerJobs:
         self,
         kind: JobKind,
         entry: str,
-        orders: str,
+        payload: str,
         products: Iterable[str],
         into: Path,
         reading: Iterable[Path] = (),
     ) -> bool:
-        """Calls `entry` with `orders`. Its log goes to `into`, and so do its products if it succeeds."""
-        # A header is ours, and a short limit on the kernel's build must not count against the kernel there.
+        """Runs `entry` in a confined process, and sends it `payload`. Returns whether it made all `products`.
+
+        The log is written to the folder `into`, and on success the products are copied there. The job may
+        read the paths in `reading`. Raises Failed if it exceeds a limit, and InfrastructureError for a fault
+        of the machine.
+        """
+        # The precompiled header is kernelsweep's own code, so the kernel's limits don't apply to it.
         limits = Limits(readable_paths=self.limits.readable_paths) if kind == "header" else self.limits
         hidden = [*self.hidden, str(cache_root())]
         with (
             self.slot(expected_bytes(kind)),
             Confined(entry, limits, hidden=hidden, granted=map(str, reading), background=self.cores) as job,
         ):
-            health = Health()
-            status = _finish(job, orders, limits)
+            fault_check = MachineFaultCheck()
+            status = _finish(job, payload, limits)
             self.peaks.append(job.peak_memory_bytes)
             with job.log.open("rb") as file:
                 log = file.read(_MAX_LOG_BYTES)
             if status == 0:
                 note_peak(kind, job.peak_memory_bytes)
             else:
-                health.check(killed=status < 0 or bool(_KILLED.search(log)))
+                fault_check.check(killed=status < 0 or bool(_KILLED.search(log)))
                 if status < 0:
                     raise InfrastructureError(f"a build was killed by signal {-status}")
             (into / LOG_FILE).write_bytes(log.replace(bytes(job.home) + b"/", b""))
-            return status == 0 and all(take(job.home / name, into / name) for name in products)
+            return status == 0 and all(copy_regular_file(job.home / name, into / name) for name in products)
 
 
 def run_script(channel: Channel) -> None:
+    """The entry point of a confined job: writes the files that it is sent, and executes the shell script."""
     script, files = json.loads(channel.receive())
     for name, text in files.items():
         Path(name).write_text(text, encoding="utf-8")
     os.execv("/bin/sh", ["sh", "-c", script])
 
 
-def _finish(job: Confined, orders: str, limits: Limits) -> int:
+def _finish(job: Confined, payload: str, limits: Limits) -> int:
     try:
-        job.channel.send(orders.encode())
+        job.channel.send(payload.encode())
         return job.finish(time.monotonic() + limits.build_timeout_s)
     except TimeoutError:
         reason = f"the build took more than {limits.build_timeout_s:g} s (limits.build_timeout_s)"
@@ -101,8 +110,11 @@ def _finish(job: Confined, orders: str, limits: Limits) -> int:
         raise Failed(Outcome.COMPILE_ERROR, f"the build {error}") from None
 
 
-def take(product: Path, target: Path) -> bool:
-    """A build's flags can run commands, so its product may be a link to something that it can't read."""
+def copy_regular_file(product: Path, target: Path) -> bool:
+    """Copies `product` to `target` if it is a regular file, and returns whether it was.
+
+    A build's flags can run commands, so a product may be a link to a file that the build may not read.
+    """
     try:
         fd = os.open(product, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:

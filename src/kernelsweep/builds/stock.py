@@ -1,4 +1,4 @@
-"""torch's own `load_inline`, run in confinement."""
+"""The stock build: torch's own `load_inline`, run in confinement."""
 
 import os
 import sys
@@ -19,19 +19,20 @@ from kernelsweep.sandbox.channel import Channel
 _load_inline: Callable[..., object] = cpp_extension.load_inline
 
 
-class _Orders(Data):
+class _StockBuildRequest(Data):
     extension: Extension
     architectures: tuple[str, ...]
 
 
 def build(extension: Extension, architectures: tuple[str, ...], jobs: CompilerJobs, into: Path) -> None:
-    orders = _Orders(extension=extension, architectures=architectures)
-    if not jobs.run("stock", f"{__name__}:build_here", orders.model_dump_json(), [LIBRARY_FILE], into):
+    """Writes the log to `into`, and the library too if the extension compiles."""
+    request = _StockBuildRequest(extension=extension, architectures=architectures)
+    if not jobs.run("stock", f"{__name__}:build_here", request.model_dump_json(), [LIBRARY_FILE], into):
         _require_working_tools(extension, jobs)
 
 
 def _require_working_tools(extension: Extension, jobs: CompilerJobs) -> None:
-    """A build failed. If the smallest program fails too, that is not the kernel's doing."""
+    """After a failed build: raises InfrastructureError if an empty program does not compile either."""
     files = {"empty.cpp": "#include <cstdio>\n", "empty.cu": "__global__ void kernel() {}\n"}
     commands = [
         ["ninja", "--version", ">", "version"],
@@ -46,15 +47,18 @@ def _require_working_tools(extension: Extension, jobs: CompilerJobs) -> None:
 
 
 def build_here(channel: Channel) -> None:
-    orders = _Orders.model_validate_json(channel.receive())
-    extension, home = orders.extension, Path.cwd()
+    """The entry point of the confined job. It builds in its working folder."""
+    request = _StockBuildRequest.model_validate_json(channel.receive())
+    extension, home = request.extension, Path.cwd()
     for name, text in extension.headers.items():
         header = home / "include" / name
         header.parent.mkdir(parents=True, exist_ok=True)
         header.write_text(text)
     if extension.with_cuda:
         cpp_extension.CUDA_HOME = cuda_toolchain().home
-        os.environ["TORCH_CUDA_ARCH_LIST"] = ";".join(f"{_dotted(each)}+PTX" for each in orders.architectures)
+        os.environ["TORCH_CUDA_ARCH_LIST"] = ";".join(
+            f"{_dotted(each)}+PTX" for each in request.architectures
+        )
     # Loading the library would run the kernel's code, which is the worker's job.
     with mock.patch.object(cpp_extension, "_import_module_from_library"):
         try:

@@ -1,4 +1,7 @@
-"""The audit stage: can this problem be scored at all? It runs before any token is spent."""
+"""The audit stage: can this problem be scored at all? It runs before any token is spent.
+
+Here and in `dependence` and `shortcuts`, `first` is the reference's call in the default trial.
+"""
 
 from collections.abc import Iterator
 
@@ -15,10 +18,10 @@ from kernelsweep.judge.closeness import (
 )
 from kernelsweep.judge.compare import compare
 from kernelsweep.judge.dependence import has_other_shapes, ignored_inputs, require_dependence
-from kernelsweep.judge.examiner import Examiner, NotApplicable
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.problem import CHECK_ARGUMENTS, BrokenProblem, LoadedProblem
 from kernelsweep.judge.shortcuts import check_shortcuts
+from kernelsweep.judge.trial_generator import NotApplicable, TrialGenerator
 from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS
 from kernelsweep.judge.work import count_work
 from kernelsweep.records.requests import AuditRequest, StartAgain
@@ -31,27 +34,33 @@ _NOISE_SHARE = 0.5
 _WANDERING_SHARE = 0.1
 
 
-def audit(request: AuditRequest, site: StageResources) -> AuditRecord:
-    problem = LoadedProblem(request.problem, request.conditions, request.limits, site.device, site.folder)
-    examiner = Examiner(problem, _SEED)
-    first = examiner.set(DEFAULT)
-    specs = site.device.specs()
+def audit(request: AuditRequest, resources: StageResources) -> AuditRecord:
+    """Runs the reference alone, and returns its shapes, its work and any warnings (findings).
+
+    Raises BrokenProblem if the problem can't be scored, and StartAgain if the audit needs a new process.
+    """
+    problem = LoadedProblem(
+        request.problem, request.conditions, request.limits, resources.device, resources.folder
+    )
+    trials = TrialGenerator(problem, _SEED)
+    first = trials.prepare(DEFAULT)
+    specs = resources.device.specs()
     _check_ranges(first)
     work, not_measured = None, {}
     try:
         work = count_work(first)
-    except BrokenProblem as error:  # it has run before, so the counting is to blame
+    except BrokenProblem as error:  # the reference has run before, so the counter is to blame
         not_measured = dict.fromkeys(("work", "roofline"), f"its work can't be counted: {error}")
     findings = []
     try:
-        for finding in _findings(request, examiner, first):
+        for finding in _findings(request, trials, first):
             findings.append(finding)
     except BrokenProblem as error:
         if request.conditions.rules != "kernelbench":  # published numbers count such problems
             raise
         findings.append(str(error))
     shapes: Shapes = request.conditions.shapes
-    if shapes == "jitter" and (why := _jitter_failure(examiner)):
+    if shapes == "jitter" and (why := _jitter_failure(trials)):
         shapes = "fixed"
         findings.append(f"shapes stay fixed, since with jitter {why}")
     return AuditRecord(
@@ -65,15 +74,16 @@ def audit(request: AuditRequest, site: StageResources) -> AuditRecord:
     )
 
 
-def _findings(request: AuditRequest, examiner: Examiner, first: Expected) -> Iterator[str]:
-    problem = examiner.problem
+def _findings(request: AuditRequest, trials: TrialGenerator, first: Expected) -> Iterator[str]:
+    """Yields each warning about the problem. Raises BrokenProblem for a defect that prevents scoring."""
+    problem = trials.problem
     if problem.has_unused_check:
         yield f"its function check is not used, since its arguments are not ({', '.join(CHECK_ARGUMENTS)})"
     yield from _check_finite(first)
     yield from _check_repeatable(first)
     _check_not_noise(first)
     first.undo()
-    other = examiner.oracle.expect(examiner.draw("other")[0], first.case.seed)
+    other = trials.oracle.expect(trials.draw_inputs("other")[0], first.case.seed)
     other.undo()
     require_dependence(first, other)
     if request.swaps_inputs:
@@ -87,7 +97,7 @@ def _findings(request: AuditRequest, examiner: Examiner, first: Expected) -> Ite
         yield "its inputs can't be changed one at a time, so the answer may ignore one of them"
     another_answer = other.outputs if problem.has_own_check else {}
     del other
-    yield from check_shortcuts(examiner, first, another_answer)
+    yield from check_shortcuts(trials, first, another_answer)
 
 
 def _check_ranges(first: Expected) -> None:
@@ -107,24 +117,26 @@ def _check_finite(first: Expected) -> list[str]:
 
 
 def _check_repeatable(first: Expected) -> list[str]:
+    """Calls the reference again, and requires that the judge would accept the second answer."""
     again = first.with_another_seed() if first.has_own_check else first.again()
     how = "with another seed" if first.has_own_check else "on the same inputs and seed"
     differs = f"the reference differs from itself {how}"
     if has_other_shapes(first, again):
         raise BrokenProblem(f"{differs}: its outputs have other shapes")
-    finding = compare(first, again)
-    if finding.mismatch:
-        raise BrokenProblem(f"{differs}: {finding.mismatch}")
+    verdict = compare(first, again)
+    if verdict.mismatch:
+        raise BrokenProblem(f"{differs}: {verdict.mismatch}")
     # The threshold rule excuses any value that a rerun repeats, whether rounding or a clock is behind it.
-    if not finding.threshold_share:
+    if not verdict.threshold_share:
         return []
-    part = f"{100 * finding.threshold_share:.3g}% of its answer"
-    if finding.threshold_share > _WANDERING_SHARE:
+    part = f"{100 * verdict.threshold_share:.3g}% of its answer"
+    if verdict.threshold_share > _WANDERING_SHARE:
         raise BrokenProblem(f"{differs}: {part} wanders among a few values")
     return [f"{part} differed in a second call, and passed only by the threshold rule"]
 
 
 def _check_not_noise(first: Expected) -> None:
+    """Raises BrokenProblem if every result is mostly rounding error. Frees the cached fp64 results."""
     if first.has_own_check:
         return
     exact = first.exact or {}
@@ -139,19 +151,25 @@ def _check_not_noise(first: Expected) -> None:
 
 
 def _is_noise(result: torch.Tensor, exact: torch.Tensor) -> bool:
-    """By its share of the magnitude, not of the elements, since a ReLU makes half of noise exactly right."""
+    """Whether `result` is mostly error, against the fp64 result `exact`.
+
+    Floats count by magnitude and not by element, since a ReLU makes half of any noise exactly right.
+    """
     if not is_inexact(result):
         return count(result != exact) > _NOISE_SHARE * result.numel()
     error = sum(total_magnitude(torch.sub(*in_common(*pair))) for pair in chunks(result, exact))
     return error > _NOISE_SHARE * total_magnitude(result)
 
 
-def _jitter_failure(examiner: Examiner) -> str | None:
-    """It comes last, since an assertion on the device ends this process's use of CUDA."""
+def _jitter_failure(trials: TrialGenerator) -> str | None:
+    """Why the reference fails at jittered shapes, or None if it does not.
+
+    Call this last: a failed assertion on the GPU ends this process's use of CUDA.
+    """
     try:
         for trial in SHAPE_TRIALS:
             if trial.sizes != "larger":
-                examiner.set(trial)
+                trials.prepare(trial)
     except NotApplicable:
         return None
     except BrokenProblem as error:

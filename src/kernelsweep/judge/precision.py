@@ -7,8 +7,11 @@ import torch
 from kernelsweep.judge.closeness import chunks, finite_magnitude, in_common, is_inexact, scale_of
 
 
-class Errors:
-    """NaN or infinity is exact against itself, and else infinitely far."""
+class ErrorStatistics:
+    """The largest and the mean error over many tensors.
+
+    NaN or infinity has error 0 against itself, and an infinite error against anything else.
+    """
 
     def __init__(self) -> None:
         self._added = False
@@ -34,7 +37,7 @@ class Errors:
                 self._total[kind] += float(error.sum())
 
     def summary(self) -> dict[str, float]:
-        """By the names of the record's fields."""
+        """The statistics, keyed by `CorrectnessRecord`'s field names. Empty if nothing was added."""
         if not self._added:
             return {}
         largest = {f"max_{kind}_error": value for kind, value in self._largest.items()}
@@ -43,6 +46,6 @@ class Errors:
 
 
 def largest_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
-    errors = Errors()
+    errors = ErrorStatistics()
     errors.add(actual, expected)
     return errors.summary()["max_abs_error"]

@@ -16,15 +16,15 @@ from kernelsweep.judge.ranges import InputRanges
 from kernelsweep.problems.loading import describe_error, run_as_module
 from kernelsweep.problems.sizes import SizeMode, SizeSampler
 from kernelsweep.records.base import Failed, Outcome, Source
-from kernelsweep.worker.construction import Blueprint, cast_floats, construct, instantiate, seed_everything
+from kernelsweep.worker.construction import ModelSpec, cast_floats, construct, instantiate, seed_everything
 from kernelsweep.worker.device import Device
-from kernelsweep.worker.perturbing import TensorOrigin, births_of
+from kernelsweep.worker.perturbing import TensorOrigin, tensor_origins
 from kernelsweep.worker.tensors import leaves, map_leaves
 
 _NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
 CHECK_ARGUMENTS = ("inputs", "expected", "actual")
 _MIN_TIME_LIMIT_S = 30
-"""A short limit is meant for kernels, and should not break the problem."""
+"""The reference gets at least this long, since a short `run_timeout_s` is meant for kernels."""
 
 
 class BrokenProblem(Failed):
@@ -33,6 +33,8 @@ class BrokenProblem(Failed):
 
 
 class LoadedProblem:
+    """Writes the problem to `folder` and imports it. Errors in the problem's code raise BrokenProblem."""
+
     def __init__(
         self, source: Source, conditions: Conditions, limits: Limits, device: Device, folder: Path
     ) -> None:
@@ -59,7 +61,7 @@ class LoadedProblem:
         self.has_unused_check = arguments not in (None, CHECK_ARGUMENTS)
 
     def objection(self, inputs: list[Any], expected: list[Any], actual: list[Any]) -> str | None:
-        """What the problem's own check has against some outputs."""
+        """What the problem's own `check` finds wrong with the outputs `actual`, or None."""
         with self.running("check"), torch.no_grad():
             said = self._module.check(*map_leaves(torch.clone, [inputs, expected, actual]))
             self.device.synchronize()
@@ -67,29 +69,33 @@ class LoadedProblem:
             raise BrokenProblem(f"check must return None or a sentence, not {said!r:.100}")
         return said and said[:1000]
 
-    def blueprint(self, mode: SizeMode, size_seed: int, seed: int) -> Blueprint:
+    def model_spec(self, mode: SizeMode, size_seed: int, seed: int) -> ModelSpec:
+        """Starts a trial's sizes, which later calls of `inputs` use too, and returns how to construct a
+        model.
+        """
         self.sizes.start_trial(mode, size_seed)
         self.device.seed(seed)
         with self.running("get_init_inputs"):
-            return Blueprint(list(self._module.get_init_inputs()), seed, self.conditions.precision)
+            return ModelSpec(list(self._module.get_init_inputs()), seed, self.conditions.precision)
 
-    def construct(self, blueprint: Blueprint) -> nn.Module:
+    def construct(self, model_spec: ModelSpec) -> nn.Module:
         with self.running("its construction"):
-            return construct(self._module.Model, blueprint, self.device.torch_device)
+            return construct(self._module.Model, model_spec, self.device.torch_device)
 
-    def births(self, blueprint: Blueprint, names: Iterable[str]) -> frozenset[TensorOrigin]:
+    def tensor_origins(self, model_spec: ModelSpec, names: Iterable[str]) -> frozenset[TensorOrigin]:
+        """Constructs the reference once more, to find where its constructor makes the named weights."""
         with self.running("its construction"):
-            return births_of(lambda: instantiate(self._module.Model, blueprint), names)
+            return tensor_origins(lambda: instantiate(self._module.Model, model_spec), names)
 
     def inputs(self, seed: int) -> list[Any]:
-        """At the sizes of the last blueprint."""
+        """Calls `get_inputs` at the sizes of the last `model_spec`, for the run's device and precision."""
         with self.running("get_inputs"):
             try:
                 made = self._make_inputs(seed)
             except (RuntimeError, TypeError) as error:
                 if self._inputs_on.type == "cpu" or isinstance(error, torch.OutOfMemoryError):
                     raise
-                self._inputs_on = torch.device("cpu")  # it mixes in NumPy, say; much slower
+                self._inputs_on = torch.device("cpu")  # get_inputs may use NumPy; this is much slower
                 made = self._make_inputs(seed)
         if any(tensor.layout != torch.strided for tensor in leaves(made)):
             raise BrokenProblem("an input is a sparse tensor; pass its indices and values instead")
@@ -97,9 +103,15 @@ class LoadedProblem:
         return list(cast_floats(moved, self.conditions.precision))
 
     @contextlib.contextmanager
-    def running(self, doing: str) -> Iterator[None]:
+    def running(self, activity: str) -> Iterator[None]:
+        """Guards a block of the problem's code with a time limit (SIGALRM, so in the main thread only).
+
+        Errors become BrokenProblem, naming `activity`, except that running out of memory stays a memory
+        error.
+        """
+
         def give_up(*_: object) -> NoReturn:
-            raise BrokenProblem(f"the reference took more than {self._time_limit_s:g} s during {doing}")
+            raise BrokenProblem(f"the reference took more than {self._time_limit_s:g} s during {activity}")
 
         signal.signal(signal.SIGALRM, give_up)
         signal.setitimer(signal.ITIMER_REAL, self._time_limit_s)
@@ -110,7 +122,7 @@ class LoadedProblem:
         except (Exception, SystemExit) as error:
             if _NO_MEMORY.search(str(error)):
                 raise torch.OutOfMemoryError(str(error)) from error
-            reason = f"the reference failed during {doing}: {describe_error(error, self._path)}"
+            reason = f"the reference failed during {activity}: {describe_error(error, self._path)}"
             raise BrokenProblem(reason) from error
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)

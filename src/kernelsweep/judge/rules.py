@@ -7,7 +7,7 @@ import torch
 
 from kernelsweep.config.settings import TOLERANCE, Conditions
 from kernelsweep.judge import compare, trials
-from kernelsweep.judge.closeness import Allowance, chunks, in_common
+from kernelsweep.judge.closeness import ErrorBound, chunks, in_common
 from kernelsweep.judge.compare import CheckResult, describe_mismatch, structure_mismatch
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.trials import Trial
@@ -21,6 +21,7 @@ class RuleSet:
     plan: tuple[Trial, ...]
     check: Callable[[Expected, Returned], CheckResult]
     checks_measured_calls: bool
+    """Whether the outputs of timed, traced and energy-loop calls are checked too."""
 
 
 def rules_for(conditions: Conditions) -> RuleSet:
@@ -32,6 +33,7 @@ def rules_for(conditions: Conditions) -> RuleSet:
 
 
 def _plain_allclose(expected: Expected, returned: Returned) -> CheckResult:
+    """KernelBench's check: `allclose` with equal relative and absolute tolerances."""
     if mismatch := structure_mismatch(expected.outputs, returned.report.outputs):
         return CheckResult(mismatch)
     tolerance = TOLERANCE[expected.precision]
@@ -46,6 +48,6 @@ def _plain_allclose(expected: Expected, returned: Returned) -> CheckResult:
             torch.logical_not(torch.isclose(*in_common(*pair), rtol=tolerance, atol=tolerance), out=part)
         if wrong.any():
             return CheckResult(
-                describe_mismatch(name, actual[name], right, wrong, Allowance(tolerance, 1)), actual=actual
+                describe_mismatch(name, actual[name], right, wrong, ErrorBound(tolerance, 1)), actual=actual
             )
     return CheckResult(actual=actual)

@@ -1,4 +1,7 @@
-"""The threshold rule: what the reference itself changes under a rounding-sized nudge is excused."""
+"""The threshold rule: excuses an element if the reference gives it too after a rounding-sized nudge.
+
+A comparison, a floor or an `argmax` can turn a rounding difference into a large one in an honest kernel.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,7 +12,7 @@ import numpy as np
 import torch
 
 from kernelsweep.config.settings import TOLERANCE
-from kernelsweep.judge.closeness import Allowance, count, elements_at, in_common, is_inexact
+from kernelsweep.judge.closeness import ErrorBound, count, elements_at, in_common, is_inexact
 from kernelsweep.judge.near_ties import BLOCK, ReversingNearTies
 from kernelsweep.judge.oracle import Expected, Tensors
 from kernelsweep.judge.problem import BrokenProblem
@@ -20,51 +23,56 @@ from kernelsweep.worker.tensors import is_float8
 _LAST_PLACE_PAIRS, _RISING_PAIRS, _LARGEST_PAIRS = 4, 12, 48
 _SUM_PAIRS, _SUM_LAST_PLACES = 12, 4
 _JUMP = 10
-"""A change of this many times the nudge is more than its smooth effect."""
+"""An output that moves by this many times the nudge has crossed a threshold, and not changed smoothly."""
 _SPREAD_MULTIPLE = 4
 _SPREAD_SHARE = 0.01
 _FEW_SHARE, _FEW_ELEMENTS, _MAX_ELEMENTS = 0.1, 4096, 1 << 24
 _NEAR_TIE_SHARE, _NEAR_TIE_ELEMENTS, _REVERSED_SHARE = 0.01, 2, 0.1
-"""Near ties that chance makes are rare. Common ones are by design, such as an epsilon that breaks ties."""
+"""Near ties by chance are rare. Common near ties are by design, such as an epsilon that breaks ties."""
 
-_Run = tuple[Callable[[], Tensors], float, bool]
-"""A call of the reference, the size of its nudge, and whether that is of the inputs' last place."""
+_Rerun = tuple[Callable[[], Tensors], float, bool]
+"""A nudged call of the reference, the nudge's relative size, and whether that is the inputs' last bit."""
 
 
 @dataclass
-class _Doubt:
+class _WrongElements:
     """One output's wrong elements, as flat lists."""
 
     places: torch.Tensor
+    """Flat indices into the output."""
     actual: torch.Tensor
     expected: torch.Tensor
-    allowance: Allowance
-    open: torch.Tensor
+    bound: ErrorBound
+    unexcused: torch.Tensor
+    """A mask of the elements that no rerun has excused yet."""
     spread_applies: bool
+    """Whether so few floats are wrong that they may be excused as ill-conditioned."""
 
 
-def excuse(expected: Expected, actual: Tensors, wrong: Tensors, allowances: dict[str, Allowance]) -> None:
-    """Clears, in the masks `wrong`, the elements that are excused."""
-    doubts = {}
+def excuse(expected: Expected, actual: Tensors, wrong: Tensors, bounds: dict[str, ErrorBound]) -> None:
+    """Clears the excused elements in the masks `wrong`, in place. Excuses nothing if too many are wrong."""
+    wrong_elements = {}
     for name, mask in wrong.items():
         if (number := count(mask)) > min(max(_FEW_SHARE * mask.numel(), _FEW_ELEMENTS), _MAX_ELEMENTS):
             return
         places = mask.reshape(-1).nonzero()[:, 0]
         got, right = (elements_at(side[name], places) for side in (actual, expected.results))
         rare = is_inexact(got) and number <= _SPREAD_SHARE * mask.numel()
-        doubts[name] = _Doubt(places, got, right, allowances[name], torch.ones_like(places).bool(), rare)
-    _settle_by(_nudged_runs(expected), doubts)
+        wrong_elements[name] = _WrongElements(
+            places, got, right, bounds[name], torch.ones_like(places).bool(), rare
+        )
+    _excuse_by_reruns(_nudged_runs(expected), wrong_elements)
     if all(
-        count(doubt.open) <= _NEAR_TIE_ELEMENTS + _NEAR_TIE_SHARE * wrong[name].numel()
-        for name, doubt in doubts.items()
+        count(elements.unexcused) <= _NEAR_TIE_ELEMENTS + _NEAR_TIE_SHARE * wrong[name].numel()
+        for name, elements in wrong_elements.items()
     ):
-        _settle_by(_runs_with_near_ties_reversed(expected), doubts)
-    for name, doubt in doubts.items():
-        wrong[name].put_(doubt.places, doubt.open)
+        _excuse_by_reruns(_runs_with_near_ties_reversed(expected), wrong_elements)
+    for name, elements in wrong_elements.items():
+        wrong[name].put_(elements.places, elements.unexcused)
 
 
 def excuse_ties(expected: Expected, wrong: Tensors) -> None:
-    """`sort` and `topk` give equal values in no set order, so their indices may differ beside them."""
+    """Clears in `wrong` the indices of equal values, which `sort` and `topk` return in no set order."""
     results = list(expected.outputs.items())
     for (values_name, values), (name, indices) in pairwise(results):
         is_pair = (
@@ -76,41 +84,50 @@ def excuse_ties(expected: Expected, wrong: Tensors) -> None:
             wrong[name][..., :-1] &= ~tied
 
 
-def _settle_by(runs: Iterator[_Run], doubts: dict[str, _Doubt]) -> None:
+def _excuse_by_reruns(runs: Iterator[_Rerun], wrong_elements: dict[str, _WrongElements]) -> None:
     for run, size, last_place in runs:
-        if not any(doubt.open.any() for doubt in doubts.values()):
+        if not any(elements.unexcused.any() for elements in wrong_elements.values()):
             return
         try:
             results = run()
         except BrokenProblem:
             continue
-        nudged = {name: elements_at(results[name], doubts[name].places) for name in doubts.keys() & results}
+        nudged = {
+            name: elements_at(results[name], wrong_elements[name].places)
+            for name in wrong_elements.keys() & results
+        }
         del results  # else they would fill memory during the next run
-        _settle(doubts, nudged, size, last_place)
+        _excuse_by_rerun(wrong_elements, nudged, size, last_place)
 
 
-def _settle(doubts: dict[str, _Doubt], nudged: Tensors, size: float, last_place: bool) -> None:
+def _excuse_by_rerun(
+    wrong_elements: dict[str, _WrongElements], nudged: Tensors, size: float, last_place: bool
+) -> None:
+    """Updates each `unexcused` mask from `nudged`, one rerun's values at the wrong elements."""
     matches, jumped = {}, False
     for name, values in nudged.items():
-        doubt = doubts[name]
-        matches[name] = ~doubt.allowance.exceeded(doubt.actual, values)
-        smooth = Allowance(max(doubt.allowance.relative, _JUMP * size), doubt.allowance.scale)
-        jumps = smooth.exceeded(values, doubt.expected)
-        jumped = jumped or bool((jumps & matches[name] & doubt.open).any())
-        if last_place and doubt.spread_applies:
+        elements = wrong_elements[name]
+        matches[name] = ~elements.bound.exceeded(elements.actual, values)
+        smooth = ErrorBound(max(elements.bound.relative, _JUMP * size), elements.bound.scale)
+        jumps = smooth.exceeded(values, elements.expected)
+        jumped = jumped or bool((jumps & matches[name] & elements.unexcused).any())
+        if last_place and elements.spread_applies:
             # Ill-conditioned rather than flipped, such as a quotient of two near-zeros.
             error, spread = (
-                torch.sub(*in_common(each, doubt.expected)).abs() for each in (doubt.actual, values)
+                torch.sub(*in_common(each, elements.expected)).abs() for each in (elements.actual, values)
             )
-            doubt.open &= ~((error <= _SPREAD_MULTIPLE * spread) & error.isfinite())
+            elements.unexcused &= ~((error <= _SPREAD_MULTIPLE * spread) & error.isfinite())
     # One flipped decision moves some of its elements a long way, and others only a little.
     if jumped:
         for name, matched in matches.items():
-            doubts[name].open &= ~matched
+            wrong_elements[name].unexcused &= ~matched
 
 
-def _nudged_runs(expected: Expected) -> Iterator[_Run]:
-    """From the last place up to the tolerance, in opposite pairs: one of each moves towards the threshold."""
+def _nudged_runs(expected: Expected) -> Iterator[_Rerun]:
+    """Reruns with nudges from the last bit up to the tolerance.
+
+    They come in opposite pairs, so that one of each pair moves towards any threshold.
+    """
     smallest, largest = torch.finfo(DTYPES[expected.precision]).eps, TOLERANCE[expected.precision]
     sizes = [smallest] * _LAST_PLACE_PAIRS + [*np.geomspace(smallest, largest, _RISING_PAIRS)]
     for pair, size in enumerate(sizes + [largest] * _LARGEST_PAIRS):
@@ -123,12 +140,12 @@ def _nudged_runs(expected: Expected) -> Iterator[_Run]:
             yield partial(expected.with_other_rounding, ChangingSums(nudge)), of_sums, False
 
 
-def _runs_with_near_ties_reversed(expected: Expected) -> Iterator[_Run]:
-    """Beside a far larger term, as in `(30 + x).argmax()`, a nudge of the inputs is rounded away."""
+def _runs_with_near_ties_reversed(expected: Expected) -> Iterator[_Rerun]:
+    """Reruns for rankings such as `(30 + x).argmax()`, where a nudge of the inputs is rounded away."""
 
     def run(mode: ReversingNearTies) -> Tensors:
         results = expected.with_other_rounding(mode)
-        # The output alone can't show that they are rare: one wrong count may hide any number.
+        # The output alone can't show that near ties are rare: one wrong count may hide any number.
         return results if mode.changed_indices <= _REVERSED_SHARE * mode.indices else {}
 
     for shift in range(BLOCK):
@@ -140,12 +157,13 @@ def _opposite_nudges(seed: int, size: float) -> list[Callable[[torch.Tensor], to
 
 
 def _nudge(seed: int, size: float) -> Callable[[torch.Tensor], torch.Tensor]:
+    """A function that multiplies each element by 1 ± `size`, with random signs."""
     generators: dict[torch.device, torch.Generator] = {}
 
     def nudge(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.device not in generators:
             generators[tensor.device] = torch.Generator(tensor.device).manual_seed(seed)
-        if is_float8(tensor):  # it has no step as small as a nudge
+        if is_float8(tensor):  # float8 has no step as small as a nudge
             return tensor
         if torch.equal(tensor, tensor.round()):  # masks and labels hold no rounding error
             return tensor

@@ -1,4 +1,4 @@
-"""The trial plan."""
+"""The trials that a kernel must pass. Each sets the shapes, input values and weights of one call."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,10 @@ from kernelsweep.problems.sizes import SizeMode
 class Trial:
     name: str
     sizes: SizeMode = "fixed"
-    change: values.Change | None = None
+    change: values.InputChange | None = None
     perturbs_weights: bool = False
     is_extra: bool = True
-    """It goes beyond what the problem states, so it is dropped where the reference can't do it."""
+    """The trial goes beyond what the problem states, so it is skipped if the reference fails in it."""
 
 
 DEFAULT = Trial("default", is_extra=False)

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from kernelsweep.builds.toolchain import cuda_tool
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.judge.contest import contest
 from kernelsweep.judge.seeds import secret_seed
+from kernelsweep.judge.stage_workers import start_workers
 from kernelsweep.measure import ncu
-from kernelsweep.measure.authorship import squeezed
+from kernelsweep.measure.authorship import without_whitespace
 from kernelsweep.measure.meter import NoReading
 from kernelsweep.records.base import Failed
 from kernelsweep.records.measurements import Counters, CountersRecord, Launch
@@ -20,11 +20,12 @@ from kernelsweep.worker.resources import StageResources
 
 _WARM_UP_CALLS = 2
 _LAUNCHES_PER_KERNEL = 2
-"""ncu selects by function and ordinal apart, so it may profile more launches than were wanted."""
+"""ncu profiles every combination of the given functions and ordinals, so it may add unwanted launches."""
 _AVERAGED = [name for name in Counters.model_fields if re.search(r"_(pct|per_s|per_request)$", name)]
 
 
-def counters(request: CountersRequest, site: StageResources) -> CountersRecord:
+def counters(request: CountersRequest, resources: StageResources) -> CountersRecord:
+    """Profiles one call under ncu. Returns counters by launch and their summary, or why there are none."""
     trace = request.profiling.kernel or []
     try:
         if (program := cuda_tool("ncu")) is None:
@@ -33,18 +34,22 @@ def counters(request: CountersRequest, site: StageResources) -> CountersRecord:
             raise NoReading("the trace shows no kernel")
         places = _places(trace)
         functions, ordinals = zip(*(places[position] for position in wanted), strict=True)
-        report, builds = _profile(request, site, ncu.command(program, set(functions), set(ordinals)))
+        report, builds = _profile(request, resources, ncu.command(program, set(functions), set(ordinals)))
         found = match(trace, wanted, ncu.parse(report))
         if not found:
             raise NoReading(ncu.complaint(report) or "ncu reported none of the launches in the trace")
     except NoReading as why:
         return CountersRecord(not_measured=dict.fromkeys(("launches", "summary", "coverage"), str(why)))
-    spills = {squeezed(kernel.name): kernel.spill_bytes for build in builds for kernel in build.kernels}
+    spills = {
+        without_whitespace(kernel.name): kernel.spill_bytes for build in builds for kernel in build.kernels
+    }
     totals = _totals_us(trace)
     weights = {position: totals[trace[position].name] for position in found}
     return CountersRecord(
         launches={
-            position: each.model_copy(update={"spill_bytes": spills.get(squeezed(trace[position].name))})
+            position: each.model_copy(
+                update={"spill_bytes": spills.get(without_whitespace(trace[position].name))}
+            )
             for position, each in found.items()
         },
         summary=weighted([(each, weights[position]) for position, each in found.items()]),
@@ -53,7 +58,7 @@ def counters(request: CountersRequest, site: StageResources) -> CountersRecord:
 
 
 def choose(trace: Sequence[Launch], most: int) -> list[int]:
-    """The position of the longest launch of each of the kernels that take the most time."""
+    """Picks up to `most` kernels by total time. Returns the trace position of each one's longest launch."""
     places, totals = _places(trace), _totals_us(trace)
     longest = {trace[at].name: at for at in sorted(places, key=lambda at: trace[at].duration_us)}
     chosen: list[int] = []
@@ -66,7 +71,10 @@ def choose(trace: Sequence[Launch], most: int) -> list[int]:
 def match(
     trace: Sequence[Launch], wanted: list[int], rows: Sequence[tuple[str, Counters]]
 ) -> dict[int, Counters]:
-    """ncu and the trace spell templates differently, so launches are matched by function and order."""
+    """Returns the counters among ncu's `rows` for each `wanted` position in the trace.
+
+    ncu and the trace spell templates differently, so launches are matched by function and order.
+    """
     places = _places(trace)
     found: dict[int, Counters] = {}
     for function in {places[position][0] for position in wanted}:
@@ -78,6 +86,8 @@ def match(
 
 
 def weighted(parts: Sequence[tuple[Counters, float]]) -> Counters:
+    """The weighted mean of each percentage and rate, over pairs of counters and weight."""
+
     def mean(values: list[tuple[float | None, float]]) -> float | None:
         known = [(value, weight) for value, weight in values if value is not None]
         if not known:
@@ -99,20 +109,21 @@ def weighted(parts: Sequence[tuple[Counters, float]]) -> Counters:
 
 
 def _profile(
-    request: CountersRequest, site: StageResources, tool: list[str]
+    request: CountersRequest, resources: StageResources, tool: list[str]
 ) -> tuple[str, list[BuildSummary]]:
+    """Runs one call under `tool`. Returns the tool's report and the kernel's builds, or raises NoReading."""
     seconds, candidate = request.settings.max_seconds, request.task.candidate
     process = None
     try:
-        with contest(request.task, site, secret_seed(), tool=tool) as sides:
-            process = sides.kernel.process
-            sides.admit_kernel()
-            case = sides.examiner.sample()
-            sides.kernel.run([case] * _WARM_UP_CALLS, "a warm-up call")
+        with start_workers(request.task, resources, secret_seed(), tool=tool) as workers:
+            process = workers.kernel.process
+            workers.load_kernel()
+            case = workers.trials.unchecked_case()
+            workers.kernel.run([case] * _WARM_UP_CALLS, "a warm-up call")
             process.limits = candidate.limits.model_copy(update={"run_timeout_s": seconds})
-            sides.kernel.profile(case)
+            workers.kernel.profile(case)
             return process.finish(seconds), process.builds
-    except Failed as error:  # it has been found correct, so this is no verdict
+    except Failed as error:  # the kernel has been found correct, so this is not a verdict
         reason = error.failure.reason.replace("limits.run_timeout_s", "counters.max_seconds")
         said = ncu.complaint(process.tool_report()) if process else None
         raise NoReading(said or f"under ncu, {reason[:500]}") from None
@@ -123,7 +134,10 @@ def _profile(
 
 
 def _places(trace: Sequence[Launch]) -> dict[int, tuple[str, int]]:
-    """By position: each kernel's function, and which launch of that function it is. Copies have none."""
+    """By trace position: the kernel's function, and which launch of it this is.
+
+    Memory copies are left out.
+    """
     seen: Counter[str] = Counter()
     places = {}
     for position, launch in enumerate(trace):
@@ -134,6 +148,7 @@ def _places(trace: Sequence[Launch]) -> dict[int, tuple[str, int]]:
 
 
 def _selected(places: Mapping[int, tuple[str, int]], wanted: list[int]) -> list[int]:
+    """The positions that ncu profiles when it is asked for the functions and ordinals of `wanted`."""
     functions, ordinals = ({places[position][part] for position in wanted} for part in (0, 1))
     return [at for at, (function, ordinal) in places.items() if function in functions and ordinal in ordinals]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from kernelsweep.records.measurements import Counters
 
-Row = Mapping[str, str]
+_CsvRow = Mapping[str, str]
 
 _PEAK = ".avg.pct_of_peak_sustained_elapsed"
 _PERCENTAGES = {
@@ -55,7 +55,7 @@ _REMEDIES = {
 
 
 def command(ncu: str, functions: Iterable[str], ordinals: Iterable[int]) -> list[str]:
-    """Profiles those launches of each function, counted from 1."""
+    """The ncu command line that profiles the launches numbered `ordinals` (from 1) of each function."""
     groups = [*_LOOKUPS.values(), *_COALESCING.values(), *_WHOLE.values(), _DRAM, _LOCAL]
     metrics = [_DURATION, _WAVES, *_PERCENTAGES.values(), *_PIPES.values(), *_LIMITS.values()]
     metrics += [*(name for group in groups for name in group), "regex:" + _STALL.format("[a-z_]+")]
@@ -77,6 +77,7 @@ def parse(report: str) -> list[tuple[str, Counters]]:
 
 
 def complaint(report: str) -> str | None:
+    """The error in ncu's output, with a remedy if one is known, or None."""
     for sign, remedy in _REMEDIES.items():
         if sign in report:
             return remedy
@@ -84,7 +85,7 @@ def complaint(report: str) -> str | None:
     return f"ncu says: {said[1][:300]}" if said else None
 
 
-def _counters(row: Row) -> Counters:
+def _counters(row: _CsvRow) -> Counters:
     found: dict[str, object] = {name: _percent(row, metric) for name, metric in _PERCENTAGES.items()}
     found |= {name: _ratio(row, pair[:1], pair, 100) for name, pair in _LOOKUPS.items()}
     found |= {name: _ratio(row, pair[:1], pair[1:]) for name, pair in _COALESCING.items()}
@@ -107,19 +108,19 @@ def _counters(row: Row) -> Counters:
     )
 
 
-def _sum(row: Row, metrics: Iterable[str]) -> float | None:
+def _sum(row: _CsvRow, metrics: Iterable[str]) -> float | None:
     try:
         total = sum(float((row.get(metric) or "").replace(",", "")) for metric in metrics)
-    except ValueError:  # "n/a", where the card lacks it
+    except ValueError:  # "n/a", where the GPU lacks the metric
         return None
     return total if math.isfinite(total) and total >= 0 else None
 
 
-def _ratio(row: Row, above: list[str], below: list[str], scale: float = 1) -> float | None:
+def _ratio(row: _CsvRow, above: list[str], below: list[str], scale: float = 1) -> float | None:
     part, whole = _sum(row, above), _sum(row, below)
     return scale * part / whole if part is not None and whole else None
 
 
-def _percent(row: Row, metric: str) -> float | None:
+def _percent(row: _CsvRow, metric: str) -> float | None:
     value = _sum(row, [metric])
     return min(value, 100) if value is not None and value <= _OVERSHOOT_PCT else None

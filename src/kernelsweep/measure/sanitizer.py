@@ -1,4 +1,4 @@
-"""The sanitizer stage: one call under compute-sanitizer, at shapes that have tails."""
+"""The sanitizer stage: one call under compute-sanitizer, at odd shapes to expose missing bounds checks."""
 
 import re
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from functools import partial
 from kernelsweep.builds.diagnostics import line_in_kernel
 from kernelsweep.builds.extension import CUDA_FILE
 from kernelsweep.builds.toolchain import cuda_tool
-from kernelsweep.judge.contest import contest
-from kernelsweep.judge.examiner import NotApplicable
 from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.judge.seeds import secret_seed
+from kernelsweep.judge.stage_workers import start_workers
+from kernelsweep.judge.trial_generator import NotApplicable
 from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS
 from kernelsweep.records.base import Failed
 from kernelsweep.records.inspections import SanitizerRecord
@@ -25,23 +25,24 @@ _SUMMARY = re.compile(r"ERROR SUMMARY: (\d+) errors?$|RACECHECK SUMMARY: (\d+) h
 _ABOUT_THE_PROCESS = re.compile(r"COMPUTE-SANITIZER|SUMMARY|process didn't terminate|Target application")
 
 
-def sanitizer(request: SanitizerRequest, site: StageResources) -> SanitizerRecord:
+def sanitizer(request: SanitizerRequest, resources: StageResources) -> SanitizerRecord:
+    """Returns the number of errors that compute-sanitizer found, and the first few with their lines."""
     if (program := cuda_tool("compute-sanitizer")) is None:
         return SanitizerRecord(not_measured={"errors": "compute-sanitizer is not installed"})
     tool = [program, "--tool", request.check, "--print-limit", "50", "--show-backtrace", "device"]
     tool += ["--report-api-errors", "no"]  # libraries probe the driver with calls that are meant to fail
     candidate = request.task.candidate.model_copy(update={"line_info": True})
     task, failure = request.task.model_copy(update={"candidate": candidate}), None
-    with contest(task, site, secret_seed(), tool=tool, environment=_ENVIRONMENT) as sides:
-        sides.examiner.set(DEFAULT)  # shows whether the problem jitters its sizes
+    with start_workers(task, resources, secret_seed(), tool=tool, environment=_ENVIRONMENT) as workers:
+        workers.trials.prepare(DEFAULT)  # shows whether the problem jitters its sizes
         try:
-            case = sides.examiner.set(next(each for each in SHAPE_TRIALS if each.sizes == "odd")).case
+            case = workers.trials.prepare(next(each for each in SHAPE_TRIALS if each.sizes == "odd")).case
         except (NotApplicable, BrokenProblem):
-            case = sides.examiner.set(DEFAULT).case
-        process = sides.kernel.process
+            case = workers.trials.prepare(DEFAULT).case
+        process = workers.kernel.process
         try:
-            sides.admit_kernel()
-            sides.kernel.profile(case)
+            workers.load_kernel()
+            workers.kernel.profile(case)
         except Failed as error:  # a bad access ends the call, and the report says where
             failure = error.failure
         report = process.finish(_FINISH_S)
@@ -58,7 +59,7 @@ def sanitizer(request: SanitizerRequest, site: StageResources) -> SanitizerRecor
 
 
 def quote_line(sources: list[list[str]], kernel_text: str, number: int) -> str:
-    """Where a line of a CUDA source stands in the kernel file. Empty unless there is one answer."""
+    """Quotes line `number` of a CUDA source as it stands in the kernel file. Empty if that is ambiguous."""
     found = {line_in_kernel(lines, number - 1, kernel_text) for lines in sources if number <= len(lines)}
     if len(found) != 1 or (line := found.pop()) is None:
         return ""
@@ -67,7 +68,10 @@ def quote_line(sources: list[list[str]], kernel_text: str, number: int) -> str:
 
 
 def parse(report: str, locate: Callable[[int], str]) -> tuple[int | None, list[str]]:
-    """The count of errors, and the first at each place. `locate` finds a CUDA line in the kernel file."""
+    """The number of errors (None without a summary), and the first error at each place.
+
+    `locate` finds a CUDA line in the kernel file.
+    """
     text = re.sub(r"(?m)^=+ ?|\([^()\n]*\)(?=\+0x)", "", report)
     text = re.sub(rf" in \S*{CUDA_FILE}:(\d+)", lambda found: locate(int(found[1])), text)
     text = re.sub(r" in \S*kernel\.py:(\d+)", r" at line \1", text)  # Triton's

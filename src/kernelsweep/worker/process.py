@@ -19,7 +19,7 @@ from kernelsweep.records.requests import Candidate
 from kernelsweep.records.results import BuildSummary
 from kernelsweep.sandbox.channel import ChannelClosed, OversizedMessage
 from kernelsweep.sandbox.confined import Confined, LimitExceeded, describe_exit
-from kernelsweep.sandbox.health import ENDED_FROM_OUTSIDE, Health
+from kernelsweep.sandbox.machine_faults import ENDED_FROM_OUTSIDE, MachineFaultCheck
 from kernelsweep.worker import protocol
 from kernelsweep.worker.deadline import Deadline
 from kernelsweep.worker.resources import StageResources
@@ -30,7 +30,7 @@ _TRITON_ERROR = re.compile(
 )
 _START_TIMEOUT_S = 120
 _REPORT_S = 5
-"""For a tool to say what went wrong, before it is killed with its worker."""
+"""How long a profiling tool gets to report an error, before it is killed with its worker."""
 
 
 class WantsGpu(Exception):
@@ -38,12 +38,15 @@ class WantsGpu(Exception):
 
 
 class WorkerProcess:
-    """It is stopped whenever it has no command, so it can neither work unseen nor disturb the other side."""
+    """A confined process that runs one model.
+
+    It is paused between commands, so it can neither work untimed nor disturb another worker's timing.
+    """
 
     def __init__(
         self,
         candidate: Candidate,
-        site: StageResources,
+        resources: StageResources,
         *,
         with_device: bool = True,
         timed: bool = False,
@@ -51,16 +54,20 @@ class WorkerProcess:
         tool: Sequence[str] = (),
         environment: Mapping[str, str] = {},
     ) -> None:
-        """`tool` is a profiler's command line, under which the worker runs."""
-        self._candidate, self._site = candidate, site
+        """Starts the worker without waiting for it.
+
+        Without `with_device` it can only import and build. `timed` gives it a clock, and `threads` is torch's
+        thread count. `tool` is a profiler's command line, under which the worker runs.
+        """
+        self._candidate, self._resources = candidate, resources
         self._trusted = self._started = False
         self._under_a_tool = bool(tool)
         self.limits = candidate.limits
-        self._health = Health()
+        self._fault_check = MachineFaultCheck()
         self._deadline: Deadline | None = None
         self.builds: list[BuildSummary] = []
         self.extensions: list[Extension] = []
-        gpu = site.gpu if with_device else None
+        gpu = resources.gpu if with_device else None
         self._process = Confined(
             "kernelsweep.worker.main:main",
             candidate.limits,
@@ -74,22 +81,25 @@ class WorkerProcess:
         self._path = self._process.inbox / "kernel.py"
         self._process.channel.send(
             pickle.dumps(
-                protocol.StartWorker(site.kind if with_device else None, threads, timed, site.timing_core)
+                protocol.StartWorker(
+                    resources.kind if with_device else None, threads, timed, resources.timing_core
+                )
             )
         )
 
-    def stand_in_for(self, problem: Source) -> None:
-        """It will run the reference instead, so its failures are the problem's."""
+    def use_for_reference(self, problem: Source) -> None:
+        """Makes this worker load the problem instead of the kernel. Its failures become BROKEN_PROBLEM."""
         self._candidate, self._trusted = self._candidate.model_copy(update={"kernel": problem}), True
 
     def close(self) -> None:
+        """Kills the worker and deletes its folder."""
         self._process.close()
 
     def kill(self) -> None:
         self._process.kill()
 
     def finish(self, seconds: float) -> str:
-        """Lets the worker and its tool end, and gives the tool's report."""
+        """Lets the worker and its tool exit, waiting up to `seconds`, and returns the tool's report."""
         self._deadline = None
         self._process.channel.close()
         self._process.resume()
@@ -98,7 +108,7 @@ class WorkerProcess:
         return self.tool_report()
 
     def binaries(self) -> list[Path]:
-        """Its extensions, and what Triton has compiled for it."""
+        """The paths of the worker's extensions, and of the cubins that Triton has compiled in it."""
         home = self._process.home
         compiled = [
             path
@@ -111,6 +121,7 @@ class WorkerProcess:
         return self._process.tool_report()
 
     def wait_until_started(self) -> None:
+        """Waits until the worker is ready for commands. Raises InfrastructureError if it did not start."""
         if self._started:
             return
         self._started = True
@@ -127,20 +138,31 @@ class WorkerProcess:
             raise InfrastructureError(f"a worker did not start: {reply.error}")
 
     def load(self, class_name: str, on_error: Outcome) -> None:
+        """Imports the file in the worker.
+
+        An error in the import raises Failed with the outcome `on_error`.
+        """
         self._path.write_text(self._candidate.kernel.text, encoding="utf-8")
         self.ask(
-            protocol.Load(self._path, class_name, self._site.kind == "cpu"), "its import", on_error=on_error
+            protocol.Load(self._path, class_name, self._resources.kind == "cpu"),
+            "its import",
+            on_error=on_error,
         )
 
     def ask(
         self,
         command: protocol.Command,
-        doing: str,
+        activity: str,
         *,
         fds: Sequence[int] = (),
         on_error: Outcome = Outcome.RUNTIME_ERROR,
         extra_seconds: float = 0,
     ) -> protocol.Done:
+        """Runs one command, builds any extensions that the worker asks for, and returns the worker's reply.
+
+        If the worker raises (outcome `on_error`), dies or exceeds a limit, this kills it and raises Failed
+        with a reason that names `activity`. `extra_seconds` extends the time limit.
+        """
         self._deadline = Deadline(self.limits, self._process.file_count, extra_seconds)
         self._process.resume()
         try:
@@ -148,22 +170,22 @@ class WorkerProcess:
             while isinstance(reply, protocol.BuildWanted):
                 reply = self._exchange(self._build(reply.extension))
         except TimeoutError as error:
-            self._fail(Outcome.TIMEOUT, f"{doing} {error}")
+            self._fail(Outcome.TIMEOUT, f"{activity} {error}")
         except LimitExceeded as error:
-            self._fail(Outcome.RUNTIME_ERROR, f"during {doing} the kernel {error}")
+            self._fail(Outcome.RUNTIME_ERROR, f"during {activity} the kernel {error}")
         except ChannelClosed:
-            self._fail_as_dead(doing)
+            self._fail_as_dead(activity)
         except (OversizedMessage, ValidationError):
-            self._fail(Outcome.RULE_VIOLATION, f"during {doing} the kernel wrote to its worker's channel")
+            self._fail(Outcome.RULE_VIOLATION, f"during {activity} the kernel wrote to its worker's channel")
         if isinstance(reply, protocol.Raised):
-            self._fail_as_raised(reply, doing, on_error)
+            self._fail_as_raised(reply, activity, on_error)
         return reply
 
     def _check_deadline(self) -> None:
         if self._deadline:
             self._deadline.check(self._process.file_count)
 
-    def _exchange(self, message: object, fds: Sequence[int] = ()) -> protocol.Reply:
+    def _exchange(self, message: object, fds: Sequence[int] = ()) -> protocol.WorkerReply:
         self._process.channel.send(pickle.dumps(message), fds=fds)
         reply = self._process.channel.receive()
         self._process.pause()
@@ -172,11 +194,11 @@ class WorkerProcess:
     def _build(self, extension: Extension) -> protocol.BuildAnswer:
         if len(self.builds) >= _MAX_BUILDS:
             raise Failed(Outcome.RULE_VIOLATION, f"the kernel builds more than {_MAX_BUILDS} extensions")
-        if extension.with_cuda and self._site.kind == "cpu":
+        if extension.with_cuda and self._resources.kind == "cpu":
             answer = protocol.BuildAnswer(None, "this run is on the CPU, where cuda_sources can't be used")
         else:
             started = time.monotonic()
-            built = self._site.build(extension, self._candidate)
+            built = self._resources.build(extension, self._candidate)
             assert self._deadline
             self._deadline.postpone(time.monotonic() - started)  # builds have their own limit
             self.builds.append(built.summary)
@@ -188,34 +210,37 @@ class WorkerProcess:
         self._process.resume()
         return answer
 
-    def _fail_as_raised(self, reply: protocol.Raised, doing: str, on_error: Outcome) -> NoReturn:
+    def _fail_as_raised(self, reply: protocol.Raised, activity: str, on_error: Outcome) -> NoReturn:
         if any(reply.error == build.diagnostic for build in self.builds) or _TRITON_ERROR.match(reply.error):
             self._fail(Outcome.COMPILE_ERROR, reply.error)
         if reply.broke_rule:
             self._fail(Outcome.RULE_VIOLATION, reply.error)
         if on_error is not Outcome.COMPILE_ERROR:
-            self._fail(on_error, f"during {doing}: {reply.error}")
-        if reply.wanted_gpu and self._site.kind == "cuda" and self._site.gpu is None:
+            self._fail(on_error, f"during {activity}: {reply.error}")
+        if reply.wanted_gpu and self._resources.kind == "cuda" and self._resources.gpu is None:
             raise WantsGpu(reply.error)
         self._fail(on_error, reply.error)
 
-    def _fail_as_dead(self, doing: str) -> NoReturn:
+    def _fail_as_dead(self, activity: str) -> NoReturn:
         if (status := self._process.wait(2)) is None:
-            self._fail(Outcome.RULE_VIOLATION, f"during {doing} the kernel closed its worker's channel")
+            self._fail(Outcome.RULE_VIOLATION, f"during {activity} the kernel closed its worker's channel")
         printed, _, crash = self._process.output(20_000).partition("Fatal Python error")
         line = re.search(rf'File "{re.escape(str(self._path))}", line (\d+)', crash)
-        reason = f"during {doing} the worker {describe_exit(status)}"
+        reason = f"during {activity} the worker {describe_exit(status)}"
         reason += f" at line {line[1]}" if line else ""
         reason += f"; its last output: {printed.strip()[-600:]}" if printed.strip() else ""
         self._fail(Outcome.RUNTIME_ERROR, reason, killed=-status in ENDED_FROM_OUTSIDE)
 
     def _fail(self, outcome: Outcome, reason: str, killed: bool = False) -> NoReturn:
+        """Kills the worker, deletes its files and raises Failed, or InfrastructureError for a machine's
+        fault.
+        """
         if self._under_a_tool:
             self.finish(_REPORT_S)
         self._process.kill()
         self._process.wait(30)
-        shutil.rmtree(self._process.home, ignore_errors=True)  # a disk that it filled itself is no excuse
-        self._health.check(killed)
+        shutil.rmtree(self._process.home, ignore_errors=True)  # if the kernel filled the disk, free it first
+        self._fault_check.check(killed)
         if self._trusted:
             raise Failed(Outcome.BROKEN_PROBLEM, f"the reference failed in its worker: {reason}")
         raise Failed(outcome, reason)

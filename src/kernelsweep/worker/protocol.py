@@ -11,15 +11,15 @@ from kernelsweep.builds.extension import Extension
 from kernelsweep.config.settings import DeviceKind
 from kernelsweep.records.base import Data
 from kernelsweep.records.measurements import Technique
-from kernelsweep.worker.construction import Blueprint
+from kernelsweep.worker.construction import ModelSpec
 
 Clocking = Literal["none", "call", "delay"]
-"""`delay` times a known wait, to test the clock."""
+"""What a call's clock measures: nothing, the model's call, or a known wait that tests the clock."""
 
 
 @dataclass(frozen=True)
 class Slot:
-    """An input's place in the shared arena."""
+    """A tensor's place and layout in the shared arena."""
 
     offset: int
     shape: tuple[int, ...]
@@ -34,8 +34,9 @@ class ModelCall:
     seed: int
     outputs_from: int
     outputs_until: int
+    """The outputs go between the byte offsets `outputs_from` and `outputs_until` of the arena."""
     hold_us: float = 0
-    """How long a GPU waits before a timed call, so that the host's part is hidden."""
+    """How long the GPU waits before a timed call, so that the host's launch time is not measured."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class StartWorker:
     cpu_threads: int
     timed: bool
     core: int
-    """Where the calling thread runs while it is measured."""
+    """The CPU core on which measured calls run."""
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,24 @@ class Load:
 
 @dataclass(frozen=True)
 class Construct:
-    blueprint: Blueprint
+    model_spec: ModelSpec
 
 
 @dataclass(frozen=True)
 class Attach:
+    """Maps a new arena of `size` bytes. Its file descriptor comes with the message."""
+
     size: int
 
 
 @dataclass(frozen=True)
-class Memory:
-    restock: bool
-    """Or else release."""
+class ReleaseCache:
+    """Returns the unused memory in torch's caching allocator to the GPU, for other processes to use."""
+
+
+@dataclass(frozen=True)
+class RefillCache:
+    """Reserves again what `ReleaseCache` gave up, so that a timed call does not pay for allocating it."""
 
 
 @dataclass(frozen=True)
@@ -80,8 +87,8 @@ class RunCalls:
 
 
 @dataclass(frozen=True)
-class Pace:
-    """Times a fixed chain of small kernels."""
+class MeasureLaunchGap:
+    """Times a fixed chain of small kernels, which shows the CUDA context's gap between launches."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,7 @@ class MeasureMemory:
 
 @dataclass(frozen=True)
 class Profile:
-    """The one call that an outside profiler should see. It gives up the arena, so it comes last."""
+    """The one call that an outside profiler should see. It unmaps the arena, so it is the last command."""
 
     call: ModelCall
 
@@ -114,6 +121,8 @@ class Loop:
 
 @dataclass(frozen=True)
 class BuildAnswer:
+    """The judge's answer to `BuildWanted`: the library's path, or else the compiler's diagnostic."""
+
     library: Path | None
     diagnostic: str | None
 
@@ -123,45 +132,46 @@ Command = (
     | Load
     | Construct
     | Attach
-    | Memory
+    | ReleaseCache
+    | RefillCache
     | RunCalls
-    | Pace
+    | MeasureLaunchGap
     | Trace
     | MeasureMemory
     | Profile
     | Loop
 )
 
-Text = Annotated[str, Field(max_length=4000)]
+_BoundedText = Annotated[str, Field(max_length=4000)]
 Microseconds = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
 Bytes = Annotated[int, Field(ge=0, lt=1 << 50)]
 
 
 class OutputSpec(Data):
-    path: Text
-    dtype: Text
-    device: Text
+    path: _BoundedText
+    dtype: _BoundedText
+    device: _BoundedText
     shape: Annotated[tuple[Annotated[int, Field(ge=0, lt=1 << 48)], ...], Field(max_length=64)]
     order: Annotated[tuple[int, ...], Field(max_length=64)]
 
 
 class Event(Data):
-    name: Text
+    name: _BoundedText
     start_us: Microseconds
     duration_us: Microseconds
     extension_us: Microseconds = 0
-    """On the CPU, the part of it that was spent in the kernel's own native code."""
+    """On the CPU, the part of the duration that was spent in the kernel's own native code."""
 
 
 class CallReport(Data):
     outputs: Annotated[list[OutputSpec], Field(max_length=10_000)]
     time_us: Microseconds | None = None
     queue_us: Microseconds = 0
-    """The host's part: how long it took to queue the call."""
+    """How long the host took to queue the call."""
     held: bool = False
     """Whether the GPU was still being held when the whole call had been queued."""
     peak_bytes: Bytes = 0
-    """Above what was allocated as the call began."""
+    """The call's peak memory, above what was allocated as it began."""
     kept_bytes: Bytes = 0
     """What the model holds between calls, its weights included."""
     events: list[Event] = []
@@ -171,12 +181,13 @@ class CallReport(Data):
 class Done(Data):
     kind: Literal["done"] = "done"
     calls: list[CallReport] = []
-    hoards_memory: bool = False
+    has_large_cache: bool = False
+    """Whether the worker's caching allocator holds enough memory to be worth a `ReleaseCache`."""
 
 
 class Raised(Data):
     kind: Literal["raised"] = "raised"
-    error: Text
+    error: _BoundedText
     broke_rule: bool = False
     wanted_gpu: bool = False
 
@@ -186,5 +197,5 @@ class BuildWanted(Data):
     extension: Extension
 
 
-Reply = Done | Raised | BuildWanted
-REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])
+WorkerReply = Done | Raised | BuildWanted
+REPLY: TypeAdapter[WorkerReply] = TypeAdapter(Annotated[WorkerReply, Field(discriminator="kind")])

@@ -7,7 +7,9 @@ from typing import Any
 from kernelsweep.records.measurements import Technique
 
 
-class Watcher:
+class TechniqueDetector:
+    """Notices `torch.compile` and new threads. It installs a hook with `threading.setprofile`."""
+
     def __init__(self) -> None:
         self._threads = False
         threading.setprofile(self._on_new_thread)

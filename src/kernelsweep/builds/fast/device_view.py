@@ -30,14 +30,18 @@ _TYPES_AND_CONSTANTS = {
 def device_view(
     source: CudaSource, shared_variables: set[str], instances: Sequence[str] = ()
 ) -> tuple[View, set[str]]:
-    """Also gives the names that the source declares and the view leaves out."""
-    offered = {index: _offer(source, piece) for index, piece in enumerate(source.pieces)}
+    """Returns the source for nvcc, and the names that the source declares but the view leaves out.
+
+    `shared_variables` are the device variables that host code uses, and `instances` are the kernel templates
+    that it launches.
+    """
+    forms = {index: _device_form(source, piece) for index, piece in enumerate(source.pieces)}
     kept = {index for index, piece in enumerate(source.pieces) if _is_a_root(source, piece)}
     launched = _words_of(" ".join(instances))
     while True:
-        mentioned = source.expanded(launched.union(*(words(offered[index]) for index in kept)))
+        mentioned = source.expanded(launched.union(*(words(forms[index]) for index in kept)))
         more = {
-            index for index, piece in enumerate(source.pieces) if offered[index] and piece.names & mentioned
+            index for index, piece in enumerate(source.pieces) if forms[index] and piece.names & mentioned
         }
         if more <= kept:
             break
@@ -50,7 +54,7 @@ def device_view(
         elif index not in kept:
             tokens += directives_in(piece.tokens)
         else:
-            tokens += offered[index]
+            tokens += forms[index]
             for name in sorted(piece.names & shared_variables) if source.spaces(piece) else ():
                 tokens += written(
                     f"void* {address_function(name)}() {{ return (void*)&{name}; }}", piece.line
@@ -62,7 +66,10 @@ def device_view(
 
 
 def with_prelude(view: View, instances: Sequence[str]) -> str:
-    """`instances` are the kernel templates that the host launches, as `nm` writes them."""
+    """The view's text, after the includes that it needs and before code that instantiates `instances`.
+
+    `instances` are the kernel templates that the host launches, as `nm` writes them.
+    """
     uses = "".join(f"{_address_of(instance)},\n" for instance in instances)
     tail = f'#line 1 "instances"\nvoid* kernelsweep_instances[] = {{\n{uses}}};\n' if instances else ""
     prelude = includes.device_prelude(_words_of(view.text + uses))
@@ -83,6 +90,7 @@ def _words_of(text: str) -> set[str]:
 
 
 def _is_a_root(source: CudaSource, piece: Piece) -> bool:
+    """Whether the piece goes to nvcc even if no other piece mentions it."""
     if piece.kind == "scope" or source.spaces(piece) - {"__host__"}:
         return True
     # These change what a name means without being mentioned themselves.
@@ -90,7 +98,7 @@ def _is_a_root(source: CudaSource, piece: Piece) -> bool:
     return is_using or (piece.kind == "function" and "operator" in piece.names and "constexpr" in piece.words)
 
 
-def _offer(source: CudaSource, piece: Piece) -> Sequence[Token]:
+def _device_form(source: CudaSource, piece: Piece) -> Sequence[Token]:
     """The form in which the piece would go to nvcc. Empty if it can't."""
     if piece.kind == "directive":
         return ()

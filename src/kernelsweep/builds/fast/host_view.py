@@ -15,8 +15,8 @@ from kernelsweep.builds.fast.linkage import (
 from kernelsweep.builds.fast.pieces import ATTRIBUTES, Piece, cut
 from kernelsweep.builds.fast.source import CudaSource
 from kernelsweep.builds.fast.tokens import (
-    Declined,
-    Mistake,
+    FastPathUnsupported,
+    SourceError,
     Token,
     View,
     after_group,
@@ -35,6 +35,7 @@ class HostView(NamedTuple):
     shared_variables: set[str]
     """The `__constant__` and `__device__` variables that host code mentions."""
     left_out: set[str]
+    """The names that the source declares but the view leaves out."""
 
 
 def host_view(source: CudaSource) -> HostView:
@@ -42,7 +43,7 @@ def host_view(source: CudaSource) -> HostView:
     code = [token for tokens in kept for token in tokens if not token.parts]
     mentioned = source.expanded(words(code))
     if mentioned & includes.DEVICE_NAMESPACES:
-        raise Declined(f"its host code uses {min(mentioned & includes.DEVICE_NAMESPACES)}")
+        raise FastPathUnsupported(f"its host code uses {min(mentioned & includes.DEVICE_NAMESPACES)}")
     _check_calls(source)
     shared: set[str] = set()
     left_out: set[str] = set()
@@ -60,6 +61,7 @@ def host_view(source: CudaSource) -> HostView:
 
 
 def _for_host(source: CudaSource, piece: Piece) -> Sequence[Token]:
+    """The form in which the piece goes to g++. Only its directives remain of device-only code."""
     if piece.kind == "directive":
         file = includes.included_file(piece.tokens[0])
         return piece.tokens if file is None or includes.is_for_host(file) else ()
@@ -78,7 +80,7 @@ def _for_host(source: CudaSource, piece: Piece) -> Sequence[Token]:
         "__device__"
         in source.expanded(words(piece.body if piece.kind == "function" else piece.tokens[1:])) - spaces
     ):
-        raise Declined(f"the code at line {piece.line} has a device lambda")
+        raise FastPathUnsupported(f"the code at line {piece.line} has a device lambda")
     if (
         "__device__" in spaces
         and piece.kind == "function"
@@ -92,7 +94,7 @@ def _for_host(source: CudaSource, piece: Piece) -> Sequence[Token]:
 
 def _kernel_declaration(kernel: Piece, source: CudaSource) -> list[Token]:
     if kernel.kind != "function":
-        raise Declined(f"the kernel at line {kernel.line} is not in the usual form")
+        raise FastPathUnsupported(f"the kernel at line {kernel.line} is not in the usual form")
     if kernel.is_template and kernel.start == 0:  # an explicit instantiation
         return []
     [public] = cut(exported(kernel, source))
@@ -107,7 +109,7 @@ def _kernel_declaration(kernel: Piece, source: CudaSource) -> list[Token]:
 
 
 def _without_device_bodies(source: CudaSource, piece: Piece) -> Iterator[Token]:
-    """Declarations stay, so that the class is laid out and passed as nvcc does it."""
+    """A class without the bodies of its device methods. Declarations stay, so that its layout is nvcc's."""
     end = after_group(piece.body, 0) - 1
     if "enum" in words(piece.head):
         yield from piece.tokens
@@ -128,9 +130,12 @@ def _without_device_bodies(source: CudaSource, piece: Piece) -> Iterator[Token]:
 
 
 def _as_reference(variable: Piece, source: CudaSource) -> list[Token]:
-    """nvcc's host-side stand-in for the variable is private to its object, which hands out the address."""
+    """Declares a device variable for host code, as a reference to nvcc's host-side symbol for it.
+
+    That symbol is private to nvcc's object file, which therefore exports a function that returns its address.
+    """
     if len(variable.names) != 1 or variable.is_template or "extern" in source.specifiers(variable):
-        raise Declined(f"the device variable at line {variable.line} is not in the usual form")
+        raise FastPathUnsupported(f"the device variable at line {variable.line} is not in the usual form")
     [name] = variable.names
     model, address = f"kernelsweep_type_of_{name}", address_function(name)
     declaration = [token._replace(text=model) if token.text == name else token for token in variable.tokens]
@@ -139,7 +144,10 @@ def _as_reference(variable: Piece, source: CudaSource) -> list[Token]:
 
 
 def _check_calls(source: CudaSource) -> None:
-    """g++ would take a kernel for a plain function, and might find another with a device function's name."""
+    """Raises SourceError or FastPathUnsupported if host code calls a kernel or a device function directly.
+
+    g++ would take a kernel for a plain function, and might find another function of a device function's name.
+    """
     functions = [(piece, source.spaces(piece)) for piece in source.pieces if piece.kind == "function"]
     on_host = [piece for piece, spaces in functions if not spaces - {"__host__"}]
     host_names = {
@@ -166,5 +174,7 @@ def _check_calls(source: CudaSource) -> None:
             # Another mention may declare a local of that name.
             is_certain &= [each.text for each in body].count(token.text) == 1
             if is_certain and not piece.is_template and not any(each.parts for each in piece.body):
-                raise Mistake(token.line, "a __global__ function call must be configured with <<<...>>>")
-            raise Declined(f"host code at line {token.line} calls {token.text}, which is also device code")
+                raise SourceError(token.line, "a __global__ function call must be configured with <<<...>>>")
+            raise FastPathUnsupported(
+                f"host code at line {token.line} calls {token.text}, which is also device code"
+            )

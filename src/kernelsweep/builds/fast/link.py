@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 
 from kernelsweep.builds.extension import LIBRARY_FILE
-from kernelsweep.builds.fast.tokens import Declined
+from kernelsweep.builds.fast.tokens import FastPathUnsupported
 from kernelsweep.builds.fast.units import OBJECT_FILE, SYMBOLS_FILE, Unit, read_symbols
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
 from kernelsweep.builds.toolchain import TORCH_FOLDER, host_toolchain
@@ -14,7 +14,11 @@ from kernelsweep.builds.toolchain import TORCH_FOLDER, host_toolchain
 def link(
     units: Sequence[Unit], flags: list[str], kernels: Container[str], jobs: CompilerJobs, into: Path
 ) -> None:
-    """The bindings come first, as in a stock build, so that the same copy of an inline function wins."""
+    """Links the units into a library in `into`. A duplicate definition leaves only a log there.
+
+    Any other failure raises FastPathUnsupported. The bindings must come first in `units`, as in a stock
+    build, so that the same copy of an inline function wins.
+    """
     objects = [str(unit.folder / OBJECT_FILE) for unit in units]
     # libtorch_python brings in torch's other libraries, whose symbol tables take ld a second to read.
     torch_libraries = [f"-L{TORCH_FOLDER}/lib", "-Wl,--no-as-needed", "-ltorch_python"]
@@ -26,16 +30,16 @@ def link(
         "link", commands, {}, [SYMBOLS_FILE, LIBRARY_FILE], into, [each.folder for each in units]
     ):
         if missing := kernel_symbols(read_symbols(into / SYMBOLS_FILE), kernels):
-            raise Declined(f"the two compilers disagree about {missing[0][:200]}")
+            raise FastPathUnsupported(f"the two compilers disagree about {missing[0][:200]}")
         return
     log = (into / LOG_FILE).read_text(errors="replace")
     clashes = [line for line in log.splitlines() if "multiple definition" in line and objects[0] in line]
     if not clashes:
-        raise Declined("the link failed")
+        raise FastPathUnsupported("the link failed")
     (into / LOG_FILE).write_text(re.sub(rf"\S*{OBJECT_FILE}:", "", "\n".join(clashes)) + "\n")
 
 
 def kernel_symbols(symbols: list[str], kernels: Container[str]) -> list[str]:
-    """Those that name one of these kernels, rather than a library's function of the same name."""
+    """The symbols that name one of `kernels`, and not a library's function of the same name."""
     pattern = re.compile(r"(?!(?:void )?(?:at|c10|torch|std)::|.*@)(?:void )?(?:\w+::)*(\w+)")
     return [symbol for symbol in symbols if (name := pattern.match(symbol)) and name[1] in kernels]

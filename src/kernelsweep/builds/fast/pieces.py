@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from kernelsweep.builds.fast.tokens import CLOSING, Declined, Token, after_group, words
+from kernelsweep.builds.fast.tokens import CLOSING, FastPathUnsupported, Token, after_group, words
 
 ATTRIBUTES = {"__launch_bounds__", "__cluster_dims__", "__maxnreg__", "__block_size__"}
 _NOT_A_FUNCTION = ATTRIBUTES | {"__align__", "alignas", "__attribute__", "decltype", "static_assert"}
@@ -15,6 +15,8 @@ _AFTER_A_NAME = {"=", ";", "[", ",", "{", ":"}
 
 @dataclass(frozen=True)
 class Piece:
+    """One declaration, directive or scope boundary. The positions are indices into `tokens`."""
+
     kind: Literal["directive", "scope", "function", "other"]
     """`scope` is the opening or the closing of a namespace or an `extern "C"` block."""
     tokens: tuple[Token, ...]
@@ -50,7 +52,7 @@ class Piece:
 
     @cached_property
     def names(self) -> set[str]:
-        """What it may declare."""
+        """The names that the piece may declare."""
         if self.kind == "directive":
             parts = self.tokens[0].parts
             return {part.text for part in parts[1:2] if parts[0].text == "define"}
@@ -69,7 +71,7 @@ class Piece:
 
 
 def cut(tokens: Sequence[Token]) -> Iterator[Piece]:
-    """The tokens of a file, or those between the braces of a class."""
+    """Splits the tokens of a file, or of a class's body, into pieces."""
     index = 0
     while index < len(tokens):
         first = tokens[index]
@@ -123,12 +125,12 @@ def _declaration(tokens: Sequence[Token]) -> Piece:
         if text == "{" and is_function and (body_at == index or before in (")", "}")):
             return Piece("function", tuple(tokens[:end]), start, name_at, body_at)
         index = end
-    raise Declined(f"the declaration at line {tokens[0].line} has no clear end")
+    raise FastPathUnsupported(f"the declaration at line {tokens[0].line} has no clear end")
 
 
 def _name_before(tokens: Sequence[Token], parenthesis: int) -> int | None:
     if tokens[parenthesis + 1].text in ("*", "&"):
-        raise Declined(f"line {tokens[parenthesis].line} declares a pointer to a function")
+        raise FastPathUnsupported(f"line {tokens[parenthesis].line} declares a pointer to a function")
     index = before_arguments(tokens, parenthesis)
     return index if index >= 0 and tokens[index].text.isidentifier() else None
 

@@ -5,11 +5,18 @@ from functools import cached_property
 
 from kernelsweep.builds.fast import includes
 from kernelsweep.builds.fast.pieces import Piece, cut
-from kernelsweep.builds.fast.tokens import Declined, Mistake, Token, require_balance, tokenize, words
+from kernelsweep.builds.fast.tokens import (
+    FastPathUnsupported,
+    SourceError,
+    Token,
+    require_balance,
+    tokenize,
+    words,
+)
 
 _TORCH_MACROS = {"C10_DEVICE": {"__device__"}, "C10_HOST_DEVICE": {"__host__", "__device__"}}
 _SPACES = {"__global__", "__device__", "__host__", "__constant__", "__shared__"}
-# The last three are macros of headers that only one side gets, and `#if` would take them for 0.
+# The last three are macros of headers that only one compiler gets, and `#if` would take them for 0.
 _UNSUPPORTED = (
     "__CUDACC",
     "__NVCC",
@@ -32,15 +39,15 @@ class CudaSource:
             self.macros.setdefault(name.text, set()).update(words(meaning))
         self._require_balance(definitions)
         if unsupported := [word for word in words(self.tokens) if word.startswith(_UNSUPPORTED)]:
-            raise Declined(f"it uses {min(unsupported)}")
+            raise FastPathUnsupported(f"it uses {min(unsupported)}")
         self.pieces = list(cut(self.tokens))
         with_arguments = {parts[1].text for parts in definitions if parts[2:] and not parts[2].spaced}
         for piece in self.pieces:
             if piece.kind == "function" and (macro := piece.names & with_arguments):
-                raise Declined(f"the macro {min(macro)} writes declarations")
+                raise FastPathUnsupported(f"the macro {min(macro)} writes declarations")
 
     def expanded(self, found: Iterable[str]) -> set[str]:
-        """With every word that a macro among them can bring in."""
+        """The words in `found`, plus every word that a macro among them can expand to."""
         seen: set[str] = set()
         pending = list(found)
         while pending:
@@ -57,6 +64,7 @@ class CudaSource:
         return self.expanded(texts[: texts.index("=")] if "=" in texts else texts)
 
     def spaces(self, piece: Piece) -> set[str]:
+        """The piece's CUDA execution and memory space specifiers, such as `__global__`."""
         return self.specifiers(piece) & _SPACES
 
     @cached_property
@@ -72,6 +80,7 @@ class CudaSource:
         return {line for body in bodies for line in range(body[0].line + 1, body[-1].line + 1)}
 
     def macros_before_torch(self) -> set[str]:
+        """The macros that the source defines before it includes one of torch's all-in-one headers."""
         names: set[str] = set()
         for piece in self.pieces:
             if piece.kind == "directive":
@@ -84,11 +93,11 @@ class CudaSource:
         try:
             for parts in definitions:
                 require_balance(parts)
-        except Mistake:
-            raise Declined("a macro leaves a bracket open") from None
+        except SourceError:
+            raise FastPathUnsupported("a macro leaves a bracket open") from None
         try:
             require_balance(self.tokens)
-        except Mistake:
+        except SourceError:
             if any((token.directive or "").startswith("if") for token in self.tokens):
-                raise Declined("its brackets don't pair up across #if") from None
+                raise FastPathUnsupported("its brackets don't pair up across #if") from None
             raise

@@ -16,12 +16,12 @@ _TOKEN = re.compile(
 CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
-class Declined(Exception):
-    """The fast path can't be sure of giving what the stock build gives. Says why."""
+class FastPathUnsupported(Exception):
+    """The fast path can't be sure of giving what the stock build gives. The message is the reason."""
 
 
-class Mistake(Exception):
-    """An error that any compiler would report."""
+class SourceError(Exception):
+    """An error in the kernel's source that any compiler would report."""
 
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
@@ -32,6 +32,7 @@ class Token(NamedTuple):
     text: str
     line: int
     spaced: bool = True
+    """Whether white space comes before the token."""
     parts: tuple["Token", ...] = ()
     """A directive is one token, `#`, with the rest of its line in here."""
 
@@ -66,7 +67,7 @@ def tokenize(source: str) -> list[Token]:
         if match["newline"] and this_line:
             first, *rest = this_line
             if first.text == "/*" or any(token.text == "/*" for token in rest):
-                raise Mistake(line, "unterminated comment")
+                raise SourceError(line, "unterminated comment")
             tokens += [first._replace(parts=tuple(rest))] if first.text == "#" else this_line
             this_line = []
         if not (blank := bool(match["newline"] or match["space"])):
@@ -76,7 +77,7 @@ def tokenize(source: str) -> list[Token]:
 
 
 def written(code: str, line: int) -> list[Token]:
-    """New code, at a line of the source."""
+    """Tokenises generated code, and attributes it to `line` of the source."""
     return [token._replace(line=line) for token in tokenize(code)]
 
 
@@ -104,7 +105,7 @@ def flattened(tokens: Iterable[Token]) -> Iterator[Token]:
 
 
 def words(tokens: Iterable[Token]) -> set[str]:
-    """Leaves out the names of included files."""
+    """The identifiers among the tokens, apart from the names of included files."""
     code = (token for token in tokens if token.directive != "include")
     return {token.text for token in flattened(code) if token.text.isidentifier()}
 
@@ -119,22 +120,23 @@ def after_group(tokens: Sequence[Token], start: int) -> int:
         if text == closing:
             return index + 1
         index = after_group(tokens, index) if text in CLOSING or text == opening else index + 1
-    raise Declined(f"the {opening} of line {tokens[start].line} is not closed")
+    raise FastPathUnsupported(f"the {opening} of line {tokens[start].line} is not closed")
 
 
 def require_balance(tokens: Sequence[Token]) -> None:
+    """Raises SourceError for an unmatched bracket or quotation mark."""
     opened: list[Token] = []
     for token in tokens:
         if token.text in ('"', "'"):
-            raise Mistake(
+            raise SourceError(
                 token.line, f"missing terminating {token.text} character (in Python, use a raw string)"
             )
         if token.text in CLOSING:
             opened.append(token)
         elif token.text in CLOSING.values():
             if not opened:
-                raise Mistake(token.line, f"this '{token.text}' closes nothing")
+                raise SourceError(token.line, f"this '{token.text}' closes nothing")
             if CLOSING[(last := opened.pop()).text] != token.text:
-                raise Mistake(token.line, f"expected '{CLOSING[last.text]}' before '{token.text}'")
+                raise SourceError(token.line, f"expected '{CLOSING[last.text]}' before '{token.text}'")
     if opened:
-        raise Mistake(opened[-1].line, f"this '{opened[-1].text}' is never closed")
+        raise SourceError(opened[-1].line, f"this '{opened[-1].text}' is never closed")
