@@ -1,7 +1,6 @@
 """An episode's transcript: an append-only file of JSON lines, which is all of the episode's state."""
 
 import contextlib
-import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -12,6 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from kernelsweep.agent.messages import Json, Reply, ToolCall
 from kernelsweep.errors import InfrastructureError, UsageError
+from kernelsweep.locks import acquire_lock, is_locked
 from kernelsweep.records.base import Data
 from kernelsweep.records.store import write_atomically
 
@@ -106,12 +106,10 @@ class Journal:
         It waits for any other job that has it, such as one that outlived a killed sweep.
         """
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            lock = _lock_of(path).open("a")
+            lock = acquire_lock(_lock_of(path))
         except OSError as error:
             raise InfrastructureError(f"cannot open the journal {path}: {error.strerror}") from error
         with lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
             yield cls._open(path, start)
 
     @classmethod
@@ -225,14 +223,8 @@ def has_replies(path: Path) -> bool:
 
 
 def is_in_use(path: Path) -> bool:
-    try:
-        with _lock_of(path).open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError:
-        return False
-    return False
+    """Whether a job has resumed the journal at `path` and still holds its lock. Writes nothing."""
+    return is_locked(_lock_of(path))
 
 
 def _lock_of(path: Path) -> Path:

@@ -1,21 +1,19 @@
 """A JSON object that several jobs change in turn."""
 
 import contextlib
-import fcntl
 import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from kernelsweep.agent.messages import Json
+from kernelsweep.locks import acquire_lock
 from kernelsweep.records.store import write_atomically
 
 
 @contextlib.contextmanager
 def editing(path: Path) -> Iterator[Json]:
     """Empty where the file is absent or damaged."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.with_suffix(".lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with acquire_lock(path.with_suffix(".lock")):
         before, state = "", {}
         with contextlib.suppress(FileNotFoundError, ValueError):
             state = json.loads(before := path.read_text())

@@ -103,7 +103,8 @@ def _locked(folder: Path) -> Iterator[None]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock = folder.with_suffix(".lock")
     with lock.open("a") as file:
-        # A file system without locks may build twice, which publishing tolerates.
+        # On a file system without locks an entry may be built twice, which `_publish` tolerates. filelock
+        # can't go on without a lock: it waits for ever, or uses a marker file that outlives a killed job.
         with contextlib.suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
         yield

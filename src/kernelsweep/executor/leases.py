@@ -1,4 +1,9 @@
-"""Turns on a GPU or a build slot, across jobs and sweeps. They are file locks, which a death releases."""
+"""Exclusive use of a GPU, a build slot or a request slot, across jobs, sweeps and users.
+
+A lease is a `flock` lock, which the operating system releases when its holder dies. filelock does not fit: it
+refuses another user's lock file in a shared folder such as /tmp, early 3.x versions follow symlinks, and it
+polls where `flock` wakes the next waiter at once.
+"""
 
 import contextlib
 import fcntl

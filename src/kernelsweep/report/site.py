@@ -1,11 +1,11 @@
 """Writes the whole report: from the records as they are now, or from an imported table."""
 
-import fcntl
 import functools
 import shutil
 from collections import defaultdict
 from pathlib import Path
 
+from kernelsweep.locks import acquire_lock
 from kernelsweep.report.code import highlighted, styles
 from kernelsweep.report.figures import library
 from kernelsweep.report.overview import Listed, write_overview
@@ -29,8 +29,7 @@ def write_report(root: Path, processes: int = 1) -> Path:
     for cell in cells:
         problems[(cell.label if isinstance(cell, ManifestEntry) else cell).problem_id].append(cell)
     site = root / f".{REPORT}.partial"
-    with (root / f".{REPORT}.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with acquire_lock(root / f".{REPORT}.lock"):
         _begin(site)
         write = functools.partial(_write_problem, root, site, sweep)
         with mapping(min(processes, len(cells) // _WORTH_A_PROCESS)) as spread:

@@ -1,43 +1,31 @@
-"""Keeps two runs of one sweep apart."""
+"""The lock that keeps two sweeps from running in the same results folder at once."""
 
 import contextlib
-import fcntl
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 from kernelsweep.errors import UsageError
+from kernelsweep.locks import acquire_lock, is_locked
 
-_TRIES = 10
-"""`is_running` holds the lock for a moment."""
+_FILE = ".lock"
+_TIMEOUT_S = 0.5
+"""Not zero, because `is_running` holds the lock for a moment while it probes."""
 
 
 @contextlib.contextmanager
 def running_alone(root: Path) -> Iterator[None]:
-    """However this process ends, the lock ends with it."""
-    root.mkdir(parents=True, exist_ok=True)
-    with (root / ".lock").open("a") as lock:
-        for _ in range(_TRIES):
-            if _take(lock, fcntl.LOCK_EX):
-                break
-            time.sleep(0.05)
-        else:
-            raise UsageError(f"another sweep is running in {root}; wait for it, or use another name")
+    """Holds the lock of the results folder `root`, which is created if need be.
+
+    Raises `UsageError` if another sweep holds the lock.
+    """
+    try:
+        lock = acquire_lock(root / _FILE, _TIMEOUT_S)
+    except TimeoutError:
+        raise UsageError(f"another sweep is running in {root}; wait for it, or use another name") from None
+    with lock:
         yield
 
 
 def is_running(root: Path) -> bool:
-    try:
-        with (root / ".lock").open() as lock:
-            return not _take(lock, fcntl.LOCK_SH)
-    except OSError:
-        return False
-
-
-def _take(lock: IO[str], kind: int) -> bool:
-    try:
-        fcntl.flock(lock, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+    """Whether a sweep is running in the results folder `root`. Writes nothing."""
+    return is_locked(root / _FILE)

@@ -1,0 +1,34 @@
+"""File locks in a results folder, which exclude other processes and other threads.
+
+They are `flock` locks, so the operating system releases a lock when its holder dies.
+"""
+
+import fcntl
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from filelock import FileLock
+
+_POLL_S = 0.01
+
+
+def acquire_lock(path: Path, timeout_s: float = -1) -> AbstractContextManager[object]:
+    """Takes the exclusive lock on `path`, and returns a context manager that releases the lock on exit.
+
+    Creates the lock file and its folders. A negative `timeout_s` waits without limit. Raises `TimeoutError`
+    if the time runs out, and another `OSError` if the file can't be opened.
+    """
+    # Not thread-local, since the thread that releases a lock may not be the thread that took it.
+    return FileLock(path, thread_local=False).acquire(timeout=timeout_s, poll_interval=_POLL_S)
+
+
+def is_locked(path: Path) -> bool:
+    """Whether the lock on `path` is held. False if the file is absent or unreadable. Writes nothing."""
+    # filelock can only probe by creating the file, opening it for writing and locking it exclusively. That
+    # fails in a read-only folder, and two probes would take each other for a holder.
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
