@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python >=3.11
+  - filelock >=3.16
   - jinja2 >=3.1
   - ninja >=1.11
   - nvidia-ml-py >=12.535
@@ -19,6 +20,7 @@ dependencies:
   - pyyaml >=6
   - rich >=13
   - setuptools >=70
+  - tenacity >=8.3
   - typer >=0.19
   - pip
   - pip:

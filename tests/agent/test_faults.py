@@ -71,6 +71,20 @@ def test_retry_after_is_waited_for(episode):
     assert second.at_s - first.at_s >= 1
 
 
+def test_retries_back_off_and_are_logged_without_the_servers_text(episode, caplog, monkeypatch):
+    monkeypatch.setattr("random.uniform", lambda low, high: high)
+    caplog.set_level("INFO", "kernelsweep.agent.endpoints.client")
+    busy = error(503, "your key is sk-quoted-by-the-server")
+    episode.run(busy, busy, SUBMIT, endpoint={"max_retries": 2})
+    logged = [each.getMessage() for each in caplog.records if each.name.endswith("endpoints.client")]
+    assert [line.partition(": ")[2] for line in logged] == [
+        "the endpoint answered HTTP 503; retry 1 of 2 in 0.6 s",
+        "the endpoint answered HTTP 503; retry 2 of 2 in 1.2 s",
+    ]
+    first, second, third = episode.server.requests
+    assert second.at_s - first.at_s >= 0.625 and third.at_s - second.at_s >= 1.25
+
+
 def test_retry_after_may_be_long_or_a_date():
     assert classify(429, "", {"retry-after": "300"}).wait_s == 300
     in_a_minute = email.utils.formatdate(time.time() + 60, usegmt=True)

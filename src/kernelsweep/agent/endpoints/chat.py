@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from kernelsweep.agent.conversation import Conversation
-from kernelsweep.agent.endpoints.faults import Fault, classify
+from kernelsweep.agent.endpoints.faults import RequestFailure, classify
 from kernelsweep.agent.messages import Json, Reply, count_at
 from kernelsweep.config.models import Endpoint
 
@@ -51,11 +51,11 @@ def read(events: Iterable[Json]) -> Reply:
                     message, is_whole = choice["message"], True
                 _merge(message, choice.get("delta") or {})
                 finish_reason = choice.get("finish_reason") or finish_reason
-    except Fault:
+    except RequestFailure:
         if not finish_reason:  # else only the usage is lost, and the reply has been paid for
             raise
     if not (finish_reason or is_whole):
-        raise Fault("retry", "the endpoint sent no completion, or only part of one")
+        raise RequestFailure("retry", "the endpoint sent no completion, or only part of one")
     for call in message.get("tool_calls") or []:
         call.pop("index", None)
     _Message.model_validate(message)

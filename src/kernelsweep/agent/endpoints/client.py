@@ -2,15 +2,18 @@
 
 import itertools
 import json
+import logging
 import os
 import random
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import tenacity
+
 from kernelsweep.agent.conversation import Conversation
 from kernelsweep.agent.endpoints import chat, responses
-from kernelsweep.agent.endpoints.faults import Fault, Overflow, Oversized, classify
+from kernelsweep.agent.endpoints.faults import Overflow, OversizedReply, RequestFailure, classify
 from kernelsweep.agent.endpoints.gate import Gate
 from kernelsweep.agent.endpoints.keys import api_key, default_url
 from kernelsweep.agent.endpoints.meter import ResponseSizeGuard
@@ -19,6 +22,7 @@ from kernelsweep.config.models import Endpoint
 from kernelsweep.config.sizes import REPLY
 from kernelsweep.errors import InfrastructureError
 
+_LOG = logging.getLogger(__name__)
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 60
 _SHORTEST_SECRET = 12
 """A placeholder such as EMPTY may be a word of a kernel."""
@@ -31,20 +35,19 @@ def complete(
     gate: Gate,
     on_loss: Callable[[int], None],
 ) -> Reply:
-    """The model's next reply. Anything else is `Overflow` or an `InfrastructureError`.
+    """Sends the conversation, with up to `endpoint.max_retries` retries, and returns the model's reply.
 
-    `on_loss` gets the number of events in a stream that broke, since those may be billed. For an oversized
-    reply it gets at least `max_output_tokens`.
+    Each attempt first waits for the rate limits of `gate`. `on_loss` is called for an attempt that failed
+    but may be billed, with an estimate of its output tokens: the number of events in the broken stream, and
+    at least `max_output_tokens` for an oversized reply.
+
+    Raises `Overflow` if the conversation does not fit the model's context, and `InfrastructureError` for any
+    other failed request. A refused key, a spent quota or an unknown model also stops the model's other jobs.
     """
     key, protocol = api_key(endpoint), responses if endpoint.api == "responses" else chat
-    body = {"model": endpoint.model, **protocol.request(endpoint, conversation, max_output_tokens)}
-    for name, value in endpoint.parameters.items():
-        both = isinstance(value, dict) and isinstance(body.get(name), dict)
-        body[name] = body[name] | value if both else value
-    body = {name: value for name, value in ({"stream": True} | body).items() if value is not None}
-    if not body.get("stream"):
-        body.pop("stream_options", None)
-    for attempt in range(endpoint.max_retries + 1):
+    body = _body(endpoint, protocol.request(endpoint, conversation, max_output_tokens))
+
+    def attempt() -> Reply:
         arrived = itertools.count()
         try:
             with gate.turn(conversation.tokens + (max_output_tokens or 0)) as settle:
@@ -54,40 +57,94 @@ def complete(
                 settle(reply)
                 if key and len(key) >= _SHORTEST_SECRET:
                     reply = Reply.model_validate_json(reply.model_dump_json().replace(key, "[key]"))
-                return reply.model_copy(update={"seconds": time.monotonic() - started, "retries": attempt})
-        except Fault as fault:
+                return reply.model_copy(update={"seconds": time.monotonic() - started})
+        except RequestFailure as failure:
             count = next(arrived)
-            if isinstance(fault, Oversized):
+            if isinstance(failure, OversizedReply):
                 on_loss(max(count, max_output_tokens or 0))
             elif count > 1:
                 on_loss(count)
-            detail = " ".join((fault.detail.replace(key, "[key]") if key else fault.detail).split())[:400]
-            message = f"model {endpoint.name}: {fault.what}" + (f": {detail}" if detail else "")
-            if fault.remedy == "trim":
-                raise Overflow(message) from None  # causes are dropped, since their text may quote the key
-            if fault.remedy == "stop":
-                raise gate.stop(fault.what, detail) from None
-            if fault.remedy == "give_up" or attempt == endpoint.max_retries:
-                raise InfrastructureError(message) from None
-            if fault.wait_s is None:
-                time.sleep(min(_FIRST_WAIT_S * 2**attempt, _LONGEST_WAIT_S) * random.uniform(0.75, 1.25))
-            else:
-                gate.close_for(fault.wait_s)
-    raise AssertionError("the last attempt returns or raises")
+            raise
+
+    retrying = _retry_policy(endpoint, gate)
+    try:
+        reply = retrying(attempt)
+    except RequestFailure as failure:
+        raise _final_error(failure, endpoint, key, gate) from None  # the cause's text may quote the key
+    return reply.model_copy(update={"retries": retrying.statistics["attempt_number"] - 1})
+
+
+def _body(endpoint: Endpoint, request: Json) -> Json:
+    """The protocol's `request`, overridden by the endpoint's `parameters`, and without null fields."""
+    body = {"model": endpoint.model, **request}
+    for name, value in endpoint.parameters.items():
+        both = isinstance(value, dict) and isinstance(body.get(name), dict)
+        body[name] = body[name] | value if both else value
+    body = {name: value for name, value in ({"stream": True} | body).items() if value is not None}
+    if not body.get("stream"):
+        body.pop("stream_options", None)
+    return body
+
+
+def _retry_policy(endpoint: Endpoint, gate: Gate) -> tenacity.Retrying:
+    """Exponential backoff with jitter, unless the server sent Retry-After. Logs each retry."""
+    backoff = tenacity.wait_exponential(multiplier=_FIRST_WAIT_S, max=_LONGEST_WAIT_S)
+
+    def wait_s(state: tenacity.RetryCallState) -> float:
+        # The gate waits out Retry-After, for all of the model's jobs.
+        return backoff(state) * random.uniform(0.75, 1.25) if _failure(state).wait_s is None else 0
+
+    def before_sleep(state: tenacity.RetryCallState) -> None:
+        failure = _failure(state)
+        if failure.wait_s is not None:
+            gate.close_for(failure.wait_s)
+        _LOG.info(
+            "model %s: %s; retry %d of %d in %.1f s",
+            endpoint.name,
+            failure.summary,  # without the detail, which may quote a key or a URL's password
+            state.attempt_number,
+            endpoint.max_retries,
+            failure.wait_s or state.upcoming_sleep,
+        )
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: isinstance(error, RequestFailure) and error.remedy == "retry"
+        ),
+        stop=tenacity.stop_after_attempt(endpoint.max_retries + 1),
+        wait=wait_s,
+        before_sleep=before_sleep,
+        reraise=True,
+    )
+
+
+def _failure(state: tenacity.RetryCallState) -> RequestFailure:
+    error = state.outcome.exception() if state.outcome else None
+    assert isinstance(error, RequestFailure)
+    return error
+
+
+def _final_error(failure: RequestFailure, endpoint: Endpoint, key: str | None, gate: Gate) -> Exception:
+    """The error to raise for a request that is not retried. Stops the model if the remedy is "stop"."""
+    detail = " ".join((failure.detail.replace(key, "[key]") if key else failure.detail).split())[:400]
+    if failure.remedy == "stop":
+        return gate.stop(failure.summary, detail)
+    message = f"model {endpoint.name}: {failure.summary}" + (f": {detail}" if detail else "")
+    return Overflow(message) if failure.remedy == "trim" else InfrastructureError(message)
 
 
 def _read(protocol: Any, events: Iterator[Json]) -> Reply:
     try:
         reply: Reply = protocol.read(events)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:  # other JSON
-        raise Fault("retry", "the endpoint sent no completion", repr(error)) from None
+        raise RequestFailure("retry", "the endpoint sent no completion", repr(error)) from None
     if not (reply.output_tokens or reply.items or any(v for k, v in reply.message.items() if k != "role")):
-        raise Fault("retry", "the endpoint sent an empty reply, and counted no output for it")
+        raise RequestFailure("retry", "the endpoint sent an empty reply, and counted no output for it")
     # The message of a reply with items only repeats them.
     if why := REPLY.excess(
         len(reply.model_dump_json(include={"items" if reply.items else "message"}).encode())
     ):
-        raise Oversized(why)
+        raise OversizedReply(why)
     return reply
 
 
@@ -117,7 +174,7 @@ def _events(endpoint: Endpoint, key: str | None, path: str, body: Json) -> Itera
         raise classify(error.status_code, error.body, error.response.headers) from None
     except openai.APIConnectionError as error:
         what = "the endpoint did not answer, or broke off (check base_url)"
-        raise Fault("retry", what, error.__cause__ or error) from None
+        raise RequestFailure("retry", what, error.__cause__ or error) from None
     except openai.APIError as error:
         raise classify(None, error.body or error.message) from None
 
@@ -125,10 +182,10 @@ def _events(endpoint: Endpoint, key: str | None, path: str, body: Json) -> Itera
 def _whole_text(response: Any) -> str:
     try:
         return str(response.read().decode(errors="replace"))
-    except Fault:
+    except RequestFailure:
         raise
     except Exception as error:  # of whichever HTTP library this version of the client uses
-        raise Fault("retry", "the endpoint broke off", error) from None
+        raise RequestFailure("retry", "the endpoint broke off", error) from None
 
 
 def _client(endpoint: Endpoint, key: str | None, meter: ResponseSizeGuard) -> Any:

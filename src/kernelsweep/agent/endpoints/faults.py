@@ -24,13 +24,21 @@ _FINAL = {401: "its key was refused", 402: "its quota is spent", 404: "its model
 _LONGEST_WAIT_S = 3600
 
 
-class Fault(Exception):
-    def __init__(self, remedy: Remedy, what: str, detail: object = "", wait_s: float | None = None) -> None:
-        super().__init__(what)
-        self.remedy, self.what, self.detail, self.wait_s = remedy, what, str(detail), wait_s
+class RequestFailure(Exception):
+    """A request that gave no usable reply.
+
+    `summary` is in kernelsweep's words. `detail` is from the server or the HTTP client, and may quote the API
+    key. `wait_s` is the server's Retry-After, if it sent that header.
+    """
+
+    def __init__(
+        self, remedy: Remedy, summary: str, detail: object = "", wait_s: float | None = None
+    ) -> None:
+        super().__init__(summary)
+        self.remedy, self.summary, self.detail, self.wait_s = remedy, summary, str(detail), wait_s
 
 
-class Oversized(Fault):
+class OversizedReply(RequestFailure):
     """A reply over a size limit. It is not asked for again, since each try may be billed in full."""
 
     def __init__(self, why: str) -> None:
@@ -41,24 +49,25 @@ class Overflow(Exception):
     """The conversation does not fit the model's context."""
 
 
-def classify(status: int | None, body: object, headers: Mapping[str, str] = {}) -> Fault:
+def classify(status: int | None, body: object, headers: Mapping[str, str] = {}) -> RequestFailure:
     """`status` is None for an error inside a 200, where gateways put the real one in the body."""
-    text, what = str(body), f"the endpoint answered HTTP {status}" if status else "the endpoint sent an error"
+    text = str(body)
+    summary = f"the endpoint answered HTTP {status}" if status else "the endpoint sent an error"
     if status is None and (inner := re.search(r"""["'](?:code|status)["']: ["']?([45]\d\d)\b""", text)):
         status = int(inner[1])
     if _NO_QUOTA.search(text):
-        return Fault("stop", _FINAL[402], text)
+        return RequestFailure("stop", _FINAL[402], text)
     if _BAD_KEY.search(text):
-        return Fault("stop", _FINAL[401], text)
+        return RequestFailure("stop", _FINAL[401], text)
     # A 403 may be a gateway's moderation of this one request.
     if status in _FINAL or (status == 403 and not re.search(r"moderat|flagged", text)):
-        return Fault("stop", _FINAL.get(status, _FINAL[401]), text)
+        return RequestFailure("stop", _FINAL.get(status, _FINAL[401]), text)
     # A 500 that names the context is llama.cpp's, whose other requests have filled a shared cache.
     if status == 413 or (status in (None, 400, 422) and _OVERFLOW.search(text)):
-        return Fault("trim", what, text)
+        return RequestFailure("trim", summary, text)
     if status is None or status in (408, 409, 429) or status >= 500:
-        return Fault("retry", what, text, _retry_after_s(headers))
-    return Fault("give_up", what, text)
+        return RequestFailure("retry", summary, text, _retry_after_s(headers))
+    return RequestFailure("give_up", summary, text)
 
 
 def _retry_after_s(headers: Mapping[str, str]) -> float | None:

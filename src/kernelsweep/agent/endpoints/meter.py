@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kernelsweep.agent.endpoints.faults import Oversized, classify
+from kernelsweep.agent.endpoints.faults import OversizedReply, classify
 from kernelsweep.config.sizes import REPLY, STREAM
 
 
@@ -36,7 +36,7 @@ class ResponseSizeGuard:
                         response.close()
                         why = f"goes on past {limit}"
                         if response.is_success:
-                            raise Oversized(why)
+                            raise OversizedReply(why)
                         # An error is not billed, and its status still says what to do.
                         raise classify(response.status_code, f"its body {why}", response.headers)
                 yield chunk

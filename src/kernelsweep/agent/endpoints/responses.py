@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from kernelsweep.agent.conversation import Conversation
-from kernelsweep.agent.endpoints.faults import Fault, classify
+from kernelsweep.agent.endpoints.faults import RequestFailure, classify
 from kernelsweep.agent.messages import Json, Reply, count_at
 from kernelsweep.config.models import Endpoint
 
@@ -35,7 +35,7 @@ def read(events: Iterable[Json]) -> Reply:
         elif kind in ("response.completed", "response.incomplete") or "output" in event:
             response = event.get("response", event)
             return _reply(response, response.get("output") or finished)
-    raise Fault("retry", "the endpoint sent no completion, or only part of one")
+    raise RequestFailure("retry", "the endpoint sent no completion, or only part of one")
 
 
 def _reply(response: Json, items: list[Json]) -> Reply:
