@@ -4,6 +4,7 @@ They are `flock` locks, so the operating system releases a lock when its holder 
 """
 
 import fcntl
+import math
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -12,13 +13,14 @@ from filelock import FileLock
 _POLL_S = 0.01
 
 
-def acquire_lock(path: Path, timeout_s: float = -1) -> AbstractContextManager[object]:
+def acquire_lock(path: Path, timeout_s: float = math.inf) -> AbstractContextManager[object]:
     """Takes the exclusive lock on `path`, and returns a context manager that releases the lock on exit.
 
-    Creates the lock file and its folders. A negative `timeout_s` waits without limit. Raises `TimeoutError`
-    if the time runs out, and another `OSError` if the file can't be opened.
+    Creates the lock file and its folders. Raises `TimeoutError` if the lock is still held after `timeout_s`,
+    and another `OSError` if the file can't be opened.
     """
-    # Not thread-local, since the thread that releases a lock may not be the thread that took it.
+    # Not thread-local, since the thread that releases a lock may not be the thread that took it. For the same
+    # reason the default timeout is not filelock's -1, with which some 3.x versions report a false deadlock.
     return FileLock(path, thread_local=False).acquire(timeout=timeout_s, poll_interval=_POLL_S)
 
 
