@@ -74,7 +74,7 @@ def test_retry_after_is_waited_for(episode):
 def test_retries_back_off_and_are_logged_without_the_servers_text(episode, caplog, monkeypatch):
     monkeypatch.setattr("random.uniform", lambda low, high: high)
     caplog.set_level("INFO", "kernelsweep.agent.endpoints.client")
-    busy = error(503, "your key is sk-quoted-by-the-server")
+    busy = replace(error(503, "your key is sk-quoted-by-the-server"), headers={})
     episode.run(busy, busy, SUBMIT, endpoint={"max_retries": 2})
     logged = [each.getMessage() for each in caplog.records if each.name.endswith("endpoints.client")]
     assert [line.partition(": ")[2] for line in logged] == [
