@@ -1,1 +1,1 @@
-"""Tries what a sweep will need of this machine, before the sweep spends anything."""
+"""`kernelsweep doctor`: checks that this machine has what a sweep needs, before the sweep spends anything."""

@@ -25,6 +25,7 @@ _ON_A_NODE = "run `srun --gpus=1 kernelsweep doctor`"
 
 
 def attempt(check: Check) -> Diagnosis:
+    """Runs the check. An exception from the check becomes a failed diagnosis."""
     try:
         return check()
     except Exception as error:  # one check's crash must not hide the others
@@ -33,13 +34,17 @@ def attempt(check: Check) -> Diagnosis:
 
 
 class Checkup:
-    """Checks import torch and NVML as they run, so that a broken install is a finding like any other."""
+    """The doctor's checks for a sweep, or for the default settings if `sweep` is None.
+
+    Each check imports torch or NVML only as it runs, so that a broken install is reported like any failure.
+    """
 
     def __init__(self, sweep: Sweep | None) -> None:
         self._sweep = sweep
         self._device = sweep.device if sweep else "auto"
 
     def checks(self) -> Iterator[tuple[str, Check]]:
+        """Yields each check's name, and a function that runs the check."""
         results = RESULTS / self._sweep.name if self._sweep else RESULTS
         yield "driver", self._driver
         yield "nvcc", self._nvcc
@@ -75,7 +80,7 @@ class Checkup:
         return Diagnosis(Status.NOT_APPLICABLE, "no GPU is visible")
 
     def _on_a_gpu(self, check: Callable[[Gpu], Diagnosis]) -> Diagnosis:
-        """On the first card that no measurement holds."""
+        """Runs `check` on the first free GPU, under a lease so that no measurement is disturbed."""
         if not (gpus := self._gpus):
             return self._no_gpu()
         with contextlib.closing(Lease([gpu.uuid for gpu in gpus])) as lease:

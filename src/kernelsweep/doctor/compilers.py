@@ -1,4 +1,4 @@
-"""The two compilers, each on a small source."""
+"""Checks the C++ compiler and nvcc by compiling a small source with each."""
 
 import tempfile
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ def check_cpp() -> Diagnosis:
 
 
 def check_nvcc(architectures: Sequence[str]) -> Diagnosis:
-    """Without `architectures`, it compiles for nvcc's own default."""
+    """Compiles a small kernel for `architectures` (such as "90"), or for nvcc's default if none is given."""
     try:
         cuda = cuda_toolchain()
     except InfrastructureError as error:
@@ -57,7 +57,8 @@ def check_nvcc(architectures: Sequence[str]) -> Diagnosis:
 
 
 def _standard() -> str:
-    # cpp_extension asks this as it is imported. A real answer starts CUDA, or prints a warning without a GPU.
+    """The compiler flag for the C++ standard that builds use."""
+    # Importing cpp_extension calls is_available(), which would start CUDA, or warn if there is no GPU.
     with mock.patch("torch.cuda.is_available", return_value=True):
         from kernelsweep.builds.fast.flags import standard_flag
     return standard_flag()

@@ -1,6 +1,6 @@
-"""Nsight Compute on one launch.
+"""Checks that Nsight Compute (ncu) can read the counters of one kernel launch.
 
-It runs confined, as in the counters stage. Confinement drops root's capabilities, so an ncu that works
+ncu runs in the sandbox, as in the counters stage. The sandbox drops root's capabilities, so an ncu that works
 in root's shell may still be refused there.
 """
 
@@ -39,7 +39,7 @@ def check_counters(gpu: Gpu) -> Diagnosis:
 
 
 def launch(_: Channel) -> None:
-    """Runs under ncu."""
+    """Launches one small kernel for ncu to profile. This is the sandboxed process's entry point."""
     values = torch.empty(1 << 20, device="cuda")
     torch.cuda.synchronize()
     cuda_driver.call("cuProfilerStart")
@@ -49,7 +49,7 @@ def launch(_: Channel) -> None:
 
 
 def _profile(program: str, gpu: Gpu) -> tuple[str, str]:
-    """ncu's report, and whatever else was said."""
+    """Runs `launch` under ncu. Returns ncu's report, and the process's other output or an error message."""
     tool = ncu.command(program, [".*"], [1])  # any name, since torch's may change
     environment = {"CUDA_VISIBLE_DEVICES": gpu.selector}
     try:

@@ -1,4 +1,4 @@
-"""A folder that a sweep writes to: its room, and whether it takes a file and a lock."""
+"""Checks a folder that a sweep writes to: its free space, and whether files and locks work there."""
 
 import fcntl
 import os
@@ -13,7 +13,10 @@ _LOCK_REMEDY = "mount it with locks (Lustre: flock; NFS: no nolock), or "
 
 
 def check_folder(folder: Path, move: str, *, needs_locks: bool = False) -> Diagnosis:
-    """`move` says how to use another folder. One that is still to be made is tried where it would be made."""
+    """Writes and deletes a small file in `folder`, or in its nearest existing parent if `folder` is absent.
+
+    `move` is the advice on how to use another folder, which ends the remedy.
+    """
     folder = folder.absolute()
     existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
     try:
@@ -23,7 +26,7 @@ def check_folder(folder: Path, move: str, *, needs_locks: bool = False) -> Diagn
             return Diagnosis(Status.FAILED, room, f"free some, or {move}")
         with tempfile.NamedTemporaryFile(dir=existing, prefix=".doctor-", buffering=0) as probe:
             probe.write(b"probe")
-            os.fsync(probe.fileno())  # a quota on a shared file system shows no sooner
+            os.fsync(probe.fileno())  # a shared file system may report a full quota only now
             why = _why_no_locks(probe.name) if needs_locks else None
     except OSError as error:
         found = f"{folder} can't be written: {error.strerror} ({existing})"
@@ -36,7 +39,7 @@ def check_folder(folder: Path, move: str, *, needs_locks: bool = False) -> Diagn
 
 
 def _why_no_locks(path: str) -> str | None:
-    """Some file systems grant every lock, so a second one must be refused."""
+    """Why flock does not work on the file, or None. Locks twice, since some file systems grant every lock."""
     with open(path, "a") as first, open(path, "a") as second:
         try:
             fcntl.flock(first, fcntl.LOCK_EX | fcntl.LOCK_NB)

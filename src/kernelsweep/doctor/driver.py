@@ -1,4 +1,4 @@
-"""The driver, tried through torch: one that lists a GPU may still be too old for torch's CUDA."""
+"""Checks the GPU driver by running a kernel, since a driver that lists a GPU may be too old for torch."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ print(f"torch {torch.__version__} (CUDA {torch.version.cuda})")
 
 
 def check_driver(gpu: Gpu) -> Diagnosis:
-    # In a process of its own, whose end frees the card's memory before the lease is given up.
+    # In a subprocess, whose exit frees the GPU's memory before the lease is released.
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": gpu.selector}
     try:
         output = output_of([sys.executable, "-P", "-c", _SUM], _TIMEOUT_S, environment)

@@ -1,4 +1,4 @@
-"""One tiny request to a model, by the client that episodes use."""
+"""Checks a model's endpoint with one tiny request, sent by the same client that episodes use."""
 
 import base64
 import re
@@ -20,7 +20,7 @@ _OUTPUT_TOKENS = 16
 _TIMEOUT_S = 30
 _GREETING = Conversation([{"role": "user", "content": "Say ok."}], tools=[], tokens=10)
 _NEEDS_ROOM = re.compile(r"output limit was reached|budget_tokens|counted no output")
-"""How a model that reasons objects to so small a limit, which a sweep would not set."""
+"""Matches the errors of reasoning models for which `_OUTPUT_TOKENS` is too few. A sweep allows more."""
 _REMEDIES = {
     "key was refused": "export a valid key in the variable that api_key_env names",
     "quota is spent": "add credit to the account",
@@ -29,26 +29,28 @@ _REMEDIES = {
     "HTTP 429": "try again later",
     "HTTP 5": "try again later, or read the server's log",
 }
+"""The advice to give, by a phrase of the error message."""
 
 
-class _Gate(Gate):
+class _NonStoppingGate(Gate):
     def stop(self, what: str, detail: str = "") -> InfrastructureError:
-        """There is no sweep to stop."""
+        """Returns the plain reason as an error, and writes no stop marker, since no sweep is running."""
         return InfrastructureError(f"{what}: {detail}" if detail else what)
 
 
 def check_endpoint(endpoint: Endpoint) -> Diagnosis:
+    """Sends one request, which may be billed, without retries. The diagnosis never quotes a secret."""
     try:
         key = api_key(endpoint)
     except UsageError as error:
-        return from_message(Status.FAILED, _unnamed(error, endpoint), "check api_key_env")
+        return from_message(Status.FAILED, _without_model_name(error, endpoint), "check api_key_env")
     url = endpoint.base_url or default_url(endpoint)
     address = re.sub(r"(?<=://).*@", "", url).partition("?")[0]
     who = f"{endpoint.model} at {address} ({endpoint.api} API)"
     try:
         reply = _greet(endpoint)
-    except Exception as error:  # an unforeseen one may quote a secret too
-        why = _without_secrets(_unnamed(error, endpoint), url, key)
+    except Exception as error:  # an unexpected error may quote a secret too
+        why = _without_secrets(_without_model_name(error, endpoint), url, key)
         if _NEEDS_ROOM.search(why):
             found = f"{who} was reached, but gave no reply within {_OUTPUT_TOKENS} tokens: {why}"
             return Diagnosis(Status.WARNING, found, "try it in a sweep of one problem")
@@ -63,16 +65,16 @@ def check_endpoint(endpoint: Endpoint) -> Diagnosis:
 
 def _greet(endpoint: Endpoint) -> Reply:
     once = endpoint.model_copy(update={"max_retries": 0, "timeout_s": min(endpoint.timeout_s, _TIMEOUT_S)})
-    with tempfile.TemporaryDirectory() as folder:  # a gate writes its state, and a sweep's must not change
-        return complete(once, _GREETING, _OUTPUT_TOKENS, _Gate(Path(folder), once), lambda _: None)
+    with tempfile.TemporaryDirectory() as folder:  # so that no sweep's rate-limit state is changed
+        return complete(once, _GREETING, _OUTPUT_TOKENS, _NonStoppingGate(Path(folder), once), lambda _: None)
 
 
-def _unnamed(error: Exception, endpoint: Endpoint) -> str:
+def _without_model_name(error: Exception, endpoint: Endpoint) -> str:
     return str(error).removeprefix(f"model {endpoint.name}: ")
 
 
 def _without_secrets(text: str, url: str, key: str | None) -> str:
-    """A server may quote what it was sent, and a URL's parser the piece that it stumbled on."""
+    """`text` with the key and the URL's password and query values hidden, since errors may quote them."""
     secrets = [key or "", *re.findall(r"[?&][^=&]+=([^&]{8,})", url)]
     if login := re.search(r"://(.*)@", url):
         password = login[1].partition(":")[2] or login[1]

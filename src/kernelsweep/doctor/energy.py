@@ -1,4 +1,4 @@
-"""NVML's energy counter, read as the energy stage reads idle power."""
+"""Checks NVML's energy counter, by reading idle power as the energy stage does."""
 
 import time
 

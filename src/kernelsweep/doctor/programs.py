@@ -1,4 +1,4 @@
-"""Runs another program for a check, which must not hang with it."""
+"""Runs an external program for a check, with a time limit."""
 
 import re
 import subprocess
@@ -7,10 +7,11 @@ from pathlib import Path
 
 
 class ProgramFailed(Exception):
-    """Says why, in the program's own words where it had any."""
+    """A program did not start, timed out or failed. The message quotes the program's error, if any."""
 
 
 def output_of(command: Sequence[str], seconds: float, environment: Mapping[str, str] | None = None) -> str:
+    """Runs `command` for at most `seconds`, and returns its standard output. Raises `ProgramFailed`."""
     name = Path(command[0]).name
     try:
         done = subprocess.run(
@@ -28,13 +29,13 @@ def output_of(command: Sequence[str], seconds: float, environment: Mapping[str, 
         raise ProgramFailed(f"{name} does not run: {error.strerror}") from None
     if done.returncode:
         raise ProgramFailed(
-            _gist(done.stderr or done.stdout) or f"{name} ended with status {done.returncode}"
+            _first_error(done.stderr or done.stdout) or f"{name} ended with status {done.returncode}"
         )
     return done.stdout
 
 
-def _gist(output: str) -> str:
-    """The first error, since compilers and torch both go on after it."""
+def _first_error(output: str) -> str:
+    """The first line that reports an error, or else the last line."""
     lines = output.strip().splitlines()
     errors = [line for line in lines if re.search(r"(?i)(error|fatal)\s*:", line)]
     return next(iter(errors or lines[-1:]), "").strip()[:300]

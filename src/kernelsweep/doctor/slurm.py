@@ -1,4 +1,4 @@
-"""SLURM as this host sees it. Its faults are warnings, since a sweep can still run here."""
+"""Checks SLURM from this host. Its problems are only warnings, since a sweep can still run locally."""
 
 import importlib.metadata
 import re
@@ -11,14 +11,15 @@ from kernelsweep.doctor.programs import ProgramFailed, output_of
 _PLUGIN = "snakemake-executor-plugin-slurm"
 _TIMEOUT_S = 15
 _GPUS = re.compile(r"\bgpu\b[^,(]*")
-"""In a node's resources, such as `gpu:h100:8(S:0,1),shard:16`."""
+"""Matches the GPUs in a node's generic resources, such as `gpu:h100:8(S:0,1),shard:16`."""
 
 
 @dataclass(frozen=True)
 class SlurmPartitions:
     partitions: dict[str, set[str]] = field(default_factory=dict)
-    """Those that are up, each with its nodes' GPUs."""
+    """The GPUs of each partition that is up, by the partition's name."""
     fault: str | None = None
+    """Why no job can be submitted, or None."""
 
     @property
     def has_gpus(self) -> bool:
@@ -26,6 +27,7 @@ class SlurmPartitions:
 
 
 def find_cluster() -> SlurmPartitions | None:
+    """The partitions that `sinfo` lists, or None if SLURM is not installed."""
     if shutil.which("sbatch") is None:
         return None
     try:

@@ -1,1 +1,1 @@
-"""Records, tables and transcripts as static pages."""
+"""Writes the HTML report: static pages made from records, tables and transcripts."""

@@ -26,7 +26,7 @@ Tokens = Iterable[tuple[Any, str]]
 
 
 class _Cuda(RegexLexer):
-    """Pygments' own tries each line as a function's head, which is too slow for thousands of kernels."""
+    """A minimal CUDA lexer. Pygments' own tries each line as a function header, which is too slow here."""
 
     tokens = {
         "root": [
@@ -45,12 +45,12 @@ _PYTHON, _CUDA, _DIFF = PythonLexer(), _Cuda(), DiffLexer()
 
 @functools.lru_cache(256)
 def highlighted(source: str) -> Markup:
-    """Python, with the C++ in its strings."""
+    """Python source as HTML. Triple-quoted strings that look like C++ are highlighted as C++."""
     return _html(_tokens(source)) if len(source) <= _LONGEST else escape(source)
 
 
 def difference(old: str, new: str) -> Markup:
-    """Empty where they are the same."""
+    """The unified diff as HTML, which is empty for equal texts. Very long texts give `new` in full."""
     if len(old) + len(new) > _LONGEST:
         return escape(new if new != old else "")
     lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:]
@@ -58,6 +58,7 @@ def difference(old: str, new: str) -> Markup:
 
 
 def styles() -> str:
+    """The CSS for highlighted code, in a light and a dark theme."""
     schemes = {"not (prefers-color-scheme: dark)": "default", "(prefers-color-scheme: dark)": "github-dark"}
     lines = []
     for query, style in schemes.items():

@@ -1,4 +1,4 @@
-"""Figures as plotly.js reads them. The browser draws them, so a page costs no time to plot."""
+"""Builds figures as JSON for plotly.js. The browser draws them, so writing a page involves no plotting."""
 
 import html
 import importlib.util
@@ -14,6 +14,8 @@ SERIES = ("#2f81f7", "#e8710a", "#2da44e", "#bf5af2", "#e5534b", "#12a4af", "#b0
 
 @dataclass
 class Figure:
+    """A plot for a page. If `plot` is None, the page shows `why_missing` in its place."""
+
     title: str
     caption: str = ""
     plot: Json | None = None
@@ -21,11 +23,13 @@ class Figure:
 
 
 def missing(title: str, why: str) -> Figure:
+    """A placeholder for a figure that can't be drawn, with the reason."""
     return Figure(title, why_missing=why)
 
 
 def figure(title: str, caption: str, traces: list[Json], x: Json, y: Json, **layout: Any) -> Figure:
-    if library() is None:
+    """A figure of plotly `traces` on the axes `x` and `y`, or a placeholder if plotly is not installed."""
+    if plotly_script() is None:
         return missing(title, "plots need the plotly package, which is not installed")
     return Figure(title, caption, {"data": traces, "layout": {"xaxis": x, "yaxis": y, **layout}})
 
@@ -35,7 +39,7 @@ def axis(title: str = "", **more: Any) -> Json:
 
 
 def label(text: str, longest: int = 120) -> str:
-    """plotly.js reads some HTML tags in any label, links among them."""
+    """`text` shortened and escaped, since plotly.js interprets some HTML tags in labels, links among them."""
     return html.escape(text if len(text) <= longest else text[: longest - 1] + "…", quote=False)
 
 
@@ -44,7 +48,8 @@ def rounded(value: float) -> float:
 
 
 @cache
-def library() -> Path | None:
+def plotly_script() -> Path | None:
+    """The path of plotly.min.js in the plotly package, or None if that is not installed."""
     spec = importlib.util.find_spec("plotly")
     script = Path(spec.origin).parent / "package_data" / "plotly.min.js" if spec and spec.origin else None
     return script if script and script.is_file() else None

@@ -17,13 +17,18 @@ from kernelsweep.tables.sheets import comparison_sheet, leaderboard_sheet
 _PARTS: tuple[Part, ...] = ("level", "domain")
 
 
-class Listed(NamedTuple):
+class RunListing(NamedTuple):
+    """A run as the overview lists it."""
+
     row: RunRow
     outcome: str
-    """The row's, or `PENDING`."""
+    """The row's outcome, or `PENDING` for a run that has not finished."""
 
 
-def write_overview(site: Path, sweep: str, listed: Sequence[Listed], provenance: Provenance | None) -> None:
+def write_overview(
+    site: Path, sweep: str, listed: Sequence[RunListing], provenance: Provenance | None
+) -> None:
+    """Writes index.html and leaderboard.csv into the folder `site`."""
     ended = [row for row, outcome in listed if outcome != PENDING]
     pending = [row for row, outcome in listed if outcome == PENDING]
     board = leaderboard(sweep, ended, pending=pending) if ended else []
@@ -32,7 +37,7 @@ def write_overview(site: Path, sweep: str, listed: Sequence[Listed], provenance:
     ranked |= dict.fromkeys((row.model, row.variant) for row, _ in listed)
     groups: dict[str, list[RunRow]] = {_name(*entrant): [] for entrant in ranked}
     counts: dict[str, Counter[str]] = {name: Counter() for name in groups}
-    grid: dict[str, dict[tuple[str, str], list[Listed]]] = defaultdict(lambda: defaultdict(list))
+    grid: dict[str, dict[tuple[str, str], list[RunListing]]] = defaultdict(lambda: defaultdict(list))
     for each in listed:
         row = each.row
         groups[_name(row.model, row.variant)].append(row)

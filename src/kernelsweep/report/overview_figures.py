@@ -1,4 +1,4 @@
-"""The figures that compare models. Each takes the runs by `model/variant`."""
+"""The figures that compare models. Each takes runs that are grouped by "model/variant"."""
 
 import bisect
 import json
@@ -64,7 +64,7 @@ def correct_by_turn(groups: Groups) -> Figure:
     turns = range(1, max(1, *(run.turns or 0 for runs in episodes.values() for run in runs)) + 1)
     traces = []
     for index, (name, runs) in enumerate(episodes.items()):
-        # An imported run may be correct without a turn on record; it was so by its last.
+        # A correct imported run may lack first_correct_turn, and then its last turn is used.
         firsts = sorted(run.first_correct_turn or (is_correct(run) and run.turns) or math.inf for run in runs)
         if runs:
             shares = [bisect.bisect_right(firsts, turn) / len(runs) for turn in turns]
@@ -75,6 +75,7 @@ def correct_by_turn(groups: Groups) -> Figure:
 
 
 def speedup_against(groups: Groups, column: str, what: str, unit: str) -> Figure:
+    """A scatter plot of correct runs' speedups against `column`, whose axis is labelled `what` and `unit`."""
     title = f"Speedup against {what}"
     correct = [
         (name, run) for name, runs in groups.items() for run in runs if is_correct(run) and run.speedup
@@ -132,6 +133,7 @@ def outcomes(counts: Mapping[str, Counter[str]]) -> Figure:
 
 
 def _counted(runs: Sequence[RunRow]) -> list[RunRow]:
+    """The runs that count in the rates: all but broken problems and infrastructure errors."""
     return [run for run in runs if run.outcome not in NOT_THE_MODELS]
 
 

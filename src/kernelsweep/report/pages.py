@@ -1,4 +1,4 @@
-"""Where the pages lie, and how they are rendered. Every value is escaped."""
+"""The pages' paths, and their rendering from templates. Every value is HTML-escaped."""
 
 import functools
 import re
@@ -16,15 +16,17 @@ INDEX = f"{REPORT}/index.html"
 LEADERBOARD_CSV = f"{REPORT}/leaderboard.csv"
 PENDING = "pending"
 """Stands in for the outcome of a run that has yet to end."""
-_STEERING = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
-"""Characters that hide, or that turn the text around them."""
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
+"""Control characters, and characters that reverse the text's direction. Pages show them as escapes."""
 
 
 def problem_address(problem_id: str) -> str:
+    """The path of a problem's page, relative to the report's folder."""
     return f"problems/{_slug(problem_id)}-{digest(problem_id)[:8]}.html"
 
 
 def run_address(row: RunRow) -> str:
+    """The path of a run's page, relative to the report's folder."""
     key = digest(row.model, row.variant, row.problem_id, str(row.sample))[:12]
     return f"runs/{_slug(row.problem_id)}-{key}.html"
 
@@ -34,8 +36,9 @@ def _slug(problem_id: str) -> str:
 
 
 def write_page(site: Path, address: str, template: str, **values: Any) -> None:
+    """Renders `template` with `values`, and writes the page to `site / address`."""
     text = _templates().get_template(template).render(top="../" * address.count("/"), **values)
-    visible = _STEERING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    visible = _INVISIBLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     (site / address).write_bytes(visible.encode(errors="replace"))
 
 

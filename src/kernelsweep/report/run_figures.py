@@ -19,13 +19,13 @@ from kernelsweep.report.figures import (
 from kernelsweep.tables import units
 from kernelsweep.tables.rows import RunRow
 
-Why = Callable[[str], str]
-"""From a column to the reason why it is null."""
+WhyNull = Callable[[str], str]
+"""Takes the name of a column of the run's row, and returns the reason why that column is null."""
 _MOST_SAMPLES, _MOST_LAUNCHES, _MOST_STALLS = 300, 2000, 8
 _NAMES = axis(type="category", autorange="reversed")
 
 
-def timings(run: Run, why: Why) -> Figure:
+def timings(run: Run, why: WhyNull) -> Figure:
     title = "Distribution of the timed calls"
     if not (run.timing and run.timing.call):
         return missing(title, why("ref_time_us"))
@@ -46,7 +46,7 @@ def timings(run: Run, why: Why) -> Figure:
     return figure(title, caption, traces, x, _NAMES, showlegend=False, height=110 + 45 * len(traces))
 
 
-def timeline(run: Run, why: Why) -> Figure:
+def timeline(run: Run, why: WhyNull) -> Figure:
     title = "Kernel timeline"
     if not (run.profiling and run.profiling.reference is not None and run.profiling.kernel is not None):
         return missing(title, why("kernel_launches"))
@@ -81,7 +81,7 @@ def _bars(name: str, side: str, launches: list[Launch], colour: str) -> Json:
     }
 
 
-def roofline(run: Run, row: RunRow, why: Why) -> Figure:
+def roofline(run: Run, row: RunRow, why: WhyNull) -> Figure:
     title = "Roofline"
     work, roofs = (run.audit.work, run.audit.roofline) if run.audit else (None, None)
     if not (
@@ -111,7 +111,7 @@ def roofline(run: Run, row: RunRow, why: Why) -> Figure:
     return figure(title, caption, traces, axis("FLOP per byte", type="log"), axis("TFLOP/s", type="log"))
 
 
-def occupancy(run: Run, why: Why) -> Figure:
+def occupancy(run: Run, why: WhyNull) -> Figure:
     title = "Occupancy"
     counted = (run.counters and run.counters.launches) or {}
     launches = (run.profiling and run.profiling.kernel) or []
@@ -133,7 +133,7 @@ def occupancy(run: Run, why: Why) -> Figure:
     return figure(title, "For each profiled launch.", traces, x, _NAMES, height=160 + 45 * len(by_name))
 
 
-def stalls(run: Run, why: Why) -> Figure:
+def stalls(run: Run, why: WhyNull) -> Figure:
     title = "Warp stalls"
     if not (run.counters and run.counters.summary and (shares := run.counters.summary.stalls_pct)):
         return missing(title, why("top_stall"))

@@ -24,8 +24,8 @@ _MOST_KERNELS = 40
 
 
 @dataclass
-class Stored:
-    """All that is known of a run. An imported one has only its row."""
+class RunView:
+    """What the pages show of one run. A run imported from a published table has only its `row`."""
 
     row: RunRow
     run: Run | None = None
@@ -37,11 +37,13 @@ class Stored:
         self.kernel: Source | None = self.run.generate.kernel if self.run and self.run.generate else None
 
     def why(self, column: str) -> str:
+        """The reason why `column` is null for this run."""
         if self.outcome == PENDING:
             return "the run has not finished"
         return self._reasons.get(column) or ("no stage reported it" if self.run else NOT_PUBLISHED)
 
     def cell(self, column: str, form: Callable[[Any], str] = str) -> SheetCell:
+        """The value of `column` formatted by `form`, with its interval, or a dash with the reason."""
         if (value := getattr(self.row, column)) is None:
             return SheetCell("-", why_missing=self.why(column))
         low, high = (getattr(self.row, f"{column}_{end}", None) for end in ("low", "high"))
@@ -54,40 +56,40 @@ class Stored:
         return "the run has not got that far" if self.outcome == PENDING else "none was submitted"
 
 
-def write_run_page(site: Path, sweep: str, stored: Stored, reference: Source | str) -> None:
-    """`reference` is the problem, or why it is not there."""
-    row, run, kernel = stored.row, stored.run or Run(), stored.kernel
+def write_run_page(site: Path, sweep: str, view: RunView, reference: Source | str) -> None:
+    """Writes the run's page into `site`. `reference` is the problem's source, or the reason it is missing."""
+    row, run, kernel = view.row, view.run or Run(), view.kernel
     # A failed run's records may hold times, which must not be shown as results.
     measured = run if row.outcome == Outcome.CORRECT else Run()
-    no_episode = "its kernel came from a file, not from an LLM" if stored.run else NOT_PUBLISHED
+    no_episode = "its kernel came from a file, not from an LLM" if view.run else NOT_PUBLISHED
     profiling = measured.profiling
     write_page(
         site,
         run_address(row),
         "run.html.jinja",
         sweep=sweep,
-        stored=stored,
+        view=view,
         row=row,
-        cell=stored.cell,
+        cell=view.cell,
         flags=run.timing.flags
         if run.timing
         else dict.fromkeys(row.flags.split(",") if row.flags else (), ""),
         check=run.correctness,
-        timings=run_figures.timings(measured, stored.why),
-        timeline=run_figures.timeline(measured, stored.why),
-        roofline=run_figures.roofline(measured, row, stored.why),
-        occupancy=run_figures.occupancy(measured, stored.why),
-        stalls=run_figures.stalls(measured, stored.why),
+        timings=run_figures.timings(measured, view.why),
+        timeline=run_figures.timeline(measured, view.why),
+        roofline=run_figures.roofline(measured, row, view.why),
+        occupancy=run_figures.occupancy(measured, view.why),
+        stalls=run_figures.stalls(measured, view.why),
         launches={side: _by_name(getattr(profiling, side, None) or []) for side in ("reference", "kernel")},
         reference=reference,
         highlighted=highlighted,
         download=kernel and base64.b64encode(kernel.text.encode(errors="replace")).decode(),
-        episode=read_episode(stored.transcript) if stored.transcript else no_episode,
+        episode=read_episode(view.transcript) if view.transcript else no_episode,
     )
 
 
 def _by_name(launches: list[Launch]) -> list[tuple[str, int, str]]:
-    """The costliest first."""
+    """The name, launch count and total time of the slowest GPU kernels, the slowest first."""
     durations = defaultdict(list)
     for launch in launches:
         durations[launch.name].append(launch.duration_us)

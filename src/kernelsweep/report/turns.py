@@ -1,4 +1,4 @@
-"""An episode's journal, turn by turn."""
+"""Prepares an episode's journal for display, turn by turn."""
 
 import itertools
 import json
@@ -19,8 +19,8 @@ _TEXT_KEYS = ("text", "summary", "content", "refusal")
 
 
 @dataclass
-class Change:
-    """A kernel that the model sent, against the one before."""
+class KernelDiff:
+    """The diff between a kernel that the model sent and its previous kernel."""
 
     diff: Markup
     is_first: bool
@@ -30,7 +30,7 @@ class Change:
 class CallView:
     name: str
     arguments: str
-    change: Change | None
+    change: KernelDiff | None
     reply: ToolReply | None
 
 
@@ -39,8 +39,8 @@ class TurnView:
     reply: Reply
     reasoning: str
     text: str
-    change: Change | None
-    """For a kernel in the text."""
+    change: KernelDiff | None
+    """The diff of a kernel in the reply's text. Kernels sent to tools are in `calls`."""
     calls: list[CallView]
     reminders: list[str]
 
@@ -54,33 +54,33 @@ class TurnView:
 
 
 @dataclass
-class Episode:
+class EpisodeView:
     prompt: str
     turns: list[TurnView]
 
 
-def read_episode(path: Path) -> Episode | str:
-    """Or why there is none."""
+def read_episode(path: Path) -> EpisodeView | str:
+    """The episode in the journal at `path`, or a sentence that says why it can't be shown."""
     try:
         journal = Journal.read(path)
     except FileNotFoundError:
         return "its episode has not begun, or its transcript was not kept"
     except UsageError:
         return "its transcript is damaged, or from a newer kernelsweep"
-    return Episode(_text(journal.start.prompt), list(_turns(journal.turns())))
+    return EpisodeView(_text(journal.start.prompt), list(_turns(journal.turns())))
 
 
 def _turns(turns: list[list[JournalEntry]]) -> Iterator[TurnView]:
     previous: str | None = None
 
-    def change(kernel: object) -> Change | None:
+    def change(kernel: object) -> KernelDiff | None:
         nonlocal previous
         if not (isinstance(kernel, str) and kernel):
             return None
         if why := oversized_kernel(kernel):
-            return Change(difference("", f"# {why}\n"), is_first=previous is None)
+            return KernelDiff(difference("", f"# {why}\n"), is_first=previous is None)
         before, previous = previous, kernel
-        return Change(difference(before or "", kernel), is_first=before is None)
+        return KernelDiff(difference(before or "", kernel), is_first=before is None)
 
     for reply, *rest in turns:
         assert isinstance(reply, Reply)
@@ -103,7 +103,7 @@ def _turns(turns: list[list[JournalEntry]]) -> Iterator[TurnView]:
 
 
 def _reasoning(reply: Reply) -> str:
-    """Each vendor has its own field, and some fill several with the same text."""
+    """The reply's reasoning, from the first vendor field that has any, since several may repeat it."""
     fields = [reply.message.get(key) for key in ("reasoning_content", "reasoning", "reasoning_details")]
     items = [item for item in reply.items or () if item.get("type") == "reasoning"]
     return next(filter(None, map(_text, (*fields, items))), "")

@@ -18,25 +18,32 @@ _SCORES: dict[str, Callable[[list[RunRow]], list[float]]] = {
     "fast_1": lambda runs: [is_fast(run, 1) for run in runs],
     "speedup": lambda runs: [math.log(run.speedup) for run in runs if is_correct(run) and run.speedup],
 }
+"""For each metric, the values of one problem's runs. Their mean is the problem's score."""
 _MUST_AGREE = {"device_name": "cards", "rules": "rules", "precision": "precisions"}
+"""Columns in which two sides must agree to be compared at all, with their plurals for messages."""
 _MAY_DIFFER = {"backend": "backends", "shapes": "shapes"}
-"""Variants exist to compare these."""
-_Problem = tuple[str, str]
-"""Its id and version."""
+"""Columns that variants are meant to vary, so a difference is only noted as a caveat."""
+_ProblemKey = tuple[str, str]
+"""A problem's id and the hash of its source."""
 
 
 class _Entrant(NamedTuple):
+    """One side of a comparison: the runs of one model under one variant in one sweep."""
+
     sweep: str
     model: str
     variant: str
     conditions: dict[str, frozenset[str]]
-    scores: dict[str, dict[_Problem, float]]
-    """By metric."""
-    runs: dict[_Problem, list[RunRow]]
+    scores: dict[str, dict[_ProblemKey, float]]
+    """By metric, and then by problem."""
+    runs: dict[_ProblemKey, list[RunRow]]
 
 
 def comparisons(sweeps: Iterable[tuple[str, Sequence[RunRow]]]) -> list[ComparisonRow]:
-    """Between models under one variant, and between one model's variants or sweeps."""
+    """A row for each metric and each pair that shares a variant or a model.
+
+    `sweeps` gives each sweep's name and runs.
+    """
     entrants = [entrant for name, runs in sweeps for entrant in _entrants(name, runs)]
     return [
         _compare(first, second, metric)
@@ -77,7 +84,7 @@ def _compare(first: _Entrant, second: _Entrant, metric: str) -> ComparisonRow:
         problems=len(differences),
         verdict=CANT_TELL,
     )
-    if why := _obstacle(first.conditions, second.conditions, differences):
+    if why := _why_not_comparable(first.conditions, second.conditions, differences):
         return row.model_copy(update={"reason": why})
     mean, p_value = statistics.fmean(differences), sign_flip_p_value(differences)
     low, high = mean_interval([[each] for each in differences])
@@ -93,7 +100,7 @@ def _compare(first: _Entrant, second: _Entrant, metric: str) -> ComparisonRow:
 
 def _caveats(problems: list[list[RunRow]], metric: str) -> Iterator[str]:
     for key, plural in _MAY_DIFFER.items():
-        # By problem, since one that jitter breaks has fixed shapes for both.
+        # Per problem, since a problem that can't be jittered has fixed shapes in every variant.
         values = ({getattr(run, key) for run in runs} for runs in problems)
         if found := {value for each in values if len(each) > 1 for value in each}:
             yield f"their runs have different {plural} ({', '.join(sorted(found))})"
@@ -101,7 +108,7 @@ def _caveats(problems: list[list[RunRow]], metric: str) -> Iterator[str]:
         yield from untimed(itertools.chain(*problems))
 
 
-def _obstacle(
+def _why_not_comparable(
     ours: Mapping[str, frozenset[str]], theirs: Mapping[str, frozenset[str]], differences: list[float]
 ) -> str | None:
     for key, plural in _MUST_AGREE.items():

@@ -1,4 +1,4 @@
-"""Tables for a terminal. What a model wrote stays text: it is never markup or an escape sequence."""
+"""Prints tables in a terminal. Text from a model is never interpreted as markup or an escape sequence."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +19,7 @@ def print_leaderboard(rows: Sequence[LeaderboardRow]) -> None:
 
 
 def print_sheet(sheet: Sheet) -> None:
+    """Prints the title, table and notes. A table that is too wide is split into several."""
     # Wide enough that rich never cuts a number short to fit.
     console = Console(width=1000, markup=False, emoji=False, highlight=False)
     console.print(printable(f"\n{sheet.title}"))
@@ -34,7 +35,7 @@ def print_sheet(sheet: Sheet) -> None:
 
 
 def _fitting(sheet: Sheet, room: int) -> Iterator[list[int]]:
-    """The columns of as many tables as it takes, each with the rows' names."""
+    """Splits the column indices into tables about `room` characters wide. Each repeats the name columns."""
     widths = [
         max(len(str(cell)) for cell in column) + 2 for column in zip(sheet.headings, *sheet.rows, strict=True)
     ]

@@ -9,7 +9,7 @@ from kernelsweep.errors import UsageError
 from kernelsweep.records.run import Run
 from kernelsweep.tables.leaderboard import leaderboard
 from kernelsweep.tables.manifest import MANIFEST, Manifest, ManifestEntry, read_manifest, read_run
-from kernelsweep.tables.processes import mapping
+from kernelsweep.tables.processes import process_map
 from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow, TurnRow
 from kernelsweep.tables.runs import launch_rows, run_row, turn_rows
 
@@ -23,19 +23,24 @@ LEADERBOARD = "tables/leaderboard.parquet"
 KERNELS = "tables/kernels.parquet"
 TURNS = "tables/turns.parquet"
 TABLES = (RUNS, LEADERBOARD, KERNELS, TURNS)
-_PORTION = 250
+_RUNS_PER_CHUNK = 250
 
 
 class Results(NamedTuple):
+    """A sweep's name and the rows of its runs."""
+
     name: str
     runs: list[RunRow]
 
 
-class _Part(NamedTuple):
+class _Chunk(NamedTuple):
+    """The table rows of some runs, which one process has read."""
+
     runs: list[RunRow]
     launches: "pa.Table"
     turns: "pa.Table"
-    noted: list[Any]
+    seen_results: list[Any]
+    """What the `seen` function of `write_tables` returned for each run."""
 
 
 def write_tables(
@@ -44,43 +49,50 @@ def write_tables(
     seen: Callable[[ManifestEntry, Run], T] | None = None,
     processes: int = 1,
 ) -> list[T]:
-    """Builds the tables from the manifest and whatever records exist. Returns what `seen` makes of each."""
+    """Replaces the four tables in `root`, from the manifest and whatever records exist.
+
+    `seen` is called with each run as it is read, possibly in another of up to `processes` processes. Returns
+    the results of `seen` in the manifest's order, or an empty list without `seen`.
+    """
     from kernelsweep.tables.parquet import writing
 
     manifest = manifest or read_manifest(root)
-    portions = [manifest.cells[at : at + _PORTION] for at in range(0, len(manifest.cells), _PORTION)]
-    runs, noted = [], []
+    chunks = [
+        manifest.cells[at : at + _RUNS_PER_CHUNK] for at in range(0, len(manifest.cells), _RUNS_PER_CHUNK)
+    ]
+    runs, seen_results = [], []
     with (
-        mapping(min(processes, len(portions))) as spread,
+        process_map(min(processes, len(chunks))) as parallel_map,
         writing(root / TURNS, TurnRow) as add_turns,
         writing(root / KERNELS, LaunchRow) as add_launches,
     ):
-        for part in spread(functools.partial(_read_part, root, seen), portions):
-            runs += part.runs
-            noted += part.noted
-            add_launches(part.launches)
-            add_turns(part.turns)
+        for chunk in parallel_map(functools.partial(_read_chunk, root, seen), chunks):
+            runs += chunk.runs
+            seen_results += chunk.seen_results
+            add_launches(chunk.launches)
+            add_turns(chunk.turns)
     _write_runs(root, Results(manifest.name, runs))
-    return noted
+    return seen_results
 
 
-def _read_part(
+def _read_chunk(
     root: Path, seen: Callable[[ManifestEntry, Run], Any] | None, entries: list[ManifestEntry]
-) -> _Part:
+) -> _Chunk:
     from kernelsweep.tables.parquet import Columns
 
-    runs, launches, turns, noted = [], Columns(LaunchRow), Columns(TurnRow), []
+    runs, launches, turns, seen_results = [], Columns(LaunchRow), Columns(TurnRow), []
     for entry in entries:
         run = read_run(root, entry)
         runs.append(run_row(entry.label, run))
         launches.add(launch_rows(entry.label, run))
         turns.add(turn_rows(entry.label, run))
         if seen:
-            noted.append(seen(entry, run))
-    return _Part(runs, launches.table(), turns.table(), noted)
+            seen_results.append(seen(entry, run))
+    return _Chunk(runs, launches.table(), turns.table(), seen_results)
 
 
 def write_imported(root: Path, results: Results) -> None:
+    """Replaces the tables in `root` with imported runs. Raises `UsageError` if `root` holds a sweep."""
     from kernelsweep.tables.parquet import write_rows
 
     if (root / MANIFEST).exists():
@@ -98,6 +110,7 @@ def _write_runs(root: Path, results: Results) -> None:
 
 
 def read_leaderboard(root: Path) -> list[LeaderboardRow]:
+    """The stored leaderboard of the results folder `root`. Raises `UsageError` if there is none."""
     from kernelsweep.tables.parquet import read_rows
 
     if not (root / LEADERBOARD).is_file():
@@ -106,7 +119,11 @@ def read_leaderboard(root: Path) -> list[LeaderboardRow]:
 
 
 def read_results(root: Path) -> Results:
-    """From the tables, or from the records while there are none. `read_standing` sees through stale ones."""
+    """The runs in the stored tables, or in the records if the tables are not written yet.
+
+    The tables may be older than the records: `read_standing` allows for that. Raises `UsageError` if `root`
+    has neither tables nor a manifest.
+    """
     from kernelsweep.tables.parquet import read_rows
 
     if (root / MANIFEST).is_file() and not all((root / table).is_file() for table in (RUNS, LEADERBOARD)):

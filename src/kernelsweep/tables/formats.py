@@ -1,4 +1,4 @@
-"""Tables as Markdown, LaTeX and CSV. A name stays text in each."""
+"""Tables as Markdown, LaTeX and CSV, escaped so that no name is read as markup or a formula."""
 
 import csv
 import io
@@ -18,14 +18,14 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        "[": "{[}",  # after a row's end, these two would be read as its options
+        "[": "{[}",  # at the start of a row, [ and * would be read as options of the last line break
         "*": "{*}",
         "×": r"$\times$",
         "–": "--",
     }
 )
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])")
-"""Also after a semicolon, where a spreadsheet that splits at those would start a cell."""
+"""Where a spreadsheet would see a formula start: also after a semicolon, since some split cells there."""
 
 
 def markdown(sheet: Sheet) -> str:
@@ -41,7 +41,7 @@ def markdown(sheet: Sheet) -> str:
 
 
 def latex(sheet: Sheet) -> str:
-    """It needs no package."""
+    """The table as a `tabular` environment that needs no LaTeX package."""
 
     def line(cells: Iterable[object]) -> str:
         return " & ".join(_one_line(cell).translate(_LATEX) for cell in cells) + r" \\"

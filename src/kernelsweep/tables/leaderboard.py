@@ -21,12 +21,14 @@ from kernelsweep.tables.statistics import (
 __all__ = ["fast_p", "geomean", "leaderboard"]
 
 Part = Literal["level", "domain"]
+"""A column by which a leaderboard can be broken down."""
 SPEEDUPS = {"": "speedup", "device_": "device_speedup", "compiled_": "speedup_vs_compiled"}
-"""By the prefix of their fast_p columns."""
+"""The speedup columns of a run, by the prefix of the leaderboard's fast_p columns for each."""
 _RATIOS = (*SPEEDUPS.values(), "fusion_ratio", "energy_ratio", "memory_ratio")
 _CONDITIONS = {"device_name": "cards", "rules": "rules", "precision": "precisions"}
-Columns = dict[str, Any]
-_Gaps = dict[str, dict[str, str]]
+_ColumnValues = dict[str, Any]
+"""Some fields of a `LeaderboardRow`, by name."""
+_Unscorable = dict[str, dict[str, str]]
 """Why a problem has no score, by the column and then by the problem's id."""
 
 
@@ -37,9 +39,10 @@ def leaderboard(
     k: int | None = None,
     pending: Sequence[RunRow] = (),
 ) -> list[LeaderboardRow]:
-    """The best come first, within each level or domain. `k` defaults to the number of samples.
+    """A row for each model and variant, the best first. With `by`, a ranking for each level or domain.
 
-    `pending` are further runs, which have no outcome only because their jobs have yet to end.
+    `k` is that of pass@k, and defaults to the number of samples. `pending` are further runs, which have no
+    outcome only because their jobs have yet to end.
     """
 
     def place(run: RunRow) -> tuple[Any, str, str]:
@@ -51,9 +54,9 @@ def leaderboard(
     for run in (*runs, *pending):
         groups[place(run)].append(run)
         variants[run.variant].append(run)
-    gaps = {variant: _gaps(each) for variant, each in variants.items()}
+    unscorable = {variant: _find_unscorable(each) for variant, each in variants.items()}
     rows = [
-        _Group(group, gaps[variant])
+        _RunGroup(group, unscorable[variant])
         .summary(sweep, k, waiting[part, model, variant])
         .model_copy(update={by: part} if by else {})
         for (part, model, variant), group in groups.items()
@@ -62,7 +65,7 @@ def leaderboard(
 
 
 def by_problem(runs: Iterable[RunRow]) -> dict[str, list[RunRow]]:
-    """The runs that count, in an order that does not depend on the table's."""
+    """The runs grouped by problem id, in sorted order, without broken problems and infrastructure errors."""
     found = defaultdict(list)
     for run in runs:
         if run.outcome not in NOT_THE_MODELS:
@@ -75,11 +78,12 @@ def is_correct(run: RunRow) -> bool:
 
 
 def is_fast(run: RunRow, p: float, column: str = "speedup") -> bool:
+    """Whether the run is correct, and its speedup in `column` is above `p`."""
     return is_correct(run) and (getattr(run, column) or 0) > p
 
 
 def untimed(runs: Iterable[RunRow]) -> Iterator[str]:
-    """Only an imported table has such runs, and this is how its source counts them."""
+    """Yields a caveat if correct runs lack a speedup. Only imported runs can, and they count as losses."""
     if count := sum(is_correct(run) and run.speedup is None for run in runs):
         yield f"correct runs with no speedup, which fast_p counts as losses: {count}"
 
@@ -90,27 +94,33 @@ def _rank(row: LeaderboardRow) -> tuple[Any, ...]:
     return *part, -(row.fast_1 or 0), -correct_rate, -(row.geomean_speedup or 0), row.model, row.variant
 
 
-def _gaps(runs: Sequence[RunRow]) -> _Gaps:
-    """Those of a variant, which hold for all its models: else a gap would cost only the ones that failed."""
+def _find_unscorable(runs: Sequence[RunRow]) -> _Unscorable:
+    """The problems on which a column can't be measured, from all runs of one variant.
+
+    Such a problem is left out for every model. Otherwise it would count only against the models that failed
+    it.
+    """
     counted = [run for problem in by_problem(runs).values() for run in problem]
-    gaps: _Gaps = {}
+    unscorable: _Unscorable = {}
     for column in ("device_speedup", "speedup_vs_compiled", "custom_share"):
         lacking = [run for run in counted if getattr(run, column) is None]
-        found = gaps[column] = {}
+        found = unscorable[column] = {}
         for run in lacking:
             if why := json.loads(run.unmeasurable or "{}").get(column):
                 found[run.problem_id] = why
-            elif is_correct(run) and column == "speedup_vs_compiled":  # never the kernel's doing
+            elif is_correct(run) and column == "speedup_vs_compiled":  # never the kernel's fault
                 found[run.problem_id] = _reason(run, column)
             elif run.unmeasurable is None and len(lacking) == len(counted):  # an imported or older table
                 found[run.problem_id] = f"no run of its variant has a {column}"
-    return gaps
+    return unscorable
 
 
-class _Group:
-    def __init__(self, runs: Sequence[RunRow], gaps: _Gaps) -> None:
+class _RunGroup:
+    """The runs behind one leaderboard row, with the caveats and reasons for nulls found so far."""
+
+    def __init__(self, runs: Sequence[RunRow], unscorable: _Unscorable) -> None:
         self._runs = runs
-        self._gaps = gaps
+        self._unscorable = unscorable
         self._problems = list(by_problem(runs).values())
         self._counted = [run for problem in self._problems for run in problem]
         self._correct = [run for run in self._counted if is_correct(run)]
@@ -150,6 +160,7 @@ class _Group:
         return sorted({value for run in self._runs if (value := getattr(run, column))})
 
     def _pooled(self) -> Iterator[str]:
+        """Yields a caveat for each condition, such as the GPU, in which the group's runs differ."""
         for column, plural in _CONDITIONS.items():
             if len(found := self._distinct(column)) > 1:
                 yield f"it pools {len(found)} {plural} ({', '.join(found)})"
@@ -163,7 +174,7 @@ class _Group:
         if partial := [f"{column} over {n} of {total}" for column, n in counts.items() if 0 < n < total]:
             yield f"means cover only some correct runs: {', '.join(partial)}"
 
-    def _rates(self) -> Columns:
+    def _rates(self) -> _ColumnValues:
         values = _rate("correct_rate", self._problems, is_correct)
         for prefix, column in SPEEDUPS.items():
             names = [f"{prefix}fast_{p}" for p in (1, 2)]
@@ -174,17 +185,21 @@ class _Group:
         return values | _rate("fast_1_custom", problems, lambda run: is_fast(run, 1) and run.custom_share)
 
     def _measured(self, column: str, rates: list[str]) -> list[list[RunRow]]:
-        """The problems that can be scored by it. A correct run that lacks it is no win and no loss."""
+        """The runs of each problem that can be scored by `column`.
+
+        A problem is left out, with a caveat, if a correct run lacks `column`. If no problem is left, this
+        records why the columns named in `rates` are null.
+        """
         if self._correct and not self._values(column, *rates):
             return []
-        gaps = self._gaps[column]
-        if self._counted and all(run.problem_id in gaps for run in self._counted):
-            self._why_null |= dict.fromkeys(rates, gaps[self._counted[0].problem_id])
+        unscorable = self._unscorable[column]
+        if self._counted and all(run.problem_id in unscorable for run in self._counted):
+            self._why_null |= dict.fromkeys(rates, unscorable[self._counted[0].problem_id])
             return []
         kept = [
             runs
             for runs in self._problems
-            if runs[0].problem_id not in gaps
+            if runs[0].problem_id not in unscorable
             and all(getattr(run, column) is not None for run in runs if is_correct(run))
         ]
         if lost := len(self._problems) - len(kept):
@@ -194,15 +209,15 @@ class _Group:
         return kept
 
     def _values(self, column: str, *statistics_of_it: str) -> list[float]:
-        """Of the correct runs. With none, it notes why for the statistics that are then null."""
+        """The correct runs' values of `column`. With no values, records why `statistics_of_it` are null."""
         found = [value for run in self._correct if (value := getattr(run, column)) is not None]
         if not found:
             why = _reason(self._correct[0], column) if self._correct else "no run is correct"
             self._why_null |= dict.fromkeys(statistics_of_it, why)
         return found
 
-    def _means(self) -> Columns:
-        values: Columns = {
+    def _means(self) -> _ColumnValues:
+        values: _ColumnValues = {
             f"geomean_{column}": geomean(self._values(column, f"geomean_{column}")) for column in _RATIOS
         }
         for column in ("speedup", "sol"):
@@ -211,10 +226,10 @@ class _Group:
         speedups = [
             [run.speedup for run in runs if is_correct(run) and run.speedup] for runs in self._problems
         ]
-        values |= _ends("geomean_speedup", geomean_interval(speedups))
-        return values | _ends("median_speedup", median_interval(speedups))
+        values |= _interval_columns("geomean_speedup", geomean_interval(speedups))
+        return values | _interval_columns("median_speedup", median_interval(speedups))
 
-    def _pass_at(self, k: int | None) -> Columns:
+    def _pass_at(self, k: int | None) -> _ColumnValues:
         k = k or max(Counter(run.problem_id for run in self._runs).values())
         chances = [
             [pass_at_k(len(runs), sum(map(is_correct, runs)), k)] for runs in self._problems if len(runs) >= k
@@ -225,10 +240,10 @@ class _Group:
         elif lost := len(self._problems) - len(chances):
             self._caveats.append(f"pass@{k} leaves out {lost} of its problems, which have too few runs")
         mean = statistics.fmean(chance for [chance] in chances) if chances else None
-        return {"k": k, "pass_at_k": mean} | _ends("pass_at_k", mean_interval(chances))
+        return {"k": k, "pass_at_k": mean} | _interval_columns("pass_at_k", mean_interval(chances))
 
-    def _spend(self) -> Columns:
-        values: Columns = {}
+    def _spend(self) -> _ColumnValues:
+        values: _ColumnValues = {}
         for column in ("input_tokens", "output_tokens", "total_tokens", "cost_usd"):
             if lacking := [run for run in self._counted if getattr(run, column) is None]:
                 self._why_null[column] = _reason(lacking[0], column)
@@ -240,15 +255,17 @@ class _Group:
         return values | {"cost_per_correct_usd": each}
 
 
-def _rate(name: str, problems: list[list[RunRow]], wins: Callable[..., object]) -> Columns:
+def _rate(name: str, problems: list[list[RunRow]], wins: Callable[..., object]) -> _ColumnValues:
+    """The column `name`, which is the share of runs for which `wins` is true, and its interval's columns."""
     results = [[float(bool(wins(run))) for run in runs] for runs in problems]
     n = sum(map(len, results))
-    return {name: sum(map(sum, results)) / n if n else None} | _ends(name, mean_interval(results))
+    return {name: sum(map(sum, results)) / n if n else None} | _interval_columns(name, mean_interval(results))
 
 
-def _ends(name: str, interval: Interval) -> Columns:
+def _interval_columns(name: str, interval: Interval) -> _ColumnValues:
     return {f"{name}_low": interval[0], f"{name}_high": interval[1]}
 
 
 def _reason(run: RunRow, column: str) -> str:
+    """Why the run's `column` is null."""
     return str(json.loads(run.not_measured).get(column, f"its runs have no {column}"))

@@ -1,4 +1,4 @@
-"""PopcornBench's published CSV as our runs, counted as it counts them."""
+"""Imports PopcornBench's published CSV as rows of runs, which are counted by PopcornBench's rules."""
 
 import json
 from collections import Counter
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from kernelsweep.records.base import Outcome
 from kernelsweep.tables.rows import RunRow
-from kernelsweep.tables.spreadsheet import Line, read_lines
+from kernelsweep.tables.spreadsheet import CsvRow, read_csv
 
 _REQUIRED = ("set_id", "mode", "task", "level", "model", "correct", "outcome", "speedup")
 _MEASURED = {
@@ -21,12 +21,13 @@ _MEASURED = {
     "occupancy": "occupancy_pct",
     "sol_score": "sol",
 }
+"""Our column for each of PopcornBench's measurements."""
 _COUNTED = {
     "total_turns": "turns",
     "first_correct_step": "first_correct_turn",
     "llm_total_tokens": "total_tokens",
 }
-# Errors and unfinished runs count against the model there, so they get outcomes that do so here.
+# PopcornBench counts errors and unfinished runs against the model, so they map to outcomes that count.
 _OUTCOMES = {
     "correct": Outcome.CORRECT,
     "incorrect": Outcome.INCORRECT,
@@ -38,38 +39,47 @@ _UNKNOWN = "unknown"
 _NO_SOL = -1
 
 
-class Flag(NamedTuple):
+class ValueCheck(NamedTuple):
+    """A test for an impossible or suspect published value. A run for which `applies` is true is flagged."""
+
     column: str
     applies: Callable[[float], bool]
     meaning: str
     voids: tuple[str, ...] = ()
-    """The columns that become null. None do for a value that is only suspect."""
+    """The columns that become null in a flagged run. Empty if the value is only suspect."""
 
 
 _ENERGY = ("power_w", "kernel_energy_mj")
 FLAGS = {
-    "impossible_power": Flag("power_w", lambda w: w > 700 or w < 0, "power outside 0 to 700 W", _ENERGY),
-    "zero_power": Flag("power_w", lambda w: w == 0, "a power of exactly 0", _ENERGY),
+    "impossible_power": ValueCheck(
+        "power_w", lambda w: w > 700 or w < 0, "power outside 0 to 700 W", _ENERGY
+    ),
+    "zero_power": ValueCheck("power_w", lambda w: w == 0, "a power of exactly 0", _ENERGY),
     **{
-        f"impossible_{name}": Flag(
+        f"impossible_{name}": ValueCheck(
             column, lambda v: not 0 <= v <= 100, f"{name} outside 0 to 100%", (column,)
         )
         for name, column in (("occupancy", "occupancy_pct"), ("dram", "dram_pct"), ("compute", "sm_pct"))
     },
-    "impossible_sol": Flag("sol", lambda sol: not 0 <= sol <= 1, "sol outside 0 to 1", ("sol",)),
+    "impossible_sol": ValueCheck("sol", lambda sol: not 0 <= sol <= 1, "sol outside 0 to 1", ("sol",)),
     **{
-        f"impossible_{name}": Flag(column, lambda ratio: ratio <= 0, f"a {name} of 0 or less", (column,))
+        f"impossible_{name}": ValueCheck(
+            column, lambda ratio: ratio <= 0, f"a {name} of 0 or less", (column,)
+        )
         for name, column in (("speedup", "speedup"), ("fusion", "fusion_ratio"))
     },
-    "suspect_speedup": Flag("speedup", lambda speedup: speedup > 50, "a speedup above 50×"),
+    "suspect_speedup": ValueCheck("speedup", lambda speedup: speedup > 50, "a speedup above 50×"),
 }
 
 
 def read_published(path: Path) -> list[RunRow]:
-    """Rows that repeat a model, variant and problem become its samples."""
+    """The runs in the CSV file. Rows that repeat a model, variant and problem become further samples.
+
+    Raises `UsageError`, naming the line, for a value that can't be read.
+    """
     samples: Counter[tuple[str, ...]] = Counter()
     rows = []
-    for line in read_lines(path, _REQUIRED, [*_MEASURED, "wall_clock_s"]):
+    for line in read_csv(path, _REQUIRED, [*_MEASURED, "wall_clock_s"]):
         row = _row(line)
         cell = row.model, row.variant, row.problem_id
         rows.append(row.model_copy(update={"sample": samples[cell]}))
@@ -78,10 +88,11 @@ def read_published(path: Path) -> list[RunRow]:
 
 
 def count_flags(runs: list[RunRow]) -> Counter[str]:
+    """The number of runs that have each flag."""
     return Counter(flag for run in runs if run.flags for flag in run.flags.split(","))
 
 
-def _row(line: Line) -> RunRow:
+def _row(line: CsvRow) -> RunRow:
     published = line.text("outcome").lower()
     if (outcome := _OUTCOMES.get(published)) is None:
         raise line.refuse("outcome", f"write one of {', '.join(_OUTCOMES)}")
@@ -113,7 +124,8 @@ def _row(line: Line) -> RunRow:
     )
 
 
-def _measurements(line: Line, outcome: Outcome) -> tuple[dict[str, Any], dict[str, str], list[str]]:
+def _measurements(line: CsvRow, outcome: Outcome) -> tuple[dict[str, Any], dict[str, str], list[str]]:
+    """The row's usable values by column, the reason for each null column, and the names of its flags."""
     values: dict[str, float | None] = {ours: line.number(theirs) for theirs, ours in _MEASURED.items()}
     values |= {ours: line.whole_number(theirs) for theirs, ours in _COUNTED.items()}
     if values["sol"] == _NO_SOL:

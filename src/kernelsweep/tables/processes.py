@@ -8,8 +8,11 @@ from typing import Any
 
 
 @contextlib.contextmanager
-def mapping(processes: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` that keeps the order. It forks, since a script of Snakemake's can't be imported again."""
+def process_map(processes: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """Yields a `map` that runs in `processes` processes and keeps the order.
+
+    The processes are forked, since a spawned process could not import a Snakemake script again.
+    """
     if processes <= 1:
         yield map
         return

@@ -1,4 +1,4 @@
-"""Leaderboards and comparisons as cells of text, for every form that people read."""
+"""Formats leaderboards and comparisons as text cells, for the terminal, HTML, Markdown and LaTeX."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from kernelsweep.tables.rows import ComparisonRow, LeaderboardRow
 class SheetCell(NamedTuple):
     text: str
     value: float | None = None
-    """To sort by."""
+    """The number by which the report sorts this cell."""
     interval: str = ""
     why_missing: str | None = None
 
@@ -20,11 +20,13 @@ class SheetCell(NamedTuple):
 
 
 class Sheet(NamedTuple):
+    """A table that is formatted for people, independent of the output format."""
+
     title: str
     headings: list[str]
     rows: list[list[SheetCell]]
     names: int
-    """How many of the first columns name the row."""
+    """How many leading columns identify the row. They are left-aligned, and repeated if a table is split."""
     notes: list[str]
 
 
@@ -57,7 +59,11 @@ _METRICS = {"correct_rate": "correct rate", "fast_1": "fast_1", "speedup": "spee
 def leaderboard_sheet(
     rows: Sequence[LeaderboardRow], *, among: Sequence[LeaderboardRow] = (), pass_at_1: bool = False
 ) -> Sheet:
-    """`among` are the rows of the tables that are shown with this one."""
+    """The leaderboard as a table, without the columns that no row has.
+
+    `among` are the rows of other tables shown alongside: a condition such as the GPU gets a column if it
+    differs among all the rows. `pass_at_1` shows pass@1 even where it repeats the correct rate.
+    """
     names = [key for key in ("level", "domain") if any(getattr(row, key) is not None for row in rows)]
     sweeps = list(dict.fromkeys(row.sweep for row in rows))
     names += ["sweep"] * (len(sweeps) > 1) + ["model", "variant"]
@@ -81,7 +87,7 @@ def leaderboard_sheet(
 
 
 def _shown(rows: Sequence[LeaderboardRow], pass_at_1: bool) -> list[tuple[str, int | None]]:
-    """The columns that some row has, and pass@k once for each k. pass@1 alone repeats the correct rate."""
+    """The columns that some row has, each with its k if it is pass@k. pass@1 alone is hidden by default."""
     telling = [row for row in rows if row.correct] or rows  # with no correct run, every rate is 0
     ks = sorted({row.k for row in rows if row.k and row.pass_at_k is not None})
     shown: list[tuple[str, int | None]] = []
@@ -94,7 +100,7 @@ def _shown(rows: Sequence[LeaderboardRow], pass_at_1: bool) -> list[tuple[str, i
 
 
 def differences(rows: Sequence[LeaderboardRow]) -> Iterator[str]:
-    """Why these rows can't be ranked against one another."""
+    """Yields a note for each difference, such as the GPU, that makes ranking these rows unfair."""
     for key, values in _differing(rows).items():
         yield f"These rows have different {_CONDITIONS[key][1]}: {'; '.join(values)}"
     # Each level or domain has problems of its own.
@@ -141,6 +147,7 @@ def _between(form: _Format, low: float, high: float) -> str:
 
 
 def comparison_sheet(rows: Sequence[ComparisonRow]) -> Sheet:
+    """The paired comparisons as a table, with their caveats as notes."""
     several = len({sweep for row in rows for sweep in (row.sweep, row.other_sweep)}) > 1
 
     def name(sweep: str, model: str, variant: str) -> SheetCell:

@@ -1,4 +1,4 @@
-"""A CSV file as a program wrote it, or as a spreadsheet saved it again."""
+"""Reads a CSV file, either as a program wrote it or as a spreadsheet in any locale saved it again."""
 
 import csv
 import io
@@ -18,17 +18,21 @@ _TRUTH = dict.fromkeys(("true", "1", "yes", "wahr", "vrai", "verdadero"), True) 
 _EMPTY = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 _NUMBER = r"[-+]?([1-9]\d{0,2}([%s' ]\d{3})+|\d*)([%s]\d*)?(e[-+]?\d+)?"
 _SPELLING = {".": re.compile(_NUMBER % (",", "."), re.I), ",": re.compile(_NUMBER % (".", ","), re.I)}
-"""By the decimal mark."""
+"""The pattern of a number, with any thousands separators, for each decimal mark."""
 
 
 @dataclass
-class Line:
+class CsvRow:
+    """One row's cells by column name. Reading a cell as the wrong type raises `UsageError`."""
+
     where: str
+    """The file and line number, for error messages."""
     cells: dict[str, str]
     decimal_mark: str | None = None
-    """None where no number in the file shows which it is."""
+    """The file's decimal mark, or None if no number in the file shows which mark it uses."""
 
     def refuse(self, column: str, remedy: str) -> UsageError:
+        """The error to raise for a bad cell, which names the line, the value and the remedy."""
         return UsageError(f"{self.where}: {column} is {self.cells.get(column, '')[:80]!r}; {remedy}")
 
     def text(self, column: str) -> str:
@@ -42,6 +46,7 @@ class Line:
         return value
 
     def number(self, column: str) -> float | None:
+        """The cell's number, or None if empty. An ambiguous number such as 1,234 needs `decimal_mark`."""
         if (text := self.cells.get(column, "")).lower() in _EMPTY:
             return None
         readings = _readings(text)
@@ -61,8 +66,12 @@ class Line:
         return None if value is None else int(value)
 
 
-def read_lines(path: Path, required: Collection[str], numeric: Collection[str]) -> list[Line]:
-    """The lines under the header, which is the first line that has the `required` columns."""
+def read_csv(path: Path, required: Collection[str], numeric: Collection[str]) -> list[CsvRow]:
+    """The rows under the header, which is the first line that has the `required` columns.
+
+    Blank rows and repeated headers are skipped. The decimal mark is inferred from the `numeric` columns.
+    Raises `UsageError` if the file is unreadable, is a workbook, or has no such header or no rows.
+    """
     try:
         with path.open("rb") as file:
             is_workbook = file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -81,7 +90,7 @@ def read_lines(path: Path, required: Collection[str], numeric: Collection[str]) 
 
 
 def _readings(text: str) -> dict[str, float]:
-    """Its value by each decimal mark that it could have."""
+    """The value of `text` under each decimal mark with which it is a valid number."""
     text = re.sub(r"\s", " ", text).replace("−", "-").replace("’", "'")
     found: dict[str, float] = {}
     for mark, spelling in _SPELLING.items():
@@ -91,7 +100,7 @@ def _readings(text: str) -> dict[str, float]:
     return found
 
 
-def _lines(path: Path, text: str, required: Collection[str]) -> Iterator[Line]:
+def _lines(path: Path, text: str, required: Collection[str]) -> Iterator[CsvRow]:
     lines = text.split("\n")
     start, delimiter, header = _header(path, lines, required)
     if twice := [name for name in header if name and header.count(name) > 1]:
@@ -105,12 +114,13 @@ def _lines(path: Path, text: str, required: Collection[str]) -> Iterator[Line]:
                 continue
             if len(cells) < width or any(cells[len(header) :]):
                 raise UsageError(f"{where}: it has {len(cells)} cells, and the header {width}")
-            yield Line(where, dict(zip(header, cells, strict=False)))
+            yield CsvRow(where, dict(zip(header, cells, strict=False)))
     except csv.Error as error:
         raise UsageError(f"{path}, line {start + reader.line_num}: {error}") from None
 
 
 def _header(path: Path, lines: list[str], required: Collection[str]) -> tuple[int, str, list[str]]:
+    """The header's line number, delimiter and column names. It must be in the first 100 lines."""
     fewest = list(required)
     for number, line in enumerate(lines[:100], 1):
         for delimiter in _DELIMITERS:

@@ -1,4 +1,4 @@
-"""Estimates and their uncertainty. The problem is the unit that is resampled, since its samples are alike."""
+"""Estimates and their uncertainty. Whole problems are resampled, since a problem's runs are correlated."""
 
 import functools
 import math
@@ -31,7 +31,10 @@ def pass_at_k(samples: int, correct: int, k: int) -> float:
 
 
 def mean_interval(by_problem: Sequence[Sequence[float]]) -> Interval:
-    """The 95% percentile bootstrap of the mean of all values. A problem may have none."""
+    """The 95% percentile bootstrap interval of the mean of all values, which are grouped by problem.
+
+    A problem may have no values. Returns `NO_INTERVAL` unless at least two problems have values.
+    """
     if sum(map(bool, by_problem)) < 2:
         return NO_INTERVAL
     weights = _resamples(len(by_problem))
@@ -40,11 +43,13 @@ def mean_interval(by_problem: Sequence[Sequence[float]]) -> Interval:
 
 
 def geomean_interval(by_problem: Sequence[Sequence[float]]) -> Interval:
+    """Like `mean_interval`, for the geometric mean."""
     low, high = mean_interval([[math.log(value) for value in each] for each in by_problem])
     return NO_INTERVAL if low is None or high is None else (math.exp(low), math.exp(high))
 
 
 def median_interval(by_problem: Sequence[Sequence[float]]) -> Interval:
+    """Like `mean_interval`, for the median."""
     if sum(map(bool, by_problem)) < 2:
         return NO_INTERVAL
     pairs = sorted((value, index) for index, each in enumerate(by_problem) for value in each)
@@ -59,7 +64,7 @@ def median_interval(by_problem: Sequence[Sequence[float]]) -> Interval:
 
 
 def sign_flip_p_value(differences: ArrayLike) -> float:
-    """Two-sided, against the hypothesis that each pair could as well be swapped. Exact up to 13 pairs."""
+    """The two-sided p-value of a paired permutation test. It is exact for up to 13 nonzero differences."""
     changed = np.asarray(differences, float)
     changed = changed[changed != 0]
     as_extreme = np.abs(_signs(len(changed)) @ changed) >= abs(changed.sum()) * (1 - 1e-9)
@@ -75,7 +80,7 @@ def _resamples(problems: int) -> NDArray[np.float64]:
 
 @functools.lru_cache(8)
 def _signs(pairs: int) -> NDArray[np.int8]:
-    """The first row flips nothing, so that no p-value is zero."""
+    """A row of +1 and -1 for each permutation. The first row flips nothing, so that no p-value is zero."""
     if 1 << pairs <= _SIGN_FLIPS:
         flips = (np.arange(1 << pairs)[:, None] >> np.arange(pairs) & 1).astype(np.int8)
     else:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 
 def digits(value: float) -> str:
+    """`value` to about three significant digits, with thousands separators."""
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
     if abs(value) < 1e-3:
@@ -13,7 +14,7 @@ def digits(value: float) -> str:
 
 
 def _scaled(value: float, units: Sequence[str]) -> str:
-    """Each unit is a thousand of the one before."""
+    """`value`, given in the first of `units`, in the best unit. Each unit is 1000 of the one before."""
     for unit in units[:-1]:
         if abs(value) < 999.5:
             return f"{digits(value)} {unit}"
@@ -56,7 +57,7 @@ def ratio(value: float) -> str:
 
 
 def share(value: float) -> str:
-    """From 0 to 1. What is not quite none or all is never rounded to that."""
+    """A fraction from 0 to 1 as a percentage. Only exactly 0 and 1 are shown as 0% and 100%."""
     text = f"{value:.0%}"
     return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 0 < value < 1 else text
 
