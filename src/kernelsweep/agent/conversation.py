@@ -1,4 +1,4 @@
-"""What is sent to the model: the journal, less what had to go for it to fit."""
+"""The messages sent to the model: the journal, without what was trimmed to fit the model's context."""
 
 import json
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from kernelsweep.agent.journal import Journal, JournalEntry, Reminder, ToolReply
 from kernelsweep.agent.messages import Json, Reply
 
 CHARACTERS_PER_TOKEN = 2
-"""Fewer than code or prose has, so that an estimate errs on the high side."""
+"""Lower than in real code or prose, so that token estimates err on the high side."""
 _DROPPED = (
     "\n\n[Your first {} replies and their results no longer fit, and are left out. "
     "The last file that you sent is kept: leave out kernel_code to use it. {}]"
@@ -20,13 +20,15 @@ class Conversation:
     """Our messages in the Chat Completions format, and the model's replies."""
     tools: list[Json]
     tokens: int
-    """An estimate of its size."""
+    """The estimated size of the messages and tools."""
 
     def messages(self) -> list[Json]:
+        """The whole conversation in the Chat Completions format."""
         return [part.echo() if isinstance(part, Reply) else part for part in self.parts]
 
 
 def conversation_of(episode: Journal) -> Conversation:
+    """The conversation for the episode's next request, with the journal's latest `Trim` applied."""
     trim, prompt = episode.trim, list(episode.start.prompt)
     if trim.dropped:
         said = told(episode.entries)
@@ -39,7 +41,10 @@ def conversation_of(episode: Journal) -> Conversation:
 
 
 def next_trim(episode: Journal) -> Trim | None:
-    """Old tool output goes first, and then the oldest turns. None once only the prompt is left."""
+    """The next step in shortening the conversation: old tool output first, and then the oldest turns.
+
+    None once only the prompt is left.
+    """
     turns, last = len(episode.replies), episode.trim
     if max(last.shortened, last.dropped) < turns - 1:
         return Trim(shortened=turns - 1, dropped=last.dropped)
@@ -53,6 +58,7 @@ def estimate_tokens(*values: object) -> int:
 
 
 def _part(entry: JournalEntry, shortened: bool) -> Json | Reply | None:
+    """The entry as a message, or None for an entry that the model does not see."""
     match entry:
         case Reply():
             return entry
@@ -69,7 +75,7 @@ def _part(entry: JournalEntry, shortened: bool) -> Json | Reply | None:
 
 
 def _size(episode: Journal, parts: list[Json | Reply]) -> int:
-    """From the last reply's usage where there is one, which also covers reasoning that we can't read."""
+    """The conversation's tokens, from the last reply's usage if known, which covers hidden reasoning."""
     last = episode.turns()[-1] if episode.replies else []
     if last and (known := episode.replies[-1].tokens) and not any(isinstance(each, Trim) for each in last):
         return known + estimate_tokens(*(_part(entry, shortened=False) for entry in last[1:]))

@@ -16,20 +16,24 @@ from kernelsweep.records.base import Data
 from kernelsweep.records.store import write_atomically
 
 JOURNALS = "episode-*/transcript.jsonl"
-"""A glob for those in one run's folder."""
+"""A glob for the journals in one run's folder."""
 
 
 class Start(Data):
+    """The journal's first line: the prompt and the tools that the episode began with."""
+
     kind: Literal["start"] = "start"
     format_version: Literal[1] = 1
     started_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     subject: dict[str, str]
-    """What the user chose for the model to see. A journal resumes only while this stays the same."""
+    """The user's choices that decide what the model sees. A journal resumes only if they are unchanged."""
     prompt: list[Json]
     tools: list[Json]
 
 
 class ToolReply(Data):
+    """The result of one tool call. `content` is the text that the model gets."""
+
     kind: Literal["tool"] = "tool"
     call_id: str
     name: str
@@ -42,7 +46,7 @@ class ToolReply(Data):
     facts: dict[str, float] = {}
     seconds: float
     waited_s: float = 0
-    """The part of `seconds` that it waited for other jobs."""
+    """The part of `seconds` that the tool spent waiting for other jobs."""
 
 
 class Reminder(Data):
@@ -53,7 +57,10 @@ class Reminder(Data):
 
 
 class Trim(Data):
-    """From here on, this many of the first turns are sent without their tool output, or not at all."""
+    """Shortens the conversation in all later requests, so that it fits the model's context.
+
+    The first `shortened` turns lose their tool output, and the first `dropped` turns are left out.
+    """
 
     kind: Literal["trim"] = "trim"
     shortened: int = 0
@@ -61,14 +68,17 @@ class Trim(Data):
 
 
 class Loss(Data):
-    """A broken or oversized reply. Its estimated price counts towards the sweep's cap, not the model's."""
+    """The estimated price of a broken or oversized reply.
+
+    The price counts towards the sweep's cost cap, but not towards the run's budget.
+    """
 
     kind: Literal["loss"] = "loss"
     paid_usd: float
 
 
 class End(Data):
-    """Once it is written, no upgrade can take the episode up again."""
+    """Marks the episode as over, so that not even a later kernelsweep with other rules resumes it."""
 
     kind: Literal["end"] = "end"
     reason: str
@@ -79,12 +89,17 @@ _ENTRY: TypeAdapter[JournalEntry] = TypeAdapter(Annotated[JournalEntry, Field(di
 
 
 class Journal:
+    """A transcript in memory: its `start` line, and the `entries` that follow."""
+
     def __init__(self, path: Path, start: Start, entries: list[JournalEntry]) -> None:
         self.path, self.start, self.entries = path, start, entries
 
     @classmethod
     def read(cls, path: Path) -> "Journal":
-        """Changes nothing, so it is safe while the episode runs. A torn last line is left out."""
+        """Reads without locking or writing, so it is safe while the episode runs.
+
+        A half-written last line is ignored. Raises `UsageError` if the file is damaged.
+        """
         return cls._parse(path, path.read_bytes())
 
     @classmethod
@@ -101,9 +116,14 @@ class Journal:
     @classmethod
     @contextlib.contextmanager
     def resume(cls, path: Path, start: Start) -> Iterator["Journal"]:
-        """The episode at `path`, which is begun with `start` unless a reply has been paid for there.
+        """Locks the journal at `path`, and yields it for appending.
 
-        It waits for any other job that has it, such as one that outlived a killed sweep.
+        Waits for any other job that holds the lock, such as a job that outlived a killed sweep. A journal
+        with no paid reply is overwritten with `start`. Otherwise a half-written last line is cut off the
+        file.
+
+        Raises `UsageError` if the journal is damaged or has another `subject` than `start`, and
+        `InfrastructureError` if the file can't be opened.
         """
         try:
             lock = acquire_lock(_lock_of(path))
@@ -135,7 +155,7 @@ class Journal:
         return journal
 
     def append(self, entry: JournalEntry) -> None:
-        """Returns once the entry is on disk."""
+        """Writes the entry, and returns once it is on disk. Raises `InfrastructureError` if that fails."""
         try:
             with self.path.open("ab") as file:
                 file.write(entry.model_dump_json().encode() + b"\n")
@@ -146,11 +166,11 @@ class Journal:
         self.entries.append(entry)
 
     def with_entry(self, entry: JournalEntry) -> "Journal":
-        """As it would be. Nothing is written."""
+        """A copy of this journal with `entry` added. Nothing is written."""
         return Journal(self.path, self.start, [*self.entries, entry])
 
     def turns(self) -> list[list[JournalEntry]]:
-        """Each reply, with what followed it."""
+        """The entries grouped by turn: each reply, with the entries up to the next reply."""
         turns: list[list[JournalEntry]] = []
         for entry in self.entries:
             turns += [[]] if isinstance(entry, Reply) else []
@@ -167,6 +187,7 @@ class Journal:
 
     @property
     def trim(self) -> Trim:
+        """The latest `Trim`, which is the one in force."""
         return next((entry for entry in reversed(self.entries) if isinstance(entry, Trim)), Trim())
 
     @property
@@ -187,7 +208,7 @@ class Journal:
 
     @property
     def last_kernel(self) -> str | None:
-        """That the model sent, to a tool or in a reply's text."""
+        """The latest kernel that the model sent, to a tool or in a reply's text."""
         for entry in reversed(self.entries):
             if isinstance(entry, ToolReply) and entry.kernel_code:
                 return entry.kernel_code
@@ -197,22 +218,26 @@ class Journal:
 
     @property
     def submission(self) -> str | None:
+        """The kernel that the model submitted, if any."""
         return next((reply.kernel_code for reply in self.tool_replies if reply.submitted), None)
 
     def unanswered_calls(self) -> list[ToolCall]:
-        """Matched by position, since some servers give every call the same id."""
+        """The last reply's tool calls that have no result yet.
+
+        Results are matched by position, since some servers give every call the same id.
+        """
         if not (self.replies and self.start.tools):
             return []
         return self.replies[-1].calls()[sum(isinstance(entry, ToolReply) for entry in self.turns()[-1]) :]
 
 
 def told(entries: Iterable[JournalEntry]) -> list[str]:
-    """What the model was told after its replies."""
+    """The text of each tool result and reminder among `entries`."""
     return [entry.content for entry in entries if isinstance(entry, ToolReply | Reminder)]
 
 
 def has_replies(path: Path) -> bool:
-    """Cheaply, for a plan of thousands."""
+    """Whether anything paid for follows the journal's start. Reads two lines, so it suits large sweeps."""
     try:
         with path.open("rb") as file:
             file.readline()

@@ -1,4 +1,8 @@
-"""The sweep's cost cap. A request sets aside what it may cost, so episodes can't pass it together."""
+"""Enforces the sweep's cost cap.
+
+Each request first reserves what it may cost, so that concurrent episodes can't exceed the cap together. The
+ledger file maps each journal's path to `[spent, reserved]`, in US dollars.
+"""
 
 import time
 from dataclasses import dataclass
@@ -14,21 +18,27 @@ _POLL_S = 0.2
 
 @dataclass(frozen=True)
 class Ledger:
+    """The spending in the results folder `root`. Without `cap_usd`, nothing is recorded or refused."""
+
     root: Path
     cap_usd: float | None = None
 
     def reserve(self, journal: Path, spent_usd: float, wanted_usd: float) -> bool:
-        """Waits while other requests in flight might leave room. False once they can't."""
+        """Records that the episode has spent `spent_usd`, and reserves `wanted_usd` for its next request.
+
+        Waits while only other episodes' reservations are in the way. Returns False if the request would
+        exceed the cap even without those reservations.
+        """
         while self.cap_usd is not None:
             with editing(self.root / _FILE) as episodes:
-                self._enter(episodes, journal, spent_usd)
+                self._record(episodes, journal, spent_usd)
                 spent = sum(each[0] for each in episodes.values())
-                # What a killed job had set aside is free again.
-                aside = sum(
+                # A killed job no longer holds its journal's lock, which cancels its reservation.
+                reserved = sum(
                     each[1] for name, each in episodes.items() if each[1] and is_in_use(self.root / name)
                 )
-                if spent + aside + wanted_usd <= self.cap_usd:
-                    self._enter(episodes, journal, spent_usd, wanted_usd)
+                if spent + reserved + wanted_usd <= self.cap_usd:
+                    self._record(episodes, journal, spent_usd, wanted_usd)
                     return True
             if spent + wanted_usd > self.cap_usd:
                 return False
@@ -36,23 +46,26 @@ class Ledger:
         return True
 
     def settle(self, journal: Path, spent_usd: float) -> None:
+        """Records that the episode has spent `spent_usd` in all, and cancels its reservation."""
         if self.cap_usd is not None:
             with editing(self.root / _FILE) as episodes:
-                self._enter(episodes, journal, spent_usd)
+                self._record(episodes, journal, spent_usd)
 
-    def _enter(self, episodes: Json, journal: Path, spent_usd: float, aside_usd: float = 0) -> None:
+    def _record(self, episodes: Json, journal: Path, spent_usd: float, reserved_usd: float = 0) -> None:
         if not episodes:
             episodes.update(_from_journals(self.root))
-        episodes[str(journal.relative_to(self.root))] = [spent_usd, aside_usd]
+        episodes[str(journal.relative_to(self.root))] = [spent_usd, reserved_usd]
 
 
 def spent_usd(root: Path) -> float:
-    """On all the folder's episodes, stale ones included."""
+    """The total paid for all episodes in the results folder, stale episodes included."""
     return float(sum(each[0] for each in _from_journals(root).values()))
 
 
 def forget_ledger(root: Path) -> None:
-    """It is made again from the journals, which a killed job can't have left behind the truth."""
+    """Deletes the ledger file, which a killed job may have left stale. Its next use rebuilds it from
+    journals.
+    """
     (root / _FILE).unlink(missing_ok=True)
 
 

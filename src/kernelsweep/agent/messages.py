@@ -8,6 +8,7 @@ from typing import Any, Literal
 from kernelsweep.records.base import Data
 
 Json = dict[str, Any]
+"""A decoded JSON object."""
 
 _CODE_BLOCK = re.compile(r"(`{3,})[^\n`]*\n(.*?\n)[ \t]*\1", re.DOTALL)
 
@@ -17,12 +18,12 @@ def parse_json(text: str | bytes) -> Any:
 
 
 def storable(value: Any) -> Any:
-    """JSON can spell half of a surrogate pair, which no UTF-8 file or request can hold. Those become `?`."""
+    """A copy of the JSON value with `?` for each lone surrogate, which JSON can spell but UTF-8 cannot."""
     return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def count_at(usage: Json, *paths: str) -> int | None:
-    """The count at the first of these dotted paths that has one."""
+    """The token count at the first of the dotted `paths` where `usage` has a valid count, or None."""
     for path in paths:
         value: Any = usage
         for key in path.split("."):
@@ -36,7 +37,7 @@ class ToolCall(Data):
     id: str
     name: str
     arguments: Json | None
-    """None when they were not a JSON object."""
+    """None if the model's arguments were not a JSON object."""
 
 
 class Reply(Data):
@@ -44,16 +45,18 @@ class Reply(Data):
     message: Json
     """As the endpoint sent it, vendor fields included."""
     items: list[Json] | None = None
-    """From the Responses API, whose items are echoed. `message` is then made from them."""
+    """The output items of the Responses API, which are sent back. `message` is then derived from them."""
     finish_reason: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
+    """Included in `input_tokens`."""
     reasoning_tokens: int | None = None
-    """Parts of the input and of the output."""
+    """Included in `output_tokens`."""
     estimated_input_tokens: int = 0
+    """What budgets use if the endpoint reported no usage."""
     paid_usd: float = 0
-    """At the prices of the day, and from estimates where there was no usage. Only budgets use these two."""
+    """For budgets only. At the prices when the request was sent, and estimated if there was no usage."""
     seconds: float = 0
     retries: int = 0
     replayed: bool = False
@@ -70,7 +73,10 @@ class Reply(Data):
         return [self._call(index, sent) for index, sent in enumerate(self.message.get("tool_calls") or [])]
 
     def echo(self) -> Json:
-        """The message to send back. Servers reject broken arguments in it, and an empty list of calls."""
+        """This reply as an assistant message for later requests.
+
+        Malformed arguments become `{}` and an empty list of calls is dropped, since servers reject both.
+        """
         message: Json = self.message | {"role": "assistant"}
         calls = [
             sent | {"id": call.id, "type": "function", "function": _function(call)}
@@ -79,7 +85,7 @@ class Reply(Data):
         return message | ({"tool_calls": calls} if calls else {"content": message.get("content") or ""})
 
     def kernel(self) -> str | None:
-        """A whole kernel file in its text, and not a snippet of one."""
+        """The result of `code()` if that is a whole kernel file, with imports and `ModelNew`, or None."""
         code = self.code() or ""
         return code if re.search(r"(?ms)^(import|from) .*^class\s+ModelNew\b", code) else None
 

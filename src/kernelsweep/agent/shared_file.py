@@ -12,7 +12,10 @@ from kernelsweep.records.store import write_atomically
 
 @contextlib.contextmanager
 def editing(path: Path) -> Iterator[Json]:
-    """Empty where the file is absent or damaged."""
+    """Locks the JSON file, yields its object to be changed in place, and writes any change back.
+
+    The object is empty if the file is absent or damaged. Nothing is written if the block raises.
+    """
     with acquire_lock(path.with_suffix(".lock")):
         before, state = "", {}
         with contextlib.suppress(FileNotFoundError, ValueError):

@@ -14,7 +14,7 @@ from kernelsweep.errors import InfrastructureError
 
 _DEFAULT_LIMIT_GB = 20
 _IN_USE_S = 900
-"""An entry that was used this recently may be open in a running build, so it stays."""
+"""An entry that was used this recently may be open in a running build, so `trim` keeps it."""
 _ABANDONED_S = 86_400
 _TRIM_INTERVAL_S = 60
 
@@ -22,20 +22,27 @@ _TRIM_INTERVAL_S = 60
 class CacheEntry(NamedTuple):
     folder: Path
     cached: bool
+    """False if this call made the entry."""
 
 
 def cache_root() -> Path:
+    """KERNELSWEEP_CACHE, or else `kernelsweep` in the user's cache folder."""
     if root := os.environ.get("KERNELSWEEP_CACHE"):
         return Path(root).expanduser().absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernelsweep"
 
 
 def has(kind: str, key: str) -> bool:
+    """Whether the entry exists. Marks the entry as just used, which protects it from `trim`."""
     return _touch(_folder(kind, key))
 
 
 def fetch(kind: str, key: str, make: Callable[[Path], None]) -> CacheEntry:
-    """The entry's folder. One of the jobs that ask at once fills it with `make`, and the others wait."""
+    """Returns the entry, first calling `make` to fill an empty folder if the entry does not exist.
+
+    When several jobs ask at once, one job runs `make` and the others wait. Making an entry deletes what
+    killed jobs left of that entry, and may run `trim`, which deletes old entries.
+    """
     folder = _folder(kind, key)
     if _touch(folder):
         return CacheEntry(folder, cached=True)
@@ -56,14 +63,17 @@ def fetch(kind: str, key: str, make: Callable[[Path], None]) -> CacheEntry:
 
 
 def trim() -> None:
-    """Removes the entries that were used longest ago, until the rest fit in KERNELSWEEP_CACHE_GB."""
+    """Deletes the least recently used entries, until the rest fit in KERNELSWEEP_CACHE_GB.
+
+    Also deletes unfinished entries that are over a day old.
+    """
     try:
         limit_bytes = float(os.environ.get("KERNELSWEEP_CACHE_GB") or _DEFAULT_LIMIT_GB) * 2**30
     except ValueError:
         raise InfrastructureError("KERNELSWEEP_CACHE_GB: give a number of gigabytes, such as 20") from None
     entries = []
     for folder in (cache_root() / "entries").iterdir():
-        with contextlib.suppress(OSError):  # a lock, or an entry that another job has just removed
+        with contextlib.suppress(OSError):  # a lock file, or an entry that another job has just removed
             idle_s = time.time() - folder.stat().st_mtime
             size = sum(file.stat().st_size for file in folder.iterdir())
             if folder.suffix != ".partial":
@@ -93,13 +103,15 @@ def _folder(kind: str, key: str) -> Path:
 
 
 def _touch(folder: Path) -> bool:
-    with contextlib.suppress(OSError):  # absent, or another user's
+    """Marks the entry as just used, and returns whether it exists."""
+    with contextlib.suppress(OSError):  # the folder is absent, or belongs to another user
         os.utime(folder)
     return folder.is_dir()
 
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[None]:
+    """Holds the entry's lock, and deletes the lock file if the block succeeds."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock = folder.with_suffix(".lock")
     with lock.open("a") as file:
@@ -112,6 +124,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _publish(partial: Path, folder: Path) -> None:
+    """Syncs the files and renames `partial` to `folder`, unless another job has published `folder` first."""
     for path in partial.iterdir():
         with path.open("rb") as file:
             os.fsync(file.fileno())

@@ -1,4 +1,4 @@
-"""A YAML file, read as its writer meant it."""
+"""Reads a user's YAML and text files, within size limits and with one-line errors."""
 
 import io
 import re
@@ -12,7 +12,7 @@ from kernelsweep.config.sizes import MAX_DEPTH, MAX_DIGITS, MAX_VALUES, SWEEP_FI
 from kernelsweep.errors import UsageError
 
 _TAG = "tag:yaml.org,2002:"
-# YAML 1.2's scalars. PyYAML's own read `1e-4` as text, `no` as false and `010` as eight.
+# YAML 1.2's decimal scalars. PyYAML follows 1.1, where `1e-4` is text, `no` is false and `010` is eight.
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -24,11 +24,11 @@ _ALWAYS_TEXT = (
     *("name", "model", "kernels", "replay", "template"),
     *("account", "qos", "cpu_partition", "gpu_partition", "gpu_type"),
 )
-"""So that `name: 1.10` and `account: 0042` keep their zeros."""
+"""Keys whose values are never numbers or booleans, so that `name: 1.10` and `account: 0042` keep zeros."""
 
 
-class _Extent(NamedTuple):
-    """Of a node, with its aliases written out."""
+class _NodeSize(NamedTuple):
+    """The size of a YAML node, with its aliases expanded."""
 
     values: int
     characters: int
@@ -36,52 +36,58 @@ class _Extent(NamedTuple):
 
 
 class _Loader(yaml.SafeLoader):
+    """A safe loader with YAML 1.2's scalars, which refuses duplicate keys and oversized documents."""
+
     yaml_implicit_resolvers = {
         None: [(_TAG + kind, re.compile(f"({pattern})$")) for kind, pattern in _SCALARS.items()]
     }
 
     def __init__(self, stream: bytes) -> None:
         super().__init__(stream)
-        self._extents: dict[yaml.Node, _Extent] = {}
+        self._sizes: dict[yaml.Node, _NodeSize] = {}
         self._values = self._characters = self._depth = 0
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        """Counts as it goes, so that a refusal comes before the work that it spares."""
+        """Checks the size limits at each node, so that a huge document is refused before it is built."""
         event = self.peek_event()  # type: ignore[no-untyped-call]
         values, characters = self._values, self._characters
         is_alias = isinstance(event, yaml.AliasEvent)
         if not is_alias:
-            self._count(_Extent(1, len(getattr(event, "value", "")), 1), event.start_mark)
+            self._count(_NodeSize(1, len(getattr(event, "value", "")), 1), event.start_mark)
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
         assert node
         if not is_alias:
-            depth = 1 + max((self._extents[child].depth for child in _children(node)), default=0)
-            self._extents[node] = _Extent(self._values - values, self._characters - characters, depth)
-        elif node in self._extents:
-            self._count(self._extents[node], event.start_mark)
+            depth = 1 + max((self._sizes[child].depth for child in _children(node)), default=0)
+            self._sizes[node] = _NodeSize(self._values - values, self._characters - characters, depth)
+        elif node in self._sizes:
+            self._count(self._sizes[node], event.start_mark)
         else:
-            raise _refusal(f"*{event.anchor} is inside what it stands for; remove it", event.start_mark)
+            raise _error_at(f"*{event.anchor} is inside what it stands for; remove it", event.start_mark)
         return node
 
-    def _count(self, extent: _Extent, mark: yaml.Mark) -> None:
-        self._values += extent.values
-        self._characters += extent.characters
-        if self._depth + extent.depth > MAX_DEPTH:
-            raise _refusal(f"it nests deeper than the limit of {MAX_DEPTH} levels; flatten it", mark)
+    def _count(self, size: _NodeSize, mark: yaml.Mark) -> None:
+        """Adds `size` to the document's totals, and raises an error at `mark` if a limit is exceeded."""
+        self._values += size.values
+        self._characters += size.characters
+        if self._depth + size.depth > MAX_DEPTH:
+            raise _error_at(f"it nests deeper than the limit of {MAX_DEPTH} levels; flatten it", mark)
         if self._values > MAX_VALUES or self._characters > SWEEP_FILE.max_bytes:
             limit = f"the limit of {MAX_VALUES:,} values" if self._values > MAX_VALUES else SWEEP_FILE
-            raise _refusal(f"with any aliases written out, it is over {limit}; shorten it", mark)
+            raise _error_at(f"with any aliases written out, it is over {limit}; shorten it", mark)
 
     def compose_mapping_node(self, anchor: dict[Any, yaml.Node]) -> yaml.MappingNode:
+        """Refuses a duplicate key, and tags the values of the `_ALWAYS_TEXT` keys as strings."""
         node = super().compose_mapping_node(anchor)
         lines: dict[Hashable, int] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 continue
             if key.value in lines:
-                raise _refusal(f"{key.value}: given on line {lines[key.value]} too; keep one", key.start_mark)
+                raise _error_at(
+                    f"{key.value}: given on line {lines[key.value]} too; keep one", key.start_mark
+                )
             lines[key.value] = key.start_mark.line + 1
             if key.value in _ALWAYS_TEXT and value.tag in (_TAG + "bool", _TAG + "int", _TAG + "float"):
                 value.tag = _TAG + "str"
@@ -94,14 +100,14 @@ def _children(node: yaml.Node) -> list[yaml.Node]:
     return list(node.value) if isinstance(node, yaml.SequenceNode) else []
 
 
-def _refusal(problem: str, mark: yaml.Mark) -> yaml.MarkedYAMLError:
+def _error_at(problem: str, mark: yaml.Mark) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
 def _integer(_: _Loader, node: yaml.Node) -> int:
-    # Python can neither read nor print one of some thousand digits.
+    # Python refuses to parse or print an integer of several thousand digits.
     if len(node.value) > MAX_DIGITS:
-        raise _refusal(f"a number is over the limit of {MAX_DIGITS} digits; shorten it", node.start_mark)
+        raise _error_at(f"a number is over the limit of {MAX_DIGITS} digits; shorten it", node.start_mark)
     return int(node.value)
 
 
@@ -109,7 +115,10 @@ _Loader.add_constructor(_TAG + "int", _integer)
 
 
 def read_text(path: Path, limit: Size | None = None) -> str:
-    """Of a user's text file, with or without a byte order mark, and with any line ending."""
+    """The text of a user's UTF-8 file, without any byte order mark and with Unix line endings.
+
+    Raises `UsageError` if the file is unreadable, not UTF-8, or over `limit`.
+    """
     try:
         content = limit.read(path) if limit else path.read_bytes()
         return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
@@ -120,6 +129,11 @@ def read_text(path: Path, limit: Size | None = None) -> str:
 
 
 def read_document(path: Path, such_as: str = "`name:`, `problems:` and `models:`") -> dict[str, Any]:
+    """The top-level mapping of a YAML file.
+
+    Raises `UsageError` if the file is unreadable, invalid, over a size limit, or not a mapping. In the last
+    case, the message quotes `such_as` as examples of the expected keys.
+    """
     try:
         # From bytes, so that PyYAML finds the encoding by the byte order mark.
         document = yaml.load(SWEEP_FILE.read(path), _Loader)

@@ -1,4 +1,4 @@
-"""The GPUs that CUDA shows this process, and its processor, found without torch."""
+"""Finds the GPUs that this process may use, and the CPU's name, without importing torch."""
 
 import ctypes
 import functools
@@ -16,8 +16,9 @@ from typing import NamedTuple
 class Gpu(NamedTuple):
     name: str
     uuid: str
-    """As NVML spells it."""
+    """In NVML's format: `GPU-...` or `MIG-...`."""
     architecture: str
+    """The compute capability without its dot, such as "90"."""
     memory_bytes: int
     selector: str
     """The value of CUDA_VISIBLE_DEVICES that shows this GPU alone."""
@@ -25,7 +26,8 @@ class Gpu(NamedTuple):
 
 @functools.cache
 def visible_gpus() -> tuple[Gpu, ...]:
-    # In a process of its own, since one that has started the driver cannot fork users of CUDA.
+    """The GPUs that CUDA_VISIBLE_DEVICES allows, or none without a driver. The result is cached."""
+    # In a subprocess, because the forks of a process that has initialised the driver cannot use CUDA.
     probe = subprocess.run([sys.executable, "-I", "-S", __file__], capture_output=True, text=True, check=True)
     return tuple(Gpu(*fields) for fields in json.loads(probe.stdout))
 

@@ -19,6 +19,8 @@ class TooLarge(UsageError):
 
 @dataclass(frozen=True)
 class Size:
+    """A size limit. `of` names what is limited, such as "a kernel", for error messages."""
+
     of: str
     max_bytes: int
 
@@ -26,9 +28,11 @@ class Size:
         return f"the limit of {self.max_bytes / MIB:g} MiB for {self.of}"
 
     def excess(self, size: int) -> str | None:
+        """The end of an error message ("is N bytes, over ...") if `size` is over the limit, or None."""
         return f"is {size:,} bytes, over {self}" if size > self.max_bytes else None
 
     def read(self, path: Path) -> bytes:
+        """The file's content. Raises `TooLarge`, without reading further, if the file is over the limit."""
         with path.open("rb") as file:
             if why := self.excess(os.fstat(file.fileno()).st_size):
                 raise TooLarge(path, f"{why}; shorten it")
@@ -45,7 +49,7 @@ PROBLEM = Size("a problem file", MIB)
 KERNEL = Size("a kernel", MIB)
 REPLY = Size("a reply", 16 * MIB)
 STREAM = Size("a reply's stream", 256 * MIB)
-"""Larger, since a stream wraps each token in an event of a few hundred bytes."""
+"""Larger than `REPLY`, since a stream wraps each token in an event of a few hundred bytes."""
 MAX_VALUES = 100_000
 MAX_DEPTH = 50
 MAX_DIGITS = 100
@@ -53,13 +57,13 @@ MAX_RUNS = 250_000
 
 
 def oversized_kernel(code: str) -> str | None:
-    """Why a kernel that a model wrote is refused, if it is."""
+    """The reason to refuse a kernel that is over the size limit, or None if the kernel fits."""
     why = KERNEL.excess(len(code.encode(errors="replace")))
     return why and f"the kernel {why}"
 
 
 def check_runs(models: int, problems: int, samples: int) -> None:
-    """`problems` is the sum over the variants."""
+    """Raises `UsageError` if the sweep has too many runs. `problems` is the sum over the variants."""
     if (runs := models * problems * samples) > MAX_RUNS:
         raise UsageError(
             f"the sweep has {runs:,} runs (models: {models:,}, problems over all variants: {problems:,}, "

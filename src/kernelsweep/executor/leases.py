@@ -14,7 +14,8 @@ from pathlib import Path
 
 
 def _lock_folder() -> Path:
-    # Not under TMPDIR, which differs between jobs that share a card.
+    """This machine's folder of lock files, which is created writable for all users if it is absent."""
+    # Not under TMPDIR, which differs between jobs that share a GPU.
     folder = Path(os.environ.get("KERNELSWEEP_LOCKS") or "/tmp/kernelsweep-locks")
     with contextlib.suppress(FileExistsError):
         folder.mkdir(parents=True)
@@ -23,7 +24,7 @@ def _lock_folder() -> Path:
 
 
 def _open(path: Path) -> int:
-    """For writing where that is allowed, since NFS gives no exclusive lock otherwise."""
+    """Opens or creates a lock file: for writing if allowed, since NFS gives no exclusive lock otherwise."""
     try:
         return os.open(path, os.O_RDWR | os.O_NOFOLLOW)  # O_CREAT is refused on another user's file in /tmp
     except PermissionError:
@@ -35,10 +36,10 @@ def _open(path: Path) -> int:
 
 
 class Lease:
-    """Waits for the first of `names` to be free, and holds it until closed."""
+    """Waits until any of `names` is free, and holds that name until closed. `index` says which name."""
 
     def __init__(self, names: Sequence[str], folder: Path | None = None) -> None:
-        """The default folder is this machine's own."""
+        """`folder` holds the lock files. The default is shared by all jobs and users of this machine."""
         folder = folder or _lock_folder()
         folder.mkdir(parents=True, exist_ok=True)
         fds = [_open(folder / name) for name in names]
@@ -50,10 +51,12 @@ class Lease:
 
     @property
     def held_s(self) -> float:
+        """The seconds that the lease has been held, without the time inside `released()`."""
         return time.monotonic() - self._since
 
     @contextlib.contextmanager
     def released(self) -> Iterator[None]:
+        """Lets other jobs have the resource during the block, and then waits to get it back."""
         held = self.held_s
         fcntl.flock(self._fd, fcntl.LOCK_UN)
         try:
@@ -67,6 +70,7 @@ class Lease:
 
 
 def _lock_any(fds: list[int]) -> int:
+    """Waits until one of the files can be locked, and returns that file's index."""
     if len(fds) == 1:
         fcntl.flock(fds[0], fcntl.LOCK_EX)
         return 0

@@ -1,1 +1,1 @@
-"""Talks to a model's endpoint, and survives what endpoints do."""
+"""The client for LLM endpoints: two wire protocols, retries, rate limits and size limits."""

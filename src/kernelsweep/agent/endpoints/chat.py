@@ -12,6 +12,7 @@ from kernelsweep.config.models import Endpoint
 
 PATH = "/chat/completions"
 _ABORTED = ("error", "abort", "aborted", "insufficient_system_resource")
+"""Finish reasons which mean that the server gave up on the reply."""
 _PIECEWISE = {
     "content",
     "refusal",
@@ -22,10 +23,12 @@ _PIECEWISE = {
     "summary",
     "thinking",
 }
+"""Text fields that a stream sends in pieces, which are joined. Other strings are replaced."""
 
 
 def request(endpoint: Endpoint, conversation: Conversation, max_output_tokens: int | None) -> Json:
-    # OpenAI's reasoning models refuse the older name, and other servers may know no other.
+    """The request's body. The caller adds the model's name, and drops the fields that are None."""
+    # OpenAI's reasoning models refuse max_tokens, and other servers may not know max_completion_tokens.
     is_openai = not endpoint.base_url or "openai." in endpoint.base_url
     return {
         "messages": conversation.messages(),
@@ -37,7 +40,10 @@ def request(endpoint: Endpoint, conversation: Conversation, max_output_tokens: i
 
 
 def read(events: Iterable[Json]) -> Reply:
-    """From a stream's chunks, or from one whole completion."""
+    """Assembles the reply from a stream's chunks, or from one whole completion.
+
+    Raises `RequestFailure` if the server reports an error, or the stream ends, before the reply is finished.
+    """
     message: Json = {}
     usage: Json = {}
     finish_reason, is_whole = None, False
@@ -58,7 +64,7 @@ def read(events: Iterable[Json]) -> Reply:
         raise RequestFailure("retry", "the endpoint sent no completion, or only part of one")
     for call in message.get("tool_calls") or []:
         call.pop("index", None)
-    _Message.model_validate(message)
+    _MessageShape.model_validate(message)
     sent, answered = count_at(usage, "prompt_tokens"), count_at(usage, "completion_tokens")
     reasoning = count_at(usage, "completion_tokens_details.reasoning_tokens")
     # Gemini and xAI bill thinking as output, but show it only in the total.
@@ -78,18 +84,18 @@ def read(events: Iterable[Json]) -> Reply:
     )
 
 
-# The client validates nothing, so these say what the rest of the package relies on.
-class _Call(BaseModel):
+# openai does not validate replies, so these two models check the fields that this package relies on.
+class _ToolCallShape(BaseModel):
     function: Json | None = None
 
 
-class _Message(BaseModel):
+class _MessageShape(BaseModel):
     content: str | list[Json] | None = None
-    tool_calls: list[_Call] | None = None
+    tool_calls: list[_ToolCallShape] | None = None
 
 
 def _merge(whole: Json, delta: Json) -> None:
-    """Generic, so that a vendor's own fields survive to be echoed."""
+    """Adds a stream's `delta` to `whole` in place. Vendors' own fields are kept, to be sent back later."""
     for key, new in delta.items():
         old = whole.get(key)
         if isinstance(new, dict):
@@ -103,7 +109,7 @@ def _merge(whole: Json, delta: Json) -> None:
         elif isinstance(new, str) and key in _PIECEWISE and isinstance(old, list):
             old.append({"type": "text", "text": new})
         elif isinstance(new, str) and key in _PIECEWISE:
-            # With no other reference to it, the text grows in place and is not copied for each piece.
+            # CPython extends a string in place if nothing else refers to it, which saves a copy per piece.
             old, whole[key] = old or "", None
             old += new
             whole[key] = old
@@ -112,7 +118,7 @@ def _merge(whole: Json, delta: Json) -> None:
 
 
 def _add_part(parts: list[Any], new: Any) -> None:
-    """It goes on with the last part of its index, unless its id or type says that it is another."""
+    """Merges `new` into the last part with the same index, or appends `new` if it starts another part."""
     for old in reversed(parts) if isinstance(new, dict) else ():
         if old.get("index") == new.get("index"):
             differs = any(new.get(key) and old.get(key) and new[key] != old[key] for key in ("id", "type"))

@@ -1,4 +1,4 @@
-"""Streamed requests to one endpoint, tried again for as long as that can help."""
+"""Sends a streamed request to an LLM endpoint, and retries the failures that may be temporary."""
 
 import itertools
 import json
@@ -25,7 +25,7 @@ from kernelsweep.errors import InfrastructureError
 _LOG = logging.getLogger(__name__)
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 60
 _SHORTEST_SECRET = 12
-"""A placeholder such as EMPTY may be a word of a kernel."""
+"""Shorter keys are not redacted from replies: a placeholder such as EMPTY may be a word in a kernel."""
 
 
 def complete(
@@ -134,13 +134,15 @@ def _final_error(failure: RequestFailure, endpoint: Endpoint, key: str | None, g
 
 
 def _read(protocol: Any, events: Iterator[Json]) -> Reply:
+    """The reply that `events` make up. Raises `RequestFailure` if it is malformed, empty or oversized."""
     try:
         reply: Reply = protocol.read(events)
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:  # other JSON
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        # The server sent JSON that does not have the protocol's shape.
         raise RequestFailure("retry", "the endpoint sent no completion", repr(error)) from None
     if not (reply.output_tokens or reply.items or any(v for k, v in reply.message.items() if k != "role")):
         raise RequestFailure("retry", "the endpoint sent an empty reply, and counted no output for it")
-    # The message of a reply with items only repeats them.
+    # A Responses reply's message repeats its items, so only the items are counted.
     if why := REPLY.excess(
         len(reply.model_dump_json(include={"items" if reply.items else "message"}).encode())
     ):
@@ -149,20 +151,20 @@ def _read(protocol: Any, events: Iterator[Json]) -> Reply:
 
 
 def _events(endpoint: Endpoint, key: str | None, path: str, body: Json) -> Iterator[Json]:
-    """A server that does not stream gives one."""
+    """Sends the request and yields the response's events. A server that does not stream gives one event."""
     import openai  # Slow to import, and checking a sweep file does not need it.
 
-    meter = ResponseSizeGuard()
+    guard = ResponseSizeGuard()
 
     def cleaned(decoded: object) -> Json:
-        meter.note_event()
+        guard.note_event()
         event = storable(decoded)
         if event.get("error"):
             raise classify(None, event["error"])
         return dict(event)
 
     try:
-        with _client(endpoint, key, meter) as client:
+        with _client(endpoint, key, guard) as client:
             stream = client.post(
                 path, body=body, cast_to=object, stream=True, stream_cls=openai.Stream[object]
             )
@@ -184,14 +186,18 @@ def _whole_text(response: Any) -> str:
         return str(response.read().decode(errors="replace"))
     except RequestFailure:
         raise
-    except Exception as error:  # of whichever HTTP library this version of the client uses
+    except Exception as error:  # the type depends on which HTTP library this version of openai uses
         raise RequestFailure("retry", "the endpoint broke off", error) from None
 
 
-def _client(endpoint: Endpoint, key: str | None, meter: ResponseSizeGuard) -> Any:
+def _client(endpoint: Endpoint, key: str | None, guard: ResponseSizeGuard) -> Any:
+    """An `openai.OpenAI` that never retries.
+
+    For an endpoint with a `base_url`, the OPENAI_* variables are removed from `os.environ` during the call.
+    """
     import openai
 
-    # The client reads OpenAI's key, organisation and headers from these, and would send them anywhere.
+    # openai reads a key, an organisation and headers from OPENAI_*, and would send them to any base_url.
     hidden = [name for name in os.environ if name.startswith("OPENAI_")] if endpoint.base_url else []
     values = {name: os.environ.pop(name) for name in hidden}
     try:
@@ -200,7 +206,7 @@ def _client(endpoint: Endpoint, key: str | None, meter: ResponseSizeGuard) -> An
             base_url=endpoint.base_url or default_url(endpoint),
             max_retries=0,
             timeout=openai.Timeout(endpoint.timeout_s, connect=10),
-            http_client=openai.DefaultHttpxClient(event_hooks={"response": [meter.attach]}),
+            http_client=openai.DefaultHttpxClient(event_hooks={"response": [guard.attach]}),
         )
     finally:
         os.environ.update(values)

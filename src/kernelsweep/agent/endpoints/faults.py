@@ -1,4 +1,4 @@
-"""What a request that gave no reply means: try again, send less, stop the model, or give up."""
+"""Classifies a failed request by what to do next."""
 
 import contextlib
 import email.utils
@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 Remedy = Literal["retry", "trim", "stop", "give_up"]
+"""Send the request again, shorten the conversation, stop all of the model's jobs, or fail only this job."""
 
 _NO_QUOTA = re.compile(
     r"insufficient[_ ](quota|balance|credits|funds)|billing_|credit balance", re.IGNORECASE
@@ -21,6 +22,7 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _FINAL = {401: "its key was refused", 402: "its quota is spent", 404: "its model or URL was not found"}
+"""Why a model is stopped, by HTTP status."""
 _LONGEST_WAIT_S = 3600
 
 
@@ -39,7 +41,7 @@ class RequestFailure(Exception):
 
 
 class OversizedReply(RequestFailure):
-    """A reply over a size limit. It is not asked for again, since each try may be billed in full."""
+    """A reply over a size limit. The request is not retried, since each attempt may be billed in full."""
 
     def __init__(self, why: str) -> None:
         super().__init__("give_up", f"the endpoint's reply {why}; check base_url, or set max_output_tokens")
@@ -50,7 +52,10 @@ class Overflow(Exception):
 
 
 def classify(status: int | None, body: object, headers: Mapping[str, str] = {}) -> RequestFailure:
-    """`status` is None for an error inside a 200, where gateways put the real one in the body."""
+    """The failure, with its remedy, that an error response stands for.
+
+    `status` is None for an error inside an HTTP 200 response, where gateways put the real status in the body.
+    """
     text = str(body)
     summary = f"the endpoint answered HTTP {status}" if status else "the endpoint sent an error"
     if status is None and (inner := re.search(r"""["'](?:code|status)["']: ["']?([45]\d\d)\b""", text)):
@@ -71,6 +76,7 @@ def classify(status: int | None, body: object, headers: Mapping[str, str] = {}) 
 
 
 def _retry_after_s(headers: Mapping[str, str]) -> float | None:
+    """The wait that the Retry-After headers ask for, up to an hour. None if they are absent or invalid."""
     seconds = None
     with contextlib.suppress(KeyError, ValueError, TypeError):
         if "retry-after-ms" in headers:

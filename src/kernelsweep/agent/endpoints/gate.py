@@ -1,4 +1,4 @@
-"""A model's limits on requests, tokens and concurrency. They are files, so they hold across jobs."""
+"""Limits a model's requests, tokens and concurrency. The state is in files, so that all jobs share it."""
 
 import contextlib
 import shutil
@@ -18,6 +18,8 @@ _GATES, _STOPS = ".gates", ".stopped"
 
 
 class Gate:
+    """The rate limiter of one model in the results folder `root`. It can also stop the model altogether."""
+
     def __init__(self, root: Path, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._folder, self._stop = root / _GATES / endpoint.name, root / _STOPS / f"{endpoint.name}.json"
@@ -25,14 +27,18 @@ class Gate:
 
     @contextlib.contextmanager
     def turn(self, tokens: int) -> Iterator[Callable[[Reply], None]]:
-        """Waits until a request of about this size may go. It yields a way to correct the size."""
+        """Waits until the limits allow a request of about `tokens`, and holds a concurrency slot meanwhile.
+
+        Yields a function to call with the reply, which replaces the estimate with the real token count.
+        Raises `AlreadyReported` if the model is stopped.
+        """
         with contextlib.ExitStack() as held:
             if most := self._endpoint.max_concurrent:
                 held.callback(Lease([f"turn-{index}" for index in range(most)], self._folder).close)
             sent_at = self._admit(tokens)
 
             def settle(reply: Reply) -> None:
-                # A full disk must not cost the reply.
+                # The reply has been paid for, so a full disk must not lose it here.
                 with contextlib.suppress(OSError), editing(self._state) as state:
                     for request in state.get("requests", []):
                         if request[0] == sent_at and reply.tokens is not None:
@@ -41,12 +47,16 @@ class Gate:
             yield settle
 
     def close_for(self, seconds: float) -> None:
-        """For all the model's jobs, as Retry-After means it."""
+        """Holds back the requests of all of the model's jobs for `seconds`, as Retry-After asks."""
         with editing(self._state) as state:
             state["opens_at"] = max(state.get("opens_at", 0), time.time() + seconds)
 
     def stop(self, what: str, detail: str = "") -> InfrastructureError:
-        """No job of this model sends another request until the sweep is started again."""
+        """Marks the model as stopped, so that none of its jobs sends a request until the sweep is restarted.
+
+        `what` is the reason, and `detail` the server's text. Returns the error for the caller to raise, which
+        is `AlreadyReported` if another job stopped the model first.
+        """
         message = (
             f"model {self._endpoint.name} is stopped, since {what}{f' ({detail})' if detail else ''}. "
             "Nothing counts against it; mend that, and run the sweep again"
@@ -57,11 +67,13 @@ class Gate:
         return InfrastructureError(message) if is_first else AlreadyReported(state["message"])
 
     def require_open(self) -> None:
+        """Raises `AlreadyReported` if the model is stopped."""
         if self._stop.exists():
             with editing(self._stop) as state:
                 raise AlreadyReported(state.get("message", f"model {self._endpoint.name} is stopped"))
 
     def _admit(self, tokens: int) -> float:
+        """Waits for the per-minute limits, records the request, and returns the time that was recorded."""
         while True:
             self.require_open()
             with editing(self._state) as state:
@@ -77,13 +89,13 @@ class Gate:
         is_full = len(recent) >= (limits.requests_per_minute or float("inf")) or (
             sum(each[1] for each in recent) + tokens > (limits.tokens_per_minute or float("inf"))
         )
-        # A request that is larger than the limit goes alone.
+        # A request that is larger than the whole limit is sent once the window is empty.
         until = recent[0][0] + WINDOW_S if recent and is_full else now
         return float(max(until, state.get("opens_at", 0)) - now)
 
 
 def stopped_models(root: Path) -> dict[str, str]:
-    """Why, by the model's name."""
+    """The reason why each stopped model was stopped, by the model's name."""
     found = {}
     for path in sorted((root / _STOPS).glob("*.json")):
         with editing(path) as state:
@@ -92,4 +104,5 @@ def stopped_models(root: Path) -> dict[str, str]:
 
 
 def forget_stops(root: Path) -> None:
+    """Deletes the folder of stop markers, so that every model may send requests again."""
     shutil.rmtree(root / _STOPS, ignore_errors=True)

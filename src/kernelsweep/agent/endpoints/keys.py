@@ -1,4 +1,4 @@
-"""The key that goes with an endpoint."""
+"""Finds an endpoint's API key and default URL in the environment."""
 
 import os
 import re
@@ -11,7 +11,10 @@ _OPENAI_URL = "https://api.openai.com/v1"
 
 
 def api_key(endpoint: Endpoint) -> str | None:
-    """The key that was named for this endpoint, or None for a server that needs none."""
+    """The endpoint's key, or None for a server that needs no key.
+
+    Raises `UsageError` if the variable is unset or malformed, or if another vendor's key would go to OpenAI.
+    """
     variable = endpoint.api_key_env or (None if endpoint.base_url else DEFAULT_KEY_VARIABLE)
     if variable is None:
         return None
@@ -32,6 +35,6 @@ def api_key(endpoint: Endpoint) -> str | None:
 
 
 def default_url(endpoint: Endpoint) -> str:
-    """OPENAI_BASE_URL goes with OPENAI_API_KEY, and with no other key."""
+    """The URL of an endpoint without `base_url`. OPENAI_BASE_URL is used only with OPENAI_API_KEY."""
     is_paired = endpoint.api_key_env in (None, DEFAULT_KEY_VARIABLE)
     return (is_paired and os.environ.get("OPENAI_BASE_URL")) or _OPENAI_URL

@@ -9,18 +9,19 @@ from kernelsweep.config.sizes import REPLY, STREAM
 
 
 class ResponseSizeGuard:
-    """For one request."""
+    """Counts the bytes of one request's response, and raises `RequestFailure` once they exceed a limit."""
 
     def __init__(self) -> None:
         self._since_event: Counter[str] = Counter()
 
     def attach(self, response: Any) -> None:
-        """A hook of the HTTP client, since that reads the bodies of errors and redirects by itself."""
-        # Both, since compression can make much of little, and nothing of much.
+        """Wraps the response's readers. As an HTTP client hook, this also covers errors and redirects."""
+        # Before and after decompression, since either size can be huge while the other is small.
         for name in ("iter_raw", "iter_bytes"):
             setattr(response, name, self._metered(response, name))
 
     def note_event(self) -> None:
+        """Restarts the count for the limit on a single event. The count of the whole stream goes on."""
         self._since_event.clear()
 
     def _metered(self, response: Any, name: str) -> Callable[..., Iterator[bytes]]:

@@ -11,6 +11,7 @@ PATH = "/responses"
 
 
 def request(endpoint: Endpoint, conversation: Conversation, max_output_tokens: int | None) -> Json:
+    """The request's body. The caller adds the model's name, and drops the fields that are None."""
     # Strict schemas would make kernel_code required.
     tools = [{"type": "function", **tool["function"], "strict": False} for tool in conversation.tools]
     return {
@@ -24,7 +25,10 @@ def request(endpoint: Endpoint, conversation: Conversation, max_output_tokens: i
 
 
 def read(events: Iterable[Json]) -> Reply:
-    """From a stream's events, or from one whole response."""
+    """Assembles the reply from a stream's events, or from one whole response.
+
+    Raises `RequestFailure` if the server reports an error, or the stream ends early.
+    """
     finished = []
     for event in events:
         kind = event.get("type")
@@ -70,6 +74,7 @@ def _reply(response: Json, items: list[Json]) -> Reply:
 
 
 def _items(part: Json | Reply) -> Iterator[Json]:
+    """One message of the conversation as input items of the Responses API."""
     if not isinstance(part, Reply):
         is_tool = part["role"] == "tool"
         yield (
@@ -79,7 +84,7 @@ def _items(part: Json | Reply) -> Iterator[Json]:
         )
         return
     items, calls = list(part.items or []), iter(part.echo().get("tool_calls", []))
-    while items and items[-1]["type"] == "reasoning":  # refused without the item that it led to
+    while items and items[-1]["type"] == "reasoning":  # the API refuses reasoning with no item after it
         items.pop()
     for item in items:
         if item["type"] == "function_call":
