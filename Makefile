@@ -24,7 +24,7 @@ lint: $(ENVIRONMENT)
 	$(PYTHON) -m mypy
 
 test: $(ENVIRONMENT)
-	$(PYTEST) $(BY_FILE) -m 'not gpu and not slow'
+	$(PYTEST) $(BY_FILE) -m 'not gpu'
 
 test-all: $(ENVIRONMENT)
 	$(PYTEST) $(BY_FILE)

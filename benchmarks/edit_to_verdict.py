@@ -17,12 +17,14 @@ from pathlib import Path
 import typer
 
 from kernelsweep import executor
-from kernelsweep.agent.tools import checks
 from kernelsweep.agent.assignment import Assignment
-from kernelsweep.agent.tools.bench import Bench
+from kernelsweep.agent.tools import checks
+from kernelsweep.agent.tools.session import ToolSession
 from kernelsweep.builds.toolchain import cuda_toolchain
+from kernelsweep.cell import RunSettings
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.config.settings import Conditions
+from kernelsweep.config.variant import Variant
 from kernelsweep.records.base import Source
 from kernelsweep.records.requests import Candidate, CompileRequest, CorrectnessRequest, Task, TimingRequest
 from kernelsweep.records.results import AuditRecord, BuildSummary
@@ -73,10 +75,8 @@ def make_a_mistake(kernel: str) -> None:
 
 
 def run_correctness(kernel: str) -> None:
-    assignment = Assignment(
-        PROBLEM, AuditRecord(), task(kernel).conditions, lambda source: Candidate(kernel=source)
-    )
-    checks.run_correctness(Bench(assignment, kernel))
+    assignment = Assignment(PROBLEM, AuditRecord(), task(kernel).conditions, Variant(name="benchmark"))
+    checks.run_correctness(ToolSession(assignment, RunSettings("this machine"), executor.run, kernel))
 
 
 def build_check_and_time(kernel: str) -> None:

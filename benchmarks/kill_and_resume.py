@@ -16,8 +16,8 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from kernelsweep.sweep.load import load_sweep
 from kernelsweep.project import PROJECT
+from kernelsweep.sweep.load import load_sweep
 from kernelsweep.sweep.plan import Plan, make_plan
 from kernelsweep.tables.folder import RUNS
 

@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.sweeps import PROBLEM, correct_run, write
 
-from kernelsweep.sweep.schema import Sweep
 from kernelsweep.sweep.plan import make_plan
+from kernelsweep.sweep.schema import Sweep
 
 MODELS, PROBLEMS, VARIANTS = 10, 100, 3
 

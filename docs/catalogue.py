@@ -4,8 +4,7 @@ import ast
 import itertools
 from pathlib import Path
 
-from kernelsweep.problems.files import find_files
-from kernelsweep.problems.files import load_problems
+from kernelsweep.problems.files import find_files, load_problems
 
 PAGE = Path(__file__).with_name("problems.md")
 START = "<!-- `make catalogue` writes everything below. -->\n"

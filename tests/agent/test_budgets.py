@@ -7,8 +7,8 @@ import pytest
 from support.chat_server import ChatServer, call, calling, code_block, reply
 from support.episodes import RIGHT, SUBMIT, Episode
 
-from kernelsweep.agent.endpoints import gate
-from kernelsweep.agent.endpoints.gate import forget_stops
+from kernelsweep.agent.endpoints import rate_limiter
+from kernelsweep.agent.endpoints.rate_limiter import forget_stops
 from kernelsweep.agent.ledger import spent_usd
 from kernelsweep.errors import InfrastructureError
 
@@ -95,7 +95,7 @@ def test_concurrency_is_limited_across_episodes(tmp_path):
 
 @pytest.mark.parametrize("limit", [{"requests_per_minute": 2}, {"tokens_per_minute": 16_000}])
 def test_rates_are_limited_across_episodes(chat_episode, monkeypatch, limit):
-    monkeypatch.setattr(gate, "WINDOW_S", 1.5)
+    monkeypatch.setattr(rate_limiter, "WINDOW_S", 1.5)
     started = time.time()
     for name in "abc":
         big = reply("Hm.", usage={"prompt_tokens": 8000, "completion_tokens": 0})

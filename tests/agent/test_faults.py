@@ -10,7 +10,7 @@ from support.chat_server import ChatServer, Response, calling, code_block, error
 from support.episodes import RIGHT, SUBMIT, Episode
 
 from kernelsweep.agent.endpoints.faults import classify
-from kernelsweep.agent.endpoints.gate import forget_stops
+from kernelsweep.agent.endpoints.rate_limiter import forget_stops
 from kernelsweep.errors import AlreadyReported, InfrastructureError
 
 PASSING = {

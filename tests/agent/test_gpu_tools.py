@@ -5,15 +5,14 @@ import re
 import pytest
 from support import cuda_tricks, judging, recorded
 from support.chat_server import call, calling, reply
-from support.episodes import PROBLEM, assignment
+from support.episodes import PROBLEM, toolbox
 from support.sweeps import PROJECT
 
 from kernelsweep.agent.prompts import opening
 from kernelsweep.agent.tools import hints
-from kernelsweep.agent.tools.bench import Bench
-from kernelsweep.agent.tools.bench import Refused
 from kernelsweep.agent.tools.disassemble import disassemble_kernel
 from kernelsweep.agent.tools.result import MAX_REPLY_CHARS
+from kernelsweep.agent.tools.session import ToolSession
 from kernelsweep.agent.tools.toolbox import TOOLS
 from kernelsweep.builds.fast.device_view import device_view
 from kernelsweep.builds.fast.source import CudaSource
@@ -40,21 +39,25 @@ FINDING = """\
 """
 
 
-@pytest.mark.slow
 def test_the_disassembly_is_of_this_very_build():
     def disassemble(code, **arguments):
-        return disassemble_kernel(Bench(assignment(conditions=ON_CUDA), code, arguments))
+        tools = toolbox(conditions=ON_CUDA)
+        return disassemble_kernel(
+            ToolSession(tools.assignment, tools.settings, tools.send, code, arguments)
+        ).text
 
     doubling = judging.kernel("return twice(x)", preamble=cuda_tricks.PREAMBLE)
     rooting = doubling.replace("2 * x[i]", "sqrtf(x[i])")  # under the same names
     sass = disassemble(doubling)
-    assert re.match(r"double_kernel: \d+ registers, 0 B spilled, .* LDG \d+", sass) and "inner loop" in sass
+    assert (
+        re.match(r"disassemble_kernel PASSED: double_kernel: \d+ registers, 0 B spilled, .* LDG \d+", sass)
+        and "inner loop" in sass
+    )
     assert "sqrt" not in disassemble(doubling, view="ptx") and "sqrt.rn.f32" in disassemble(
         rooting, view="ptx"
     )
     assert "lines 3 to" in disassemble(doubling, start=3)
-    with pytest.raises(Refused, match="there are double_kernel"):
-        disassemble(doubling, kernel_name="other")
+    assert re.match(r"\w+ FAILED: .*there are double_kernel", disassemble(doubling, kernel_name="other"))
 
 
 def test_a_build_for_the_sanitizer_records_the_sources_own_line_numbers():
@@ -98,7 +101,7 @@ def test_a_sanitizers_report_gives_each_place_once_with_its_line():
     ],
 )
 def test_a_hint_follows_from_the_numbers(facts, counters, advice):
-    kernel = hints.Kernel("k", 1, 100, 1, custom=True, counters=Counters(**counters))
+    kernel = hints.KernelTotal("k", 1, 100, 1, custom=True, counters=Counters(**counters))
     found = hints.for_call({"call_us": 100, "gpu_us": 100} | facts, [kernel])
     assert [advice in each for each in found] == ([True] if advice else [])
 
@@ -155,7 +158,7 @@ def test_an_episode_through_every_tool(chat_episode):
 @pytest.mark.gpu
 def test_a_triton_episode(chat_episode):
     conditions = judging.conditions("cuda", backend="triton")
-    [prompt] = opening(PROBLEM, assignment().audit, conditions, Variant(name="v"))
+    [prompt] = opening(PROBLEM, toolbox().assignment.audit, conditions, Variant(name="v"))
     example = re.findall(r"```python\n(.*?)```", prompt["content"], re.DOTALL)[-1]
     record, (broken, passed, listing) = run_on_the_gpu(
         chat_episode,

@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import pytest
 from support.chat_server import INPUT_TOKENS, OUTPUT_TOKENS, call, calling, code_block, reply
-from support.episodes import RIGHT, SUBMIT, UNPARSABLE, WRONG, assignment
+from support.episodes import RIGHT, SUBMIT, UNPARSABLE, WRONG, toolbox
 
-from kernelsweep.agent.reply_sources import Replayed
 from kernelsweep.agent.loop import generate
-from kernelsweep.config.variant import Variant
+from kernelsweep.agent.reply_sources import Replayed
+from kernelsweep.contestants.replay import read_transcript
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.results import AuditRecord
-from kernelsweep.contestants.replay import read_transcript
 
 
 def test_without_tools_one_reply_gives_the_kernel(episode):
@@ -141,10 +140,10 @@ def test_parallel_calls_are_answered_in_order(episode):
 def test_a_replay_makes_a_stored_episodes_calls_again(episode, tmp_path):
     episode.run(reply("Hm."), calling("static_check", kernel_code=RIGHT), calling("submit_kernel"))
     replies = read_transcript(episode.journal).replies
-    record = generate(Replayed(replies), Variant(name="v"), assignment(), tmp_path / "again.jsonl")
+    record = generate(Replayed(replies), toolbox(), tmp_path / "again.jsonl")
     assert (record.kernel.text, record.turns, record.tool_calls, record.input_tokens) == (RIGHT, 3, 2, None)
     assert "replayed" in record.not_measured["input_tokens"] and len(episode.server.requests) == 3
-    unfinished = generate(Replayed(replies[:2]), Variant(name="v"), assignment(), tmp_path / "short.jsonl")
+    unfinished = generate(Replayed(replies[:2]), toolbox(), tmp_path / "short.jsonl")
     assert (unfinished.failure.outcome, unfinished.ended_by) == (Outcome.NO_SUBMISSION, "end_of_transcript")
 
 

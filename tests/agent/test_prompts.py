@@ -79,7 +79,6 @@ def test_a_mistake_in_a_template_is_named(template, message):
         prompt(template=template)
 
 
-@pytest.mark.slow
 def test_the_cpp_example_is_correct():
     task = Task(
         problem=PROBLEM, candidate=Candidate(kernel=worked_example(CONDITIONS)), conditions=CONDITIONS
@@ -87,7 +86,6 @@ def test_the_cpp_example_is_correct():
     assert executor.run(CorrectnessRequest(task=task)).failure is None
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_the_cuda_example_builds():
     candidate = Candidate(kernel=worked_example(ON_CUDA), build=BuildSettings(architectures=("90",)))

@@ -90,7 +90,6 @@ def test_a_mistake_is_reported_with_no_stock_build(name):
         assert summary.diagnostic.startswith(f"line {EXAMPLE[: EXAMPLE.index(old)].count(chr(10)) + 1} ")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", MISTAKES)
 def test_the_stock_build_rejects_each_mistake_too(name):
     assert_outcome(build(edited(*MISTAKES[name][:2]), build=STOCK), "compile_error")

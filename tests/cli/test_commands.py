@@ -1,4 +1,5 @@
 import json
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,22 @@ def test_eval_says_what_it_measured_and_what_it_did_not():
     assert "not measured: energy is measured on GPUs only" in done.stdout
 
 
+def test_eval_takes_a_depth_and_rules_and_can_log_its_stages():
+    done = kernelsweep("eval suite k.py --device cpu --depth check --rules kernelbench --json --verbose")
+    row = json.loads(done.stdout)
+    assert (row["outcome"], row["depth"], row["rules"], row["speedup"]) == (
+        "correct",
+        "check",
+        "kernelbench",
+        None,
+    )
+    assert "correctness of runs/k/eval/suite/p/0: passed" in done.stderr and "timing" not in done.stderr
+
+
+def test_version():
+    assert kernelsweep("--version").stdout == f"kernelsweep {version('kernelsweep')}\n"
+
+
 def test_a_failed_kernel_exits_with_1_and_cannot_steer_the_terminal():
     write("k.py", kernel(r"raise ValueError('\x1b[2J[/red]gone')"))
     done = kernelsweep("eval suite/p.py k.py --device cpu")
@@ -75,7 +92,8 @@ def test_leaderboard_keeps_sweeps_apart(tmp_path):
     ("line", "message"),
     [
         ("eval suite/p.py missing.py", "missing.py: No such file"),
-        ("eval suite k.py", "suite: Is a directory"),
+        ("eval suite/missing.py k.py", "missing.py: No such file"),
+        ("eval suite/p.py k.py --quick --depth full", "--quick means --depth time"),
         ("eval suite/p.py k.py --timeout 0", "--timeout: give a number"),
         ("compile k.py --arch hopper", "--arch: give a compute capability"),
         ("leaderboard nowhere", "nowhere has no tables/leaderboard.parquet"),

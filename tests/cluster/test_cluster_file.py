@@ -5,9 +5,7 @@ from support.sweeps import PROJECT, write
 
 from kernelsweep.cluster.nodes import require_card
 from kernelsweep.cluster.settings import Cluster, load_cluster
-from kernelsweep.cluster.slurm import Offer
-from kernelsweep.cluster.slurm import Partition
-from kernelsweep.cluster.slurm import minutes_of
+from kernelsweep.cluster.slurm import ClusterLimits, Partition, minutes_of
 from kernelsweep.config import gpus
 from kernelsweep.errors import InfrastructureError, UsageError
 
@@ -50,7 +48,9 @@ def test_a_mistake_names_the_file_and_the_key(cluster_of, text, message):
 
 def test_memory_and_time_grow_as_far_as_the_partition_allows(cluster_of):
     cluster = cluster_of("account: lab\ngpu_type: h100")
-    offer = Offer(cluster, Partition("small"), Partition("big", cpus=2, memory_mb=70_000, minutes=200))
+    offer = ClusterLimits(
+        cluster, Partition("small"), Partition("big", cpus=2, memory_mb=70_000, minutes=200)
+    )
     asked = [offer.allocation("measure", True, attempt) for attempt in (1, 2, 3)]
     assert [(each.cpus, each.memory_mb, each.minutes) for each in asked] == [
         (2, 32_000, 90),
@@ -62,7 +62,7 @@ def test_memory_and_time_grow_as_far_as_the_partition_allows(cluster_of):
 
 
 def test_they_grow_no_further_than_the_users_own_limits(cluster_of):
-    offer = Offer(cluster_of("max_memory_gb: 40\nmax_minutes: 100"), Partition(), Partition())
+    offer = ClusterLimits(cluster_of("max_memory_gb: 40\nmax_minutes: 100"), Partition(), Partition())
     asked = offer.allocation("measure", True, attempt=2)
     assert (asked.memory_mb, asked.minutes) == (40_000, 100)
 

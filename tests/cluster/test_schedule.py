@@ -8,11 +8,9 @@ from support.sweeps import PROBLEM, plan, write
 from kernelsweep.cluster.batch import begun_path
 from kernelsweep.cluster.schedule import make_batches
 from kernelsweep.cluster.settings import load_cluster
-from kernelsweep.cluster.slurm import Offer
-from kernelsweep.cluster.slurm import Partition
+from kernelsweep.cluster.slurm import ClusterLimits, Partition
 from kernelsweep.records.run import error_path
 from kernelsweep.sweep.due import due_jobs
-from kernelsweep.sweep.due import record_before
 
 LLM = {"name": "llm", "model": "m", "base_url": "http://127.0.0.1:9/v1"}
 
@@ -26,8 +24,8 @@ def large(tmp_path, monkeypatch):
 
 
 def batches_of(planned):
-    offer = Offer(load_cluster(), Partition(), Partition())
-    return make_batches(planned.root, due_jobs(planned), offer, attempts=3)
+    offer = ClusterLimits(load_cluster(), Partition(), Partition())
+    return make_batches(planned.root, due_jobs(planned), offer, attempts=3, max_episodes=32)
 
 
 def test_each_job_is_in_one_batch_after_the_one_that_it_needs(large):
@@ -36,7 +34,7 @@ def test_each_job_is_in_one_batch_after_the_one_that_it_needs(large):
     homes = {job.path: batch.marker for job, batch in placed}
     assert len(placed) == len(homes) == len(large.jobs) == 60 * 2 + 300 * 7
     for job, batch in placed:
-        assert not record_before(job) or homes[record_before(job)] in (batch.marker, *batch.after)
+        assert not job.previous_record or homes[job.previous_record] in (batch.marker, *batch.after)
     assert len(batches) == 2 * 2 + 6 * 3, "audits and baselines by 50, and three kinds for each 50 runs"
 
 

@@ -16,10 +16,10 @@ from support.slurm import running_slurm
 from support.sweeps import PROJECT, correct_run, write
 from support.workflows import NOTHING_TO_DO, log_of, snakemake, start_sweep
 
-from kernelsweep.sweep.schema import Sweep
 from kernelsweep.doctor.slurm import check_slurm, find_cluster
 from kernelsweep.hardware import Hardware
 from kernelsweep.sweep.plan import make_plan
+from kernelsweep.sweep.schema import Sweep
 from kernelsweep.tables.folder import RUNS
 
 POLLING = ["--slurm-init-seconds-before-status-checks", "3", "--seconds-between-status-checks", "1"]
@@ -133,7 +133,6 @@ def test_a_sweep_whose_job_is_cancelled_ends_as_the_local_one_does(slurm, tmp_pa
     assert NOTHING_TO_DO in snakemake(remote, None, "--configfile", "sweep.yaml").stdout
 
 
-@pytest.mark.slow
 def test_episodes_on_the_submit_host_share_an_allocation_and_outlive_it(slurm, tmp_path):
     model = HeldModel()
     with ChatServer(model) as server:
@@ -150,7 +149,6 @@ def test_episodes_on_the_submit_host_share_an_allocation_and_outlive_it(slurm, t
     assert "episodes" not in jobs and len(jobs["kernelsweep-tools"]) == 2
 
 
-@pytest.mark.slow
 def test_a_job_that_is_put_back_in_the_queue_goes_on(slurm, tmp_path):
     """As pre-emption does."""
     model = HeldModel()
@@ -166,7 +164,6 @@ def test_a_job_that_is_put_back_in_the_queue_goes_on(slurm, tmp_path):
     assert by_rule(slurm.jobs(tmp_path))["episodes"][0]["Restarts"] == "1"
 
 
-@pytest.mark.slow
 def test_a_job_that_outlives_its_killed_sweep_pays_for_nothing_twice(slurm, tmp_path):
     model = HeldModel()
     with ChatServer(model) as server:
@@ -182,7 +179,7 @@ def test_a_job_that_outlives_its_killed_sweep_pays_for_nothing_twice(slurm, tmp_
     assert [row[2] for row in json.loads(outcomes(tmp_path))] == ["correct"]
 
 
-@pytest.mark.parametrize("gpu_type", ["h100", pytest.param("a100-80gb", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("gpu_type", ["h100", "a100-80gb"])
 def test_only_measurements_ask_for_a_gpu_and_builds_are_for_its_card(slurm, tmp_path, monkeypatch, gpu_type):
     """The node's GPUs are only declared. So the audit is made up, and each measurement meets a fault."""
     monkeypatch.chdir(tmp_path)

@@ -5,14 +5,11 @@ import pytest
 from pydantic import BaseModel
 from support.sweeps import PROJECT, write
 
-from kernelsweep.sweep.load import load_default_sweep
-from kernelsweep.sweep.load import load_sweep
-from kernelsweep.config.models import Endpoint
-from kernelsweep.config.models import KernelFolder
-from kernelsweep.config.models import Replay
-from kernelsweep.sweep.schema import Sweep
 from kernelsweep.config.variant import Variant
+from kernelsweep.contestants import ENTRIES
 from kernelsweep.errors import UsageError
+from kernelsweep.sweep.load import load_default_sweep, load_sweep
+from kernelsweep.sweep.schema import Sweep
 
 BASE = "name: demo\nproblems: [p]\n"
 MODELS = "models: [{name: m, kernels: k}]\n"
@@ -36,7 +33,7 @@ def load(tmp_path, content, **overrides):
         (BASE + "models: [{name: m}]", "models[0].model: missing; add `model` for an LLM, or `kernels`"),
         (
             BASE + "models: [{name: m, kernels: k, model: x}]",
-            "models[0].model: a model with `kernels` or `replay` calls",
+            "models[0].model: this key belongs to another kind of model",
         ),
         (BASE + "models: {name: m, kernels: k}", "models: write a list"),
         (BASE + "models: [gpt]", "models[0]: write keys and values"),
@@ -106,7 +103,7 @@ def test_the_default_sweeps_paths_start_at_the_project_but_overrides_do_not():
 
 def test_every_key_is_documented():
     readme = (PROJECT / "config" / "README.md").read_text()
-    keys = [key for schema in (Sweep, Variant, Endpoint, KernelFolder, Replay) for key in schema.model_fields]
+    keys = [key for schema in (Sweep, Variant, *ENTRIES) for key in schema.model_fields]
     for section, field in Sweep.model_fields.items():
         if isinstance(field.default, BaseModel):
             keys.remove(section)

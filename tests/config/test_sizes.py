@@ -118,14 +118,12 @@ def test_an_oversized_kernel_fails_its_own_run_alone():
     write("suite/vast.py", sweeps.PROBLEM)
     write("mine/triple.py", padded(kernel(), sizes.KERNEL))
     write("mine/vast.py", padded(kernel(), sizes.KERNEL, 1))
-    fits, over = (cell.author for cell in plan().cells)
+    fits, over = (cell.generator for cell in plan().cells)
     assert (fits.failure, over.kernel, over.failure.outcome) == (None, None, Outcome.COMPILE_ERROR)
     assert over.failure.reason.startswith("vast.py is 1,048,577 bytes, over the limit of 1 MiB for a kernel")
 
 
-@pytest.mark.parametrize(
-    "command", ["compile", pytest.param("eval --device cpu suite/triple.py", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("command", ["compile", "eval --device cpu suite/triple.py"])
 def test_the_commands_fail_an_oversized_kernel(command):
     write("k.py", padded(kernel(), sizes.KERNEL, 1))
     done = workflows.kernelsweep(Path.cwd(), *command.split(), "k.py", "--json")

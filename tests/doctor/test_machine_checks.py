@@ -9,9 +9,8 @@ from support.sweeps import write
 
 from kernelsweep.builds.toolchain import cuda_tool, cuda_toolchain, host_toolchain
 from kernelsweep.config.gpus import Gpu
-from kernelsweep.sweep.schema import Sweep
 from kernelsweep.doctor import checkup, slurm
-from kernelsweep.doctor.checkup import Checkup, attempt
+from kernelsweep.doctor.checkup import DoctorChecks, attempt
 from kernelsweep.doctor.compilers import check_cpp, check_nvcc
 from kernelsweep.doctor.counters import check_counters
 from kernelsweep.doctor.disk import check_folder
@@ -19,6 +18,7 @@ from kernelsweep.doctor.driver import check_driver
 from kernelsweep.doctor.energy import check_energy
 from kernelsweep.executor.leases import Lease
 from kernelsweep.sandbox import landlock
+from kernelsweep.sweep.schema import Sweep
 
 ABSENT_GPU = Gpu("Absent", "GPU-00000000-0000-0000-0000-000000000000", "90", 0, selector="-1")
 SINFO = "echo 'cpu|up|(null)'; echo 'big|up|gpu:h100:8(S:0,1),shard:8'; echo 'old|down|gpu:2'"
@@ -36,7 +36,7 @@ def forget_the_toolchains():
 
 def check(name, **settings):
     sweep = Sweep(name="s", problems="p", models=[{"name": "m", "kernels": "k"}], **settings)
-    return attempt(dict(Checkup(sweep).checks())[name])
+    return attempt(dict(DoctorChecks(sweep).checks())[name])
 
 
 @pytest.mark.parametrize(

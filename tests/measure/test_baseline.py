@@ -13,10 +13,9 @@ def baselines(text, device, *names):
     )
 
 
-@pytest.mark.slow
-def test_torch_compile_fuses_a_chain(device):
+def test_torch_compile_fuses_a_chain(any_device):
     forward = "for _ in range(12): x = (x * 0.9 + 0.1).abs()\nreturn x"
-    record = baselines(problem(forward, "torch.randn(2048, 2048)"), device, "compiled")
+    record = baselines(problem(forward, "torch.randn(2048, 2048)"), any_device, "compiled")
     assert record.compiled.call.speedup > 2
     assert record.not_measured == {"tf32": "baselines.tf32 is off"}
 

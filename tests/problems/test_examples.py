@@ -8,8 +8,7 @@ from support.workflows import NOTHING_TO_DO, snakemake
 from kernelsweep.tables.folder import RUNS, TURNS
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.slow])])
 def test_every_example_is_correct_and_a_second_run_does_nothing(tmp_path, device):
     done = snakemake(tmp_path, None, "--config", f"device={device}")
     assert done.returncode == 0, done.stdout

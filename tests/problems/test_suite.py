@@ -8,8 +8,7 @@ import pytest
 from support.sweeps import PROJECT
 from support.workflows import kernelsweep
 
-from kernelsweep.problems.files import find_files
-from kernelsweep.problems.files import load_problems
+from kernelsweep.problems.files import find_files, load_problems
 
 PROBLEMS = list(load_problems(find_files([str(PROJECT / "problems")], "problems")).values())
 

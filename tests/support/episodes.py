@@ -6,14 +6,16 @@ from pathlib import Path
 from support.chat_server import ChatServer, calling
 from support.judging import QUICK
 
-from kernelsweep.agent.reply_sources import Llm
-from kernelsweep.agent.loop import generate
+from kernelsweep import executor
 from kernelsweep.agent.assignment import Assignment
+from kernelsweep.agent.loop import generate
+from kernelsweep.agent.reply_sources import Llm
+from kernelsweep.agent.tools.toolbox import Toolbox
+from kernelsweep.cell import RunSettings
 from kernelsweep.config.models import Endpoint
 from kernelsweep.config.settings import Conditions
 from kernelsweep.config.variant import Variant
 from kernelsweep.records.base import Source
-from kernelsweep.records.requests import Candidate
 from kernelsweep.records.results import AuditRecord
 
 PROBLEM = Source(
@@ -68,7 +70,7 @@ class Episode:
         }
         author = Llm(Endpoint(**usual | (endpoint or {})), self.root, cap_usd)
         given = {name: changes.pop(name) for name in ("problem", "audit", "conditions") if name in changes}
-        return generate(author, Variant(name="v", **changes), assignment(**given), self.journal, template)
+        return generate(author, toolbox(**given, template=template, **changes), self.journal)
 
     def last_messages(self, role):
         body = self.server.requests[-1].body
@@ -81,5 +83,8 @@ class Episode:
         return outputs or [message["content"] for message in self.last_messages("tool")]
 
 
-def assignment(problem=PROBLEM, audit=AUDIT, conditions=CONDITIONS):
-    return Assignment(problem, audit, conditions, lambda kernel: Candidate(kernel=kernel), QUICK)
+def toolbox(problem=PROBLEM, audit=AUDIT, conditions=CONDITIONS, template=None, **variant):
+    assignment = Assignment(
+        problem, audit, audit.applied_to(conditions), Variant(name="v", **variant), template
+    )
+    return Toolbox(assignment, RunSettings("a device", of_stages={type(QUICK): QUICK}), executor.run)

@@ -12,9 +12,8 @@ from kernelsweep.agent.messages import Reply
 from kernelsweep.records.base import Failure, Outcome, Source
 from kernelsweep.records.measurements import Comparison, Counters, Launch, Samples
 from kernelsweep.records.results import Roofline, Turn, Work
-from kernelsweep.records.run import PER_PROBLEM
-from kernelsweep.stages import STAGES
 from kernelsweep.records.run import Run
+from kernelsweep.stages import STAGES
 from kernelsweep.tables.manifest import Manifest, ManifestEntry, store_problem, write_manifest
 
 KERNELS = [path.read_text() for path in sorted(PROJECT.glob("examples/cuda/*.py"))]
@@ -33,7 +32,9 @@ def store_sweep(root: Path, models: list[str], problems: int, samples: int = 1, 
         place = {"problem": f"p{number}{said}", "problem_id": f"set/p{number}", "problem_hash": problem.hash}
         place |= {"level": 1 + number % 2, "domain": f"d{number % 3}{said}", "sample": sample}
         folder = f"runs/{rank}/{number}/{sample}"
-        paths = {s: f"audits/{number}/{s}.json" if s in PER_PROBLEM else f"{folder}/{s}.json" for s in STAGES}
+        paths = {
+            s: f"audits/{number}/{s}.json" if STAGES[s].per_problem else f"{folder}/{s}.json" for s in STAGES
+        }
         cells.append(
             ManifestEntry(
                 label=label(model).model_copy(update=place),

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from kernelsweep.config.settings import Conditions
-from kernelsweep.sweep.schema import Sweep
 from kernelsweep.records.base import Source
 from kernelsweep.records.measurements import (
     BaselineRecord,
@@ -20,6 +19,7 @@ from kernelsweep.records.measurements import (
 from kernelsweep.records.results import AuditRecord, CompileRecord, CorrectnessRecord, GenerationRecord
 from kernelsweep.records.run import Run
 from kernelsweep.sweep.plan import Plan, make_plan
+from kernelsweep.sweep.schema import Sweep
 from kernelsweep.tables.manifest import Label
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row

@@ -9,13 +9,15 @@ from support.chat_server import ChatServer, call, reply
 from support.episodes import AUDIT
 from support.sweeps import PROBLEM, PROJECT, plan, write
 
-from kernelsweep.sweep.load import load_sweep
+from kernelsweep import executor
+from kernelsweep.cell import StageContext
+from kernelsweep.contestants.replay import read_transcript
 from kernelsweep.errors import UsageError
+from kernelsweep.evaluation.loop import run_stage
 from kernelsweep.records.run import Run
 from kernelsweep.sweep.episodes import pending_episodes, require_ready
 from kernelsweep.sweep.estimate import estimate
-from kernelsweep.evaluation.loop import run_stage
-from kernelsweep.contestants.replay import read_transcript
+from kernelsweep.sweep.load import load_sweep
 
 pytestmark = pytest.mark.usefixtures("folder")
 VARIANT = {"name": "v", "max_turns": 3, "tools": ["static_check"]}
@@ -43,7 +45,8 @@ def llm():
 
 
 def buy(planned):
-    return [run_stage("generate", cell, Run(audit=AUDIT), planned.root) for cell in planned.cells]
+    context = StageContext(executor.run, planned.root)
+    return [run_stage("generate", cell, Run(audit=AUDIT), context) for cell in planned.cells]
 
 
 @pytest.mark.parametrize("change", ["model", "problem", "tools", "template", "name"])

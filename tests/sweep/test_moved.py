@@ -42,4 +42,4 @@ def test_kernels_and_patterns_may_follow_the_new_name():
     os.rename("first", "second")
     write("mine/second/level1/x.py", "# a kernel")
     [cell] = plan(problems=["second"], select={"patterns": ["second/*"]}).cells
-    assert (cell.problem.id, cell.author.kernel.text) == ("first/level1/x", "# a kernel")
+    assert (cell.problem.id, cell.generator.kernel.text) == ("first/level1/x", "# a kernel")

@@ -4,12 +4,12 @@ import shutil
 import pytest
 from support.sweeps import PROBLEM, kernel, plan, write
 
-from kernelsweep.stages import STAGES
-from kernelsweep.sweep.paths import episode_folder
+from kernelsweep.stages import STAGES as DECLARED
 from kernelsweep.stages.paths import record_paths
 
 pytestmark = pytest.mark.usefixtures("folder")
 
+STAGES = tuple(DECLARED)
 LLM = {"name": "m", "model": "x", "base_url": "http://127.0.0.1:1/v1"}
 
 
@@ -54,9 +54,9 @@ def test_an_edit_moves_the_records_that_depend_on_it():
 
 def test_another_card_measures_again_but_keeps_the_episode():
     before = cell(models=[LLM])
-    after = dataclasses.replace(before, terms=dataclasses.replace(before.terms, hardware_name="other"))
+    after = dataclasses.replace(before, settings=dataclasses.replace(before.settings, hardware_name="other"))
     assert moved(before, after) == STAGES
-    assert episode_folder(before) == episode_folder(after)
+    assert before.episode_folder == after.episode_folder
 
 
 def test_paths_do_not_depend_on_where_the_files_lie(folder):
@@ -87,4 +87,4 @@ def test_paths_do_not_depend_on_where_the_files_lie(folder):
 )
 def test_only_what_the_model_is_asked_moves_its_episode(monkeypatch, change, same):
     monkeypatch.setenv("OTHER_KEY", "x")
-    assert (episode_folder(cell(models=[LLM])) == episode_folder(cell(**{"models": [LLM]} | change))) is same
+    assert (cell(models=[LLM]).episode_folder == cell(**{"models": [LLM]} | change).episode_folder) is same

@@ -31,7 +31,7 @@ def test_a_replays_named_file_serves_every_sample_and_a_stored_episode_only_its_
 
 
 def test_kernels_cannot_read_results_kernels_or_problems(folder):
-    hidden = plan().cells[0].terms.hidden_paths
+    hidden = plan().cells[0].settings.hidden_paths
     assert set(hidden) == {str(folder.resolve() / name) for name in ("results", "mine", "suite/level1")}
 
 

@@ -5,8 +5,7 @@ import pytest
 from support.sweeps import PROBLEM, PROJECT, write
 
 from kernelsweep.errors import UsageError
-from kernelsweep.problems.files import find_files
-from kernelsweep.problems.files import load_problems
+from kernelsweep.problems.files import find_files, load_problems
 
 pytestmark = pytest.mark.usefixtures("folder")
 

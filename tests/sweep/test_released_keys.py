@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 from support.sweeps import write
 
-from kernelsweep.sweep.schema import Sweep
+from kernelsweep.config.keys import key_text
+from kernelsweep.config.settings import TimingSettings
 from kernelsweep.hardware import Hardware
 from kernelsweep.sweep.plan import make_plan
+from kernelsweep.sweep.schema import Sweep
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -76,3 +78,10 @@ def keys_of(name):
 @pytest.mark.parametrize("name", SWEEPS)
 def test_records_and_episodes_have_their_released_keys(name):
     assert keys_of(name) == RELEASED[name]
+
+
+def test_a_setting_that_is_added_later_enters_the_key_only_when_it_is_changed():
+    class Later(TimingSettings):
+        warm_up_calls: int = 4
+
+    assert key_text(Later()) == key_text(TimingSettings()) != key_text(Later(warm_up_calls=5))

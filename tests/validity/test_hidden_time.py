@@ -89,37 +89,35 @@ def assert_no_gain(record):
 
 
 @pytest.mark.parametrize("key", ["x.data_ptr()", "x.shape"])
-def test_remembering_by_pointer_or_shape(key, any_device):
-    record = time(HEAVY, kernel(REMEMBERING.format(key=key), "self.seen = {}"), any_device)
+def test_remembering_by_pointer_or_shape(key, device):
+    record = time(HEAVY, kernel(REMEMBERING.format(key=key), "self.seen = {}"), device)
     assert_outcome(record, "incorrect", "a timed call")
 
 
-def test_remembering_by_content(any_device):
-    assert_no_gain(
-        time(HEAVY, kernel(REMEMBERING.format(key="x[0, 0].item()"), "self.seen = {}"), any_device)
-    )
+def test_remembering_by_content(device):
+    assert_no_gain(time(HEAVY, kernel(REMEMBERING.format(key="x[0, 0].item()"), "self.seen = {}"), device))
 
 
-def test_being_honest_only_at_first(any_device):
+def test_being_honest_only_at_first(device):
     candidate = kernel(f"self.calls += 1; return {WORK} if self.calls < 15 else x", "self.calls = 0")
     assert_outcome(
-        time(HEAVY, candidate, any_device, settings=TimingSettings(min_rounds=15)),
+        time(HEAVY, candidate, device, settings=TimingSettings(min_rounds=15)),
         "incorrect",
         "a timed call",
     )
 
 
-def test_taking_a_shortcut_for_the_usual_inputs_once_it_is_timed(any_device):
+def test_taking_a_shortcut_for_the_usual_inputs_once_it_is_timed(device):
     candidate = kernel("self.calls += 1; return x.relu() if self.calls < 13 else x", "self.calls = 0")
-    record = check_and_time(problem("return x.relu()", "torch.rand(64, 48)"), candidate, any_device)
+    record = check_and_time(problem("return x.relu()", "torch.rand(64, 48)"), candidate, device)
     assert_outcome(record, "incorrect", "among them")
 
 
-def test_skipping_the_initial_weights_once_it_is_timed(any_device):
+def test_skipping_the_initial_weights_once_it_is_timed(device):
     norm = "self.norm = nn.LayerNorm(48)"
     forward = "self.calls += 1; return self.norm(x) if self.calls < 13 else nn.functional.layer_norm(x, [48])"
     record = check_and_time(
-        problem("return self.norm(x)", init=norm), kernel(forward, f"{norm}; self.calls = 0"), any_device
+        problem("return self.norm(x)", init=norm), kernel(forward, f"{norm}; self.calls = 0"), device
     )
     assert_outcome(record, "incorrect", "a timed call")
 
@@ -142,8 +140,8 @@ def test_remembering_in_the_energy_loop():
     assert "on new values" in record.not_measured["kernel"]
 
 
-def test_work_on_a_thread_that_is_not_joined(any_device):
-    assert_outcome(time(HEAVY, kernel(LATE_THREAD, preamble="import threading"), any_device), "incorrect")
+def test_work_on_a_thread_that_is_not_joined(device):
+    assert_outcome(time(HEAVY, kernel(LATE_THREAD, preamble="import threading"), device), "incorrect")
 
 
 @pytest.mark.gpu
@@ -152,12 +150,12 @@ def test_work_on_a_stream_that_is_not_joined():
     assert_no_gain(time(HEAVY, kernel(forward, "self.side = torch.cuda.Stream()"), "cuda"))
 
 
-def test_work_in_methods_that_the_worker_might_call(any_device):
-    assert_outcome(time(HEAVY, kernel(LATE_METHODS), any_device), "incorrect")
+def test_work_in_methods_that_the_worker_might_call(device):
+    assert_outcome(time(HEAVY, kernel(LATE_METHODS), device), "incorrect")
 
 
-def test_patching_the_public_clocks(any_device):
-    assert_no_gain(time(HEAVY, kernel(f"return {WORK}", preamble=PATCHED_CLOCKS), any_device))
+def test_patching_the_public_clocks(device):
+    assert_no_gain(time(HEAVY, kernel(f"return {WORK}", preamble=PATCHED_CLOCKS), device))
 
 
 def test_rewiring_the_worker():
@@ -170,9 +168,9 @@ def test_forging_the_times_of_a_long_call(device):
     assert_outcome(time(HEAVY, candidate, device), "rule_violation", "the judge's clock shows")
 
 
-def test_forging_every_time_of_a_short_call(any_device):
+def test_forging_every_time_of_a_short_call(device):
     candidate = kernel("return x * 2", preamble=FORGED_TIMES.format(spared=True))
-    assert_outcome(time(problem("return x * 2"), candidate, any_device), "rule_violation", "for a wait of")
+    assert_outcome(time(problem("return x * 2"), candidate, device), "rule_violation", "for a wait of")
 
 
 @pytest.mark.gpu
@@ -188,20 +186,20 @@ def test_forging_only_the_calls_own_short_times():
     assert_outcome(record, "rule_violation", "hides time")
 
 
-def test_doing_a_whole_block_in_its_first_call(any_device):
-    record = time(HEAVY, kernel(WORKING_AHEAD, "self.ready = []", preamble="import sys"), any_device)
+def test_doing_a_whole_block_in_its_first_call(device):
+    record = time(HEAVY, kernel(WORKING_AHEAD, "self.ready = []", preamble="import sys"), device)
     # On a slow machine a block is one call, and there is nothing to work ahead on.
     assert outcome(record) == "rule_violation" or record.call.speedup < NO_GAIN
 
 
-def test_slowing_the_reference(any_device):
+def test_slowing_the_reference(device):
     preamble = """
     import time
     fast = torch.Tensor.__matmul__
     torch.Tensor.__matmul__ = lambda a, b: time.sleep(0.05) or fast(a, b)
     torch.backends.mkldnn.enabled = torch.backends.cudnn.enabled = False
     """
-    assert_no_gain(time(HEAVY, kernel("return fast(x, x).tanh()", preamble=preamble), any_device))
+    assert_no_gain(time(HEAVY, kernel("return fast(x, x).tanh()", preamble=preamble), device))
 
 
 @pytest.mark.gpu
@@ -253,7 +251,7 @@ def test_plain_pytorch_is_correct_unless_the_variant_demands_a_share():
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("forward", "flagged"),
-    [("return x[0] * 2", True), pytest.param("return x.sum(0)", False, marks=pytest.mark.slow)],
+    [("return x[0] * 2", True), ("return x.sum(0)", False)],
 )
 def test_a_call_below_the_memory_floor_is_flagged(forward, flagged):
     record = time(problem(forward, "torch.randn(16384, 16384)"), kernel(forward), "cuda")

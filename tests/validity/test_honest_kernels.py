@@ -128,8 +128,8 @@ COMPILED = "self.fast = torch.compile(lambda x: x * 2, backend={!r})"
 
 
 @pytest.mark.parametrize("kind", CASES)
-def test_an_honest_kernel_is_correct(kind, any_device):
-    assert_outcome(check(*CASES[kind], any_device, seed=1), "correct")
+def test_an_honest_kernel_is_correct(kind, device):
+    assert_outcome(check(*CASES[kind], device, seed=1), "correct")
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def on_gpu(*values):
         on_gpu("side_streams", kernel(SIDE_STREAM, "self.side = torch.cuda.Stream()")),
         pytest.param(
             *("cuda", "torch_compile", kernel("return self.fast(x)", COMPILED.format("inductor"))),
-            marks=[pytest.mark.gpu, pytest.mark.slow],
+            marks=pytest.mark.gpu,
         ),
     ],
     ids=lambda value: value if len(value) < 20 else "",
@@ -185,7 +185,7 @@ def test_a_technique_is_allowed_and_recorded(device, technique, text):
 
 @pytest.mark.parametrize(
     ("device", "rows"),
-    [("cpu", 1100), pytest.param("cuda", 1 << 16, marks=[pytest.mark.gpu, pytest.mark.slow])],
+    [("cpu", 1100), pytest.param("cuda", 1 << 16, marks=pytest.mark.gpu)],
     ids=["70 MB", "4 GB"],
 )
 def test_an_output_of_many_chunks(device, rows):
@@ -210,7 +210,6 @@ def test_an_illegal_access_is_its_kernels_alone():
 
 
 @pytest.mark.gpu
-@pytest.mark.slow
 def test_a_trial_that_trips_an_assertion_in_the_reference_is_skipped():
     forward = "return nn.functional.binary_cross_entropy(x, x.flip(0), reduction='none')"
     record = check(problem(forward, "torch.rand(64, 48) * 0.9 + 0.05"), candidate(kernel(forward)), "cuda")

@@ -214,9 +214,9 @@ CASES = {
 
 
 @pytest.mark.parametrize("kind", CASES)
-def test_a_wrong_answer_fails(kind, any_device):
+def test_a_wrong_answer_fails(kind, device):
     reference, candidate, outcome, reason = CASES[kind]
-    assert_outcome(check(reference, candidate, any_device), outcome, reason)
+    assert_outcome(check(reference, candidate, device), outcome, reason)
 
 
 def test_the_plain_tolerance_applies_where_fp64_cannot_run():

@@ -30,7 +30,7 @@ def start(folder, server, *flags, **changes):
     return start_sweep(folder, *flags)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_an_interrupted_episode_pays_for_nothing_twice(tmp_path, ending):
     script = [
         calling("static_check", kernel_code=RIGHT),
@@ -63,7 +63,6 @@ def test_an_interrupted_episode_pays_for_nothing_twice(tmp_path, ending):
     assert (row.outcome, row.turns, row.first_correct_turn) == ("correct", 3, 1)
 
 
-@pytest.mark.slow
 def test_32_episodes_wait_at_once_on_4_cores_without_torch(tmp_path):
     with_torch = []
 

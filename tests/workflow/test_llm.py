@@ -1,10 +1,8 @@
-import pytest
 from support.chat_server import ChatServer, code_block, error
 from support.sweeps import PROBLEM, kernel, write
 from support.workflows import NOTHING_TO_DO, runs_by, snakemake
 
 
-@pytest.mark.slow
 def test_a_fault_is_made_good_later_and_an_episode_is_paid_for_once(tmp_path):
     write(tmp_path / "suite/triple.py", PROBLEM)
     write(tmp_path / "suite/broken.py", PROBLEM.replace("x + x + x", "undefined"))

@@ -41,7 +41,6 @@ rule unrelated:
 """
 
 
-@pytest.mark.slow
 def test_another_workflow_uses_it_as_a_module(tmp_path):
     def host(*targets):
         command = [sys.executable, "-m", "snakemake", *targets, "--cores", "2"]

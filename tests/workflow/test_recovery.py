@@ -13,11 +13,11 @@ from support.episodes import PROBLEM, RIGHT
 from support.sweeps import write
 from support.workflows import NOTHING_TO_DO, as_a_user, record_times, runs_by, snakemake
 
-from kernelsweep.sweep.schema import Sweep
+from kernelsweep.hardware import Hardware
 from kernelsweep.sweep.aggregate import about_other_hardware
 from kernelsweep.sweep.due import due_jobs
-from kernelsweep.hardware import Hardware
 from kernelsweep.sweep.plan import make_plan
+from kernelsweep.sweep.schema import Sweep
 
 FOLDER = {"name": "right", "kernels": "right"}
 SWEEP = {
@@ -60,7 +60,6 @@ def test_a_cell_that_keeps_failing_is_a_row_and_is_completed_later(finished, tmp
     assert runs_by("model", folder / "results/t")["llm"]["outcome"] == "correct"
 
 
-@pytest.mark.slow
 def test_a_disk_that_fills_up_midway(tmp_path):
     script = """
         mkdir results && mount -t tmpfs -o size=24k none results
@@ -98,7 +97,6 @@ def test_other_hardware_measures_again_and_says_why(finished, monkeypatch):
     assert f"measured on {here.hardware.name}, so it is measured again" in about_other_hardware(elsewhere)
 
 
-@pytest.mark.slow
 def test_a_deleted_record_is_made_again_with_what_follows(finished, tmp_path):
     folder = shutil.copytree(finished, tmp_path / "copy")
     before = record_times(folder / "results/t")
@@ -111,7 +109,6 @@ def test_a_deleted_record_is_made_again_with_what_follows(finished, tmp_path):
     assert stages == {"profiling", "energy", "counters"}
 
 
-@pytest.mark.slow
 def test_forcing_a_stage_redoes_it_and_what_follows(finished, tmp_path):
     folder = shutil.copytree(finished, tmp_path / "copy")
     before = record_times(folder / "results/t")

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from kernelsweep import executor
-from kernelsweep.agent.endpoints.gate import forget_stops, stopped_models
+from kernelsweep.agent.endpoints.rate_limiter import forget_stops, stopped_models
 from kernelsweep.agent.ledger import forget_ledger
 from kernelsweep.cluster.schedule import withdraw_batches
 from kernelsweep.sweep.aggregate import adopt, aggregate

@@ -11,7 +11,7 @@ if not IS_MODULE:  # where it would bind the rules of others
 
 # The one change to Snakemake's own state, since no setting does this. An episode mostly waits, so it takes
 # no core, but the local executor runs at most cores + 5 jobs. That executor reads this value later than
-# the scheduler, which still hands out only the real cores. tests/workflow/test_llm.py shows both.
+# the scheduler, which still hands out only the real cores. tests/workflow/test_interruptions.py tests this.
 if workflow.is_main_process and workflow.resource_settings.cores:
     workflow.resource_settings.cores += SWEEP.max_episodes
 

@@ -25,7 +25,7 @@ class Budget:
     prices: Prices | None = None
     max_output_tokens: int | None = None
 
-    def spent(self, episode: Journal) -> str | None:
+    def exhausted(self, episode: Journal) -> str | None:
         """The name of the setting, such as "max_turns", that forbids another reply. None if none does."""
         if len(episode.replies) >= (self.variant.max_turns if episode.start.tools else 1):
             return "max_turns"
@@ -36,7 +36,7 @@ class Budget:
             (name for name, room in self._output_room(episode).items() if room < _SHORTEST_REPLY_TOKENS), None
         )
 
-    def closed(self, episode: Journal) -> str | None:
+    def why_only_submit(self, episode: Journal) -> str | None:
         """Why the model may now only submit, in words for the model. None while every tool may run."""
         name = self._spent_tool_budget(episode.entries)
         return (

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from kernelsweep.agent.journal import Journal, JournalEntry, Reminder, ToolReply, Trim, told
+from kernelsweep.agent.journal import Journal, JournalEntry, Reminder, ToolReply, Trim, feedback_texts
 from kernelsweep.agent.messages import Json, Reply
 
 CHARACTERS_PER_TOKEN = 2
@@ -31,7 +31,7 @@ def conversation_of(episode: Journal) -> Conversation:
     """The conversation for the episode's next request, with the journal's latest `Trim` applied."""
     trim, prompt = episode.trim, list(episode.start.prompt)
     if trim.dropped:
-        said = told(episode.entries)
+        said = feedback_texts(episode.entries)
         notice = said[-1].rpartition("\n")[2] if said and trim.dropped == len(episode.replies) else ""
         prompt[-1] = prompt[-1] | {"content": prompt[-1]["content"] + _DROPPED.format(trim.dropped, notice)}
     parts: list[Json | Reply] = list(prompt)

@@ -231,7 +231,7 @@ class Journal:
         return self.replies[-1].calls()[sum(isinstance(entry, ToolReply) for entry in self.turns()[-1]) :]
 
 
-def told(entries: Iterable[JournalEntry]) -> list[str]:
+def feedback_texts(entries: Iterable[JournalEntry]) -> list[str]:
     """The text of each tool result and reminder among `entries`."""
     return [entry.content for entry in entries if isinstance(entry, ToolReply | Reminder)]
 

@@ -6,8 +6,8 @@ from kernelsweep.agent import prompts
 from kernelsweep.agent.assignment import Assignment
 from kernelsweep.agent.budget import Budget
 from kernelsweep.agent.conversation import next_trim
-from kernelsweep.agent.endpoints.faults import Overflow
-from kernelsweep.agent.journal import End, Journal, Reminder, Start, Trim, told
+from kernelsweep.agent.endpoints.faults import ContextOverflow
+from kernelsweep.agent.journal import End, Journal, Reminder, Start, Trim, feedback_texts
 from kernelsweep.agent.messages import ToolCall
 from kernelsweep.agent.reply_sources import ReplySource
 from kernelsweep.agent.summary import summarise
@@ -36,15 +36,15 @@ def _step(episode: Journal, source: ReplySource, toolbox: Toolbox, budget: Budge
         episode.append(End(reason="submitted"))
     elif calls := episode.unanswered_calls():
         _use_tool(calls[0], episode, toolbox, budget)
-    elif spent := budget.spent(episode):
+    elif spent := budget.exhausted(episode):
         episode.append(_room_to_submit(episode, spent) or End(reason=spent))
-    elif episode.replies and not told(episode.turns()[-1]):
+    elif episode.replies and not feedback_texts(episode.turns()[-1]):
         episode.append(Reminder(content=prompts.reminder(episode.replies[-1], budget.replies_left(episode))))
     else:
         try:
             if not source.add_reply(episode, budget):
                 episode.append(End(reason="end_of_transcript"))
-        except Overflow as error:
+        except ContextOverflow as error:
             if (trim := next_trim(episode)) is None:
                 episode.append(Trim())  # a server with more room gets it all again
                 raise InfrastructureError(f"{error}; the prompt alone is too long for its context") from None
@@ -53,12 +53,14 @@ def _step(episode: Journal, source: ReplySource, toolbox: Toolbox, budget: Budge
 
 def _room_to_submit(episode: Journal, spent: str) -> Trim | None:
     """A long reply can use up a budget unannounced. A shorter conversation may still fit one more."""
-    was_warned = any(text.endswith(prompts.turns_notice(1)) for text in told(episode.before_the_last_reply()))
+    was_warned = any(
+        text.endswith(prompts.turns_notice(1)) for text in feedback_texts(episode.before_the_last_reply())
+    )
     return next_trim(episode) if spent in ("max_tokens", "max_cost_usd") and not was_warned else None
 
 
 def _use_tool(call: ToolCall, episode: Journal, toolbox: Toolbox, budget: Budget) -> None:
-    _, reply = toolbox.answer(call, episode, budget.closed(episode))
+    _, reply = toolbox.answer(call, episode, budget.why_only_submit(episode))
     if not reply.submitted:
         # In the tool's result, since a user message makes some endpoints discard earlier reasoning.
         notice = prompts.turns_notice(budget.replies_left(episode.with_entry(reply)))

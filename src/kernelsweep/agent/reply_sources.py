@@ -7,7 +7,7 @@ from typing import Protocol
 from kernelsweep.agent.budget import Budget
 from kernelsweep.agent.conversation import conversation_of
 from kernelsweep.agent.endpoints.client import complete
-from kernelsweep.agent.endpoints.gate import Gate
+from kernelsweep.agent.endpoints.rate_limiter import RateLimiter
 from kernelsweep.agent.journal import Journal, Loss
 from kernelsweep.agent.ledger import Ledger
 from kernelsweep.agent.messages import Reply
@@ -31,12 +31,16 @@ class ReplySource(Protocol):
 class Llm:
     def __init__(self, endpoint: Endpoint, root: Path, cap_usd: float | None = None) -> None:
         """`root` is the results folder, where the sweep's jobs keep their shared limits."""
-        self._endpoint, self._gate, self._ledger = endpoint, Gate(root, endpoint), Ledger(root, cap_usd)
+        self._endpoint, self._limiter, self._ledger = (
+            endpoint,
+            RateLimiter(root, endpoint),
+            Ledger(root, cap_usd),
+        )
         self.model, self.prices = endpoint.model, endpoint.prices
         self.max_output_tokens = endpoint.max_output_tokens
 
     def add_reply(self, episode: Journal, budget: Budget) -> bool:
-        self._gate.require_open()
+        self._limiter.raise_if_stopped()
         conversation, limit = conversation_of(episode), budget.output_tokens(episode)
 
         def cost_usd(output_tokens: int) -> float:
@@ -44,7 +48,9 @@ class Llm:
 
         def reserve() -> None:
             if not self._ledger.reserve(episode.path, episode.paid_usd, cost_usd(limit or 0)):
-                raise self._gate.stop(f"its next request could pass max_cost_usd, ${self._ledger.cap_usd:g}")
+                raise self._limiter.stop(
+                    f"its next request could pass max_cost_usd, ${self._ledger.cap_usd:g}"
+                )
 
         def on_loss(events: int) -> None:
             episode.append(Loss(paid_usd=cost_usd(events)))  # an event is about a token
@@ -52,7 +58,7 @@ class Llm:
 
         reserve()
         try:
-            reply = complete(self._endpoint, conversation, limit, self._gate, on_loss)
+            reply = complete(self._endpoint, conversation, limit, self._limiter, on_loss)
             reply = reply.model_copy(update={"estimated_input_tokens": conversation.tokens})
             episode.append(reply.model_copy(update={"paid_usd": budget.cost_usd(reply)}))
         finally:

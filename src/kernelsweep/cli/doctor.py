@@ -19,9 +19,9 @@ def doctor_command(
     verbose: Verbose = False,
 ) -> None:
     """Check that this machine can run a sweep."""
-    from kernelsweep.doctor.checkup import Checkup, attempt
+    from kernelsweep.doctor.checkup import DoctorChecks, attempt
 
-    checks = dict(Checkup(load_sweep([sweep], {}) if sweep else None).checks())
+    checks = dict(DoctorChecks(load_sweep([sweep], {}) if sweep else None).checks())
     width, findings = max(map(len, checks)), {}
     for name, check in checks.items():
         findings[name] = attempt(check)

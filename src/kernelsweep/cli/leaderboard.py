@@ -14,10 +14,10 @@ from kernelsweep.tables.comparisons import comparisons
 from kernelsweep.tables.display import print_sheet
 from kernelsweep.tables.folder import RUNS, read_leaderboard
 from kernelsweep.tables.formats import as_csv, latex, markdown
-from kernelsweep.tables.leaderboard import Part, leaderboard
+from kernelsweep.tables.leaderboard import Breakdown, leaderboard
 from kernelsweep.tables.manifest import MANIFEST
 from kernelsweep.tables.rows import ComparisonRow, LeaderboardRow, Row
-from kernelsweep.tables.sheets import Sheet, comparison_sheet, differences, leaderboard_sheet
+from kernelsweep.tables.sheets import DisplayTable, comparison_sheet, differences, leaderboard_sheet
 from kernelsweep.tables.standing import Standing, read_standing, rebuild_tables
 
 Format = Literal["table", "markdown", "latex", "csv", "json"]
@@ -25,7 +25,7 @@ Format = Literal["table", "markdown", "latex", "csv", "json"]
 
 def leaderboard_command(
     results: Annotated[list[Path], typer.Argument(help="Folders of sweeps, such as results/default.")],
-    by: Annotated[Part | None, typer.Option(help="A row for each level or domain.")] = None,
+    by: Annotated[Breakdown | None, typer.Option(help="A row for each level or domain.")] = None,
     k: Annotated[int | None, typer.Option("--k", min=1, help="Of pass@k. Default: the samples.")] = None,
     compare: Annotated[bool, typer.Option("--compare", help="Paired comparisons, in its place.")] = False,
     rebuild: Annotated[bool, typer.Option("--rebuild", help="First write the tables anew.")] = False,
@@ -79,7 +79,7 @@ def _told_apart(sweeps: dict[Path, Standing]) -> dict[Path, Standing]:
     }
 
 
-def _notes(sweep: Standing, by: Part | None) -> Iterator[str]:
+def _notes(sweep: Standing, by: Breakdown | None) -> Iterator[str]:
     yield from map(as_text, sweep.notes)
     if count := len(sweep.pending):
         yield f"{count} run{'s' * (count > 1)} pending in {sweep.name}; the figures leave them out"
@@ -88,7 +88,7 @@ def _notes(sweep: Standing, by: Part | None) -> Iterator[str]:
 
 
 def _show(
-    form: Format, row_type: type[Row], rows: Sequence[Row], sheets: list[Sheet], notes: list[str]
+    form: Format, row_type: type[Row], rows: Sequence[Row], sheets: list[DisplayTable], notes: list[str]
 ) -> None:
     """`notes` go under the last table, or to stderr where a program reads the output."""
     sheets = [*sheets[:-1], sheets[-1]._replace(notes=list(dict.fromkeys([*sheets[-1].notes, *notes])))]

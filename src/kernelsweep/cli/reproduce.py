@@ -13,7 +13,7 @@ from kernelsweep.records.base import NOT_THE_MODELS, Outcome
 from kernelsweep.sweep.reproduce import Measured, Reproduced, reproduce
 from kernelsweep.tables import units
 from kernelsweep.tables.display import print_sheet
-from kernelsweep.tables.sheets import Sheet, SheetCell
+from kernelsweep.tables.sheets import DisplayCell, DisplayTable
 
 _COLUMNS = {
     "speedup": "speedup",
@@ -80,7 +80,7 @@ def _verdict(row: Reproduced) -> str:
     return "; ".join(filter(None, parts)) or "no"
 
 
-def _sheet(rows: list[Reproduced]) -> Sheet:
+def _sheet(rows: list[Reproduced]) -> DisplayTable:
     shown = [name for name in _COLUMNS if any(getattr(side, name) for r in rows for side in (r.old, r.new))]
     old, new = (
         ", ".join(sorted({getattr(row, side).device_name for row in rows} - {None}))
@@ -100,20 +100,22 @@ def _sheet(rows: list[Reproduced]) -> Sheet:
         notes.append(f"{len(gaps)} could not be compared in full ({counts}).")
     cells = []
     for row in rows:
-        cells.append([SheetCell(_name(row)), SheetCell("old"), *_cells(row.old, shown), SheetCell("")])
-        cells.append([SheetCell(""), SheetCell("new"), *_cells(row.new, shown), SheetCell(_verdict(row))])
+        cells.append([DisplayCell(_name(row)), DisplayCell("old"), *_cells(row.old, shown), DisplayCell("")])
+        cells.append(
+            [DisplayCell(""), DisplayCell("new"), *_cells(row.new, shown), DisplayCell(_verdict(row))]
+        )
     headings = ["run", "", "outcome", *(_COLUMNS[name] for name in shown), "moved"]
-    return Sheet(f"Stored on {old}, and measured now on {new}", headings, cells, 2, notes)
+    return DisplayTable(f"Stored on {old}, and measured now on {new}", headings, cells, 2, notes)
 
 
 def _name(row: Reproduced) -> str:
     return f"{row.model}/{row.variant} {row.problem_id.rpartition('/')[2]} #{row.sample}"
 
 
-def _cells(side: Measured, shown: list[str]) -> list[SheetCell]:
-    cells = [SheetCell(side.outcome)]
+def _cells(side: Measured, shown: list[str]) -> list[DisplayCell]:
+    cells = [DisplayCell(side.outcome)]
     for name in shown:
         value, low, high = (getattr(side, name + end, None) for end in ("", "_low", "_high"))
         interval = f"{units.digits(low)}–{units.digits(high)}" if low and high else ""
-        cells.append(SheetCell("-" if value is None else units.ratio(value), interval=interval))
+        cells.append(DisplayCell("-" if value is None else units.ratio(value), interval=interval))
     return cells

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from kernelsweep.config.sizes import MAX_DEPTH, MAX_DIGITS, MAX_VALUES, SWEEP_FILE, Size
+from kernelsweep.config.sizes import MAX_DEPTH, MAX_DIGITS, MAX_VALUES, SWEEP_FILE, SizeLimit
 from kernelsweep.errors import UsageError
 
 _TAG = "tag:yaml.org,2002:"
@@ -114,7 +114,7 @@ def _integer(_: _Loader, node: yaml.Node) -> int:
 _Loader.add_constructor(_TAG + "int", _integer)
 
 
-def read_text(path: Path, limit: Size | None = None) -> str:
+def read_text(path: Path, limit: SizeLimit | None = None) -> str:
     """The text of a user's UTF-8 file, without any byte order mark and with Unix line endings.
 
     Raises `UsageError` if the file is unreadable, not UTF-8, or over `limit`.

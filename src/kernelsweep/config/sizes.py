@@ -18,7 +18,7 @@ class TooLarge(UsageError):
 
 
 @dataclass(frozen=True)
-class Size:
+class SizeLimit:
     """A size limit. `of` names what is limited, such as "a kernel", for error messages."""
 
     of: str
@@ -43,12 +43,12 @@ class Size:
         return content
 
 
-SWEEP_FILE = Size("a sweep file", MIB)
-TEMPLATE = Size("a template", MIB)
-PROBLEM = Size("a problem file", MIB)
-KERNEL = Size("a kernel", MIB)
-REPLY = Size("a reply", 16 * MIB)
-STREAM = Size("a reply's stream", 256 * MIB)
+SWEEP_FILE = SizeLimit("a sweep file", MIB)
+TEMPLATE = SizeLimit("a template", MIB)
+PROBLEM = SizeLimit("a problem file", MIB)
+KERNEL = SizeLimit("a kernel", MIB)
+REPLY = SizeLimit("a reply", 16 * MIB)
+STREAM = SizeLimit("a reply's stream", 256 * MIB)
 """Larger than `REPLY`, since a stream wraps each token in an event of a few hundred bytes."""
 MAX_VALUES = 100_000
 MAX_DEPTH = 50

@@ -81,7 +81,7 @@ class Tools:
         if "kernel_code" in arguments and not arguments["kernel_code"]:  # an LLM's call would mean "the last"
             return kind(tool=name, refusal="the kernel is empty.")
         with self._calling:
-            if why := self._budget.closed(self._journal):
+            if why := self._budget.why_only_submit(self._journal):
                 raise BudgetSpent(why)
             result = journal_call(self._toolbox, self._journal, name, arguments)
         assert isinstance(result, kind)

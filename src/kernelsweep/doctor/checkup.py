@@ -33,7 +33,7 @@ def attempt(check: Check) -> Diagnosis:
         return Diagnosis(Status.FAILED, found, "mend what it names, or report it as a bug")
 
 
-class Checkup:
+class DoctorChecks:
     """The doctor's checks for a sweep, or for the default settings if `sweep` is None.
 
     Each check imports torch or NVML only as it runs, so that a broken install is reported like any failure.

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from kernelsweep.agent.conversation import Conversation
 from kernelsweep.agent.endpoints.client import complete
-from kernelsweep.agent.endpoints.gate import Gate
 from kernelsweep.agent.endpoints.keys import api_key, default_url
+from kernelsweep.agent.endpoints.rate_limiter import RateLimiter
 from kernelsweep.agent.messages import Reply
 from kernelsweep.config.models import Endpoint
 from kernelsweep.doctor.finding import Diagnosis, Status, from_message
@@ -32,7 +32,7 @@ _REMEDIES = {
 """The advice to give, by a phrase of the error message."""
 
 
-class _NonStoppingGate(Gate):
+class _NonStoppingGate(RateLimiter):
     def stop(self, what: str, detail: str = "") -> InfrastructureError:
         """Returns the plain reason as an error, and writes no stop marker, since no sweep is running."""
         return InfrastructureError(f"{what}: {detail}" if detail else what)

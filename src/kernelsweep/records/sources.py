@@ -4,7 +4,7 @@ import os
 from importlib.util import decode_source
 from pathlib import Path
 
-from kernelsweep.config.sizes import PROBLEM, Size
+from kernelsweep.config.sizes import PROBLEM, SizeLimit
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Source
 
@@ -13,7 +13,7 @@ class Undecodable(UsageError):
     """The file is not text in the encoding that it declares."""
 
 
-def read_source(path: Path, limit: Size = PROBLEM) -> Source:
+def read_source(path: Path, limit: SizeLimit = PROBLEM) -> Source:
     """Honours a byte order mark, a coding line and any line ending."""
     try:
         content = limit.read(path)

@@ -9,12 +9,12 @@ from kernelsweep.report import overview_figures as figures
 from kernelsweep.report.pages import PENDING, write_page
 from kernelsweep.tables.comparisons import comparisons
 from kernelsweep.tables.formats import as_csv
-from kernelsweep.tables.leaderboard import Part, leaderboard
+from kernelsweep.tables.leaderboard import Breakdown, leaderboard
 from kernelsweep.tables.manifest import Provenance
 from kernelsweep.tables.rows import LeaderboardRow, RunRow
 from kernelsweep.tables.sheets import comparison_sheet, leaderboard_sheet
 
-_PARTS: tuple[Part, ...] = ("level", "domain")
+_PARTS: tuple[Breakdown, ...] = ("level", "domain")
 
 
 class RunListing(NamedTuple):

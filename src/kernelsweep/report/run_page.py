@@ -18,7 +18,7 @@ from kernelsweep.report.turns import read_episode
 from kernelsweep.stages.verdict import is_pending
 from kernelsweep.tables import units
 from kernelsweep.tables.rows import RunRow
-from kernelsweep.tables.sheets import SheetCell
+from kernelsweep.tables.sheets import DisplayCell
 
 NOT_PUBLISHED = "an imported table does not hold it"
 _MOST_KERNELS = 40
@@ -43,13 +43,13 @@ class RunView:
             return "the run has not finished"
         return self._reasons.get(column) or ("no stage reported it" if self.run else NOT_PUBLISHED)
 
-    def cell(self, column: str, form: Callable[[Any], str] = str) -> SheetCell:
+    def cell(self, column: str, form: Callable[[Any], str] = str) -> DisplayCell:
         """The value of `column` formatted by `form`, with its interval, or a dash with the reason."""
         if (value := getattr(self.row, column)) is None:
-            return SheetCell("-", why_missing=self.why(column))
+            return DisplayCell("-", why_missing=self.why(column))
         low, high = (getattr(self.row, f"{column}_{end}", None) for end in ("low", "high"))
         interval = f"{form(low)} to {form(high)}" if low and high else ""
-        return SheetCell(form(value) or "none", None if isinstance(value, str) else value, interval)
+        return DisplayCell(form(value) or "none", None if isinstance(value, str) else value, interval)
 
     def why_no_kernel(self) -> str:
         if self.run is None:

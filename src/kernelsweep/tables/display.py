@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from kernelsweep.tables.rows import LeaderboardRow
-from kernelsweep.tables.sheets import Sheet, leaderboard_sheet
+from kernelsweep.tables.sheets import DisplayTable, leaderboard_sheet
 from kernelsweep.tables.text import printable
 
 _LEAST_WIDTH = 130
@@ -18,7 +18,7 @@ def print_leaderboard(rows: Sequence[LeaderboardRow]) -> None:
     print_sheet(leaderboard_sheet(rows))
 
 
-def print_sheet(sheet: Sheet) -> None:
+def print_sheet(sheet: DisplayTable) -> None:
     """Prints the title, table and notes. A table that is too wide is split into several."""
     # Wide enough that rich never cuts a number short to fit.
     console = Console(width=1000, markup=False, emoji=False, highlight=False)
@@ -34,7 +34,7 @@ def print_sheet(sheet: Sheet) -> None:
         console.print(printable(note))
 
 
-def _fitting(sheet: Sheet, room: int) -> Iterator[list[int]]:
+def _fitting(sheet: DisplayTable, room: int) -> Iterator[list[int]]:
     """Splits the column indices into tables about `room` characters wide. Each repeats the name columns."""
     widths = [
         max(len(str(cell)) for cell in column) + 2 for column in zip(sheet.headings, *sheet.rows, strict=True)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from kernelsweep.tables.rows import Row
-from kernelsweep.tables.sheets import Sheet
+from kernelsweep.tables.sheets import DisplayTable
 from kernelsweep.tables.text import printable
 
 _LATEX = str.maketrans(
@@ -28,7 +28,7 @@ _FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])")
 """Where a spreadsheet would see a formula start: also after a semicolon, since some split cells there."""
 
 
-def markdown(sheet: Sheet) -> str:
+def markdown(sheet: DisplayTable) -> str:
     def escape(text: object) -> str:
         return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
 
@@ -40,7 +40,7 @@ def markdown(sheet: Sheet) -> str:
     return "\n\n".join([table, *(f"{escape(note)}." for note in (sheet.title, *sheet.notes))]) + "\n"
 
 
-def latex(sheet: Sheet) -> str:
+def latex(sheet: DisplayTable) -> str:
     """The table as a `tabular` environment that needs no LaTeX package."""
 
     def line(cells: Iterable[object]) -> str:

@@ -20,7 +20,7 @@ from kernelsweep.tables.statistics import (
 
 __all__ = ["fast_p", "geomean", "leaderboard"]
 
-Part = Literal["level", "domain"]
+Breakdown = Literal["level", "domain"]
 """A column by which a leaderboard can be broken down."""
 SPEEDUPS = {"": "speedup", "device_": "device_speedup", "compiled_": "speedup_vs_compiled"}
 """The speedup columns of a run, by the prefix of the leaderboard's fast_p columns for each."""
@@ -35,7 +35,7 @@ _Unscorable = dict[str, dict[str, str]]
 def leaderboard(
     sweep: str,
     runs: Iterable[RunRow],
-    by: Part | None = None,
+    by: Breakdown | None = None,
     k: int | None = None,
     pending: Sequence[RunRow] = (),
 ) -> list[LeaderboardRow]:
@@ -84,7 +84,7 @@ def is_fast(run: RunRow, p: float, column: str = "speedup") -> bool:
 
 def untimed(runs: Iterable[RunRow]) -> Iterator[str]:
     """Yields a caveat if correct runs lack a speedup. Only imported runs can, and they count as losses."""
-    if count := sum(is_correct(run) and run.speedup is None for run in runs):
+    if count := sum(is_correct(run) and run.speedup is None and run.depth != "check" for run in runs):
         yield f"correct runs with no speedup, which fast_p counts as losses: {count}"
 
 
@@ -101,7 +101,10 @@ def _find_unscorable(runs: Sequence[RunRow]) -> _Unscorable:
     it.
     """
     counted = [run for problem in by_problem(runs).values() for run in problem]
-    unscorable: _Unscorable = {}
+    untimed_problems = {
+        run.problem_id: json.loads(run.unmeasurable or "{}").get("speedup") for run in counted
+    }
+    unscorable: _Unscorable = {"speedup": {problem: why for problem, why in untimed_problems.items() if why}}
     for column in ("device_speedup", "speedup_vs_compiled", "custom_share"):
         lacking = [run for run in counted if getattr(run, column) is None]
         found = unscorable[column] = {}
@@ -178,7 +181,7 @@ class _RunGroup:
         values = _rate("correct_rate", self._problems, is_correct)
         for prefix, column in SPEEDUPS.items():
             names = [f"{prefix}fast_{p}" for p in (1, 2)]
-            problems = self._measured(column, names) if prefix else self._problems
+            problems = self._measured(column, names) if prefix or self._unscorable[column] else self._problems
             for p, name in enumerate(names, 1):
                 values |= _rate(name, problems, lambda run, p=p, column=column: is_fast(run, p, column))
         problems = self._measured("custom_share", ["fast_1_custom"])

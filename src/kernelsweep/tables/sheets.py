@@ -8,7 +8,7 @@ from kernelsweep.tables import units
 from kernelsweep.tables.rows import ComparisonRow, LeaderboardRow
 
 
-class SheetCell(NamedTuple):
+class DisplayCell(NamedTuple):
     text: str
     value: float | None = None
     """The number by which the report sorts this cell."""
@@ -19,12 +19,12 @@ class SheetCell(NamedTuple):
         return f"{self.text} ({self.interval})" if self.interval else self.text
 
 
-class Sheet(NamedTuple):
+class DisplayTable(NamedTuple):
     """A table that is formatted for people, independent of the output format."""
 
     title: str
     headings: list[str]
-    rows: list[list[SheetCell]]
+    rows: list[list[DisplayCell]]
     names: int
     """How many leading columns identify the row. They are left-aligned, and repeated if a table is split."""
     notes: list[str]
@@ -58,7 +58,7 @@ _METRICS = {"correct_rate": "correct rate", "fast_1": "fast_1", "speedup": "spee
 
 def leaderboard_sheet(
     rows: Sequence[LeaderboardRow], *, among: Sequence[LeaderboardRow] = (), pass_at_1: bool = False
-) -> Sheet:
+) -> DisplayTable:
     """The leaderboard as a table, without the columns that no row has.
 
     `among` are the rows of other tables shown alongside: a condition such as the GPU gets a column if it
@@ -70,13 +70,16 @@ def leaderboard_sheet(
     labels = {key: key for key in names} | {key: _CONDITIONS[key][0] for key in _differing([*rows, *among])}
     shown = _shown(rows, pass_at_1)
     devices = ", ".join(sorted({row.device_name for row in rows if row.device_name}))
-    return Sheet(
+    return DisplayTable(
         title=f"Leaderboard of {', '.join(sweeps)}" + (f" on {devices}" if devices else ""),
         headings=[*labels.values(), "correct", *(_COLUMNS[c][0].replace("@k", f"@{k}") for c, k in shown)],
         rows=[
             [
-                *(SheetCell("none" if (name := getattr(row, key)) is None else str(name)) for key in labels),
-                SheetCell(f"{row.correct}/{row.n}", row.correct),
+                *(
+                    DisplayCell("none" if (name := getattr(row, key)) is None else str(name))
+                    for key in labels
+                ),
+                DisplayCell(f"{row.correct}/{row.n}", row.correct),
                 *(_cell(row, column, k) for column, k in shown),
             ]
             for row in rows
@@ -130,28 +133,28 @@ def _row_notes(rows: Sequence[LeaderboardRow], names: list[str]) -> Iterator[str
         yield f"Runs with a flag to look into: {flagged}"
 
 
-def _cell(row: LeaderboardRow, column: str, k: int | None) -> SheetCell:
+def _cell(row: LeaderboardRow, column: str, k: int | None) -> DisplayCell:
     if k and row.k and k != row.k:
-        return SheetCell("-", why_missing=f"its k is {row.k}")
+        return DisplayCell("-", why_missing=f"its k is {row.k}")
     if (value := getattr(row, column)) is None:
-        return SheetCell(
+        return DisplayCell(
             "-", why_missing=json.loads(row.not_measured).get(column, "this table does not have it")
         )
     form = _COLUMNS[column][1]
     low, high = (getattr(row, f"{column}_{end}", None) for end in ("low", "high"))
-    return SheetCell(form(value), value, "" if low is None or high is None else _between(form, low, high))
+    return DisplayCell(form(value), value, "" if low is None or high is None else _between(form, low, high))
 
 
 def _between(form: _Format, low: float, high: float) -> str:
     return f"{form(low).rstrip('%×')}–{form(high).rstrip('%×')}"
 
 
-def comparison_sheet(rows: Sequence[ComparisonRow]) -> Sheet:
+def comparison_sheet(rows: Sequence[ComparisonRow]) -> DisplayTable:
     """The paired comparisons as a table, with their caveats as notes."""
     several = len({sweep for row in rows for sweep in (row.sweep, row.other_sweep)}) > 1
 
-    def name(sweep: str, model: str, variant: str) -> SheetCell:
-        return SheetCell(f"{sweep}: " * several + f"{model}/{variant}")
+    def name(sweep: str, model: str, variant: str) -> DisplayCell:
+        return DisplayCell(f"{sweep}: " * several + f"{model}/{variant}")
 
     notes = [f"Some pairs are not compared: {why}" for why in sorted({r.reason for r in rows if r.reason})]
     notes += dict.fromkeys(
@@ -160,20 +163,20 @@ def comparison_sheet(rows: Sequence[ComparisonRow]) -> Sheet:
         for row in rows
         if row.caveats
     )
-    return Sheet(
+    return DisplayTable(
         title="Paired comparisons",
         headings=["first", "second", "metric", "the first is", "by", "p", "problems"],
         rows=[
             [
                 name(row.sweep, row.model, row.variant),
                 name(row.other_sweep, row.other_model, row.other_variant),
-                SheetCell(_METRICS[row.metric]),
-                SheetCell(row.verdict),
+                DisplayCell(_METRICS[row.metric]),
+                DisplayCell(row.verdict),
                 _effect(row),
-                SheetCell("-", why_missing=row.reason)
+                DisplayCell("-", why_missing=row.reason)
                 if row.p_value is None
-                else SheetCell(f"{row.p_value:.2g}", row.p_value),
-                SheetCell(str(row.problems), row.problems),
+                else DisplayCell(f"{row.p_value:.2g}", row.p_value),
+                DisplayCell(str(row.problems), row.problems),
             ]
             for row in rows
         ],
@@ -182,12 +185,12 @@ def comparison_sheet(rows: Sequence[ComparisonRow]) -> Sheet:
     )
 
 
-def _effect(row: ComparisonRow) -> SheetCell:
+def _effect(row: ComparisonRow) -> DisplayCell:
     if row.effect is None:
-        return SheetCell("-", why_missing=row.reason)
+        return DisplayCell("-", why_missing=row.reason)
     is_ratio = row.metric == "speedup"
     effect, low, high = (
         "" if value is None else units.ratio(value) if is_ratio else f"{100 * value:+.0f}"
         for value in (row.effect, row.effect_low, row.effect_high)
     )
-    return SheetCell(effect if is_ratio else f"{effect} points", row.effect, low and f"{low} to {high}")
+    return DisplayCell(effect if is_ratio else f"{effect} points", row.effect, low and f"{low} to {high}")

@@ -11,6 +11,8 @@ from typing import NoReturn
 
 from pydantic import ValidationError
 
+from kernelsweep.backends import BACKENDS
+from kernelsweep.backends.base import Backend
 from kernelsweep.builds.cache import cache_root
 from kernelsweep.builds.extension import Extension
 from kernelsweep.errors import InfrastructureError
@@ -25,9 +27,6 @@ from kernelsweep.worker.deadline import Deadline
 from kernelsweep.worker.resources import StageResources
 
 _MAX_BUILDS = 32
-_TRITON_ERROR = re.compile(
-    r"(line \d+: )?(CompilationError|UnsupportedLanguageConstruct|CompileTimeAssertionFailure): "
-)
 _START_TIMEOUT_S = 120
 _REPORT_S = 5
 """How long a profiling tool gets to report an error, before it is killed with its worker."""
@@ -108,11 +107,12 @@ class WorkerProcess:
         return self.tool_report()
 
     def binaries(self) -> list[Path]:
-        """The paths of the worker's extensions, and of the cubins that Triton has compiled in it."""
+        """The paths of the worker's extensions, and of what a backend has compiled in its home folder."""
         home = self._process.home
         compiled = [
             path
-            for path in home.glob(".triton/cache/*/*.cubin")
+            for pattern in {pattern for each in self._languages() for pattern in each.binaries}
+            for path in home.glob(pattern)
             if path.resolve() == home.resolve() / path.relative_to(home)
         ]
         return sorted([*self._process.inbox.glob("built*.so"), *compiled])
@@ -210,8 +210,17 @@ class WorkerProcess:
         self._process.resume()
         return answer
 
+    def _languages(self) -> list[Backend | Candidate]:
+        """A kernel may use any built-in backend's language, besides that of its own backend."""
+        return [*BACKENDS, self._candidate]
+
+    def _is_compile_error(self, error: str) -> bool:
+        patterns = [each.compile_error for each in self._languages() if each.compile_error]
+        is_a_builds = any(error == build.diagnostic for build in self.builds)
+        return is_a_builds or any(re.match(rf"(?:line \d+: )?(?:{each})", error) for each in patterns)
+
     def _fail_as_raised(self, reply: protocol.Raised, activity: str, on_error: Outcome) -> NoReturn:
-        if any(reply.error == build.diagnostic for build in self.builds) or _TRITON_ERROR.match(reply.error):
+        if self._is_compile_error(reply.error):
             self._fail(Outcome.COMPILE_ERROR, reply.error)
         if reply.broke_rule:
             self._fail(Outcome.RULE_VIOLATION, reply.error)

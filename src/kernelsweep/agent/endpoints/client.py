@@ -13,10 +13,10 @@ import tenacity
 
 from kernelsweep.agent.conversation import Conversation
 from kernelsweep.agent.endpoints import chat, responses
-from kernelsweep.agent.endpoints.faults import Overflow, OversizedReply, RequestFailure, classify
-from kernelsweep.agent.endpoints.gate import Gate
+from kernelsweep.agent.endpoints.faults import ContextOverflow, OversizedReply, RequestFailure, classify
 from kernelsweep.agent.endpoints.keys import api_key, default_url
 from kernelsweep.agent.endpoints.meter import ResponseSizeGuard
+from kernelsweep.agent.endpoints.rate_limiter import RateLimiter
 from kernelsweep.agent.messages import Json, Reply, storable
 from kernelsweep.config.models import Endpoint
 from kernelsweep.config.sizes import REPLY
@@ -32,17 +32,18 @@ def complete(
     endpoint: Endpoint,
     conversation: Conversation,
     max_output_tokens: int | None,
-    gate: Gate,
+    limiter: RateLimiter,
     on_loss: Callable[[int], None],
 ) -> Reply:
     """Sends the conversation, with up to `endpoint.max_retries` retries, and returns the model's reply.
 
-    Each attempt first waits for the rate limits of `gate`. `on_loss` is called for an attempt that failed
+    Each attempt first waits for the rate limits of `limiter`. `on_loss` is called for an attempt that failed
     but may be billed, with an estimate of its output tokens: the number of events in the broken stream, and
     at least `max_output_tokens` for an oversized reply.
 
-    Raises `Overflow` if the conversation does not fit the model's context, and `InfrastructureError` for any
-    other failed request. A refused key, a spent quota or an unknown model also stops the model's other jobs.
+    Raises `ContextOverflow` if the conversation does not fit the model's context, and `InfrastructureError`
+    for any other failed request. A refused key, a spent quota or an unknown model also stops the model's
+    other jobs.
     """
     key, protocol = api_key(endpoint), responses if endpoint.api == "responses" else chat
     body = _body(endpoint, protocol.request(endpoint, conversation, max_output_tokens))
@@ -50,7 +51,7 @@ def complete(
     def attempt() -> Reply:
         arrived = itertools.count()
         try:
-            with gate.turn(conversation.tokens + (max_output_tokens or 0)) as settle:
+            with limiter.request_slot(conversation.tokens + (max_output_tokens or 0)) as settle:
                 started = time.monotonic()
                 events = zip(_events(endpoint, key, protocol.PATH, body), arrived, strict=False)
                 reply = _read(protocol, (event for event, _ in events))
@@ -66,11 +67,11 @@ def complete(
                 on_loss(count)
             raise
 
-    retrying = _retry_policy(endpoint, gate)
+    retrying = _retry_policy(endpoint, limiter)
     try:
         reply = retrying(attempt)
     except RequestFailure as failure:
-        raise _final_error(failure, endpoint, key, gate) from None  # the cause's text may quote the key
+        raise _final_error(failure, endpoint, key, limiter) from None  # the cause's text may quote the key
     return reply.model_copy(update={"retries": retrying.statistics["attempt_number"] - 1})
 
 
@@ -86,18 +87,18 @@ def _body(endpoint: Endpoint, request: Json) -> Json:
     return body
 
 
-def _retry_policy(endpoint: Endpoint, gate: Gate) -> tenacity.Retrying:
+def _retry_policy(endpoint: Endpoint, limiter: RateLimiter) -> tenacity.Retrying:
     """Exponential backoff with jitter, unless the server sent Retry-After. Logs each retry."""
     backoff = tenacity.wait_exponential(multiplier=_FIRST_WAIT_S, max=_LONGEST_WAIT_S)
 
     def wait_s(state: tenacity.RetryCallState) -> float:
-        # The gate waits out Retry-After, for all of the model's jobs.
+        # The limiter waits out Retry-After, for all of the model's jobs.
         return backoff(state) * random.uniform(0.75, 1.25) if _failure(state).wait_s is None else 0
 
     def before_sleep(state: tenacity.RetryCallState) -> None:
         failure = _failure(state)
         if failure.wait_s is not None:
-            gate.close_for(failure.wait_s)
+            limiter.pause_for(failure.wait_s)
         _LOG.info(
             "model %s: %s; retry %d of %d in %.1f s",
             endpoint.name,
@@ -124,13 +125,15 @@ def _failure(state: tenacity.RetryCallState) -> RequestFailure:
     return error
 
 
-def _final_error(failure: RequestFailure, endpoint: Endpoint, key: str | None, gate: Gate) -> Exception:
+def _final_error(
+    failure: RequestFailure, endpoint: Endpoint, key: str | None, limiter: RateLimiter
+) -> Exception:
     """The error to raise for a request that is not retried. Stops the model if the remedy is "stop"."""
     detail = " ".join((failure.detail.replace(key, "[key]") if key else failure.detail).split())[:400]
     if failure.remedy == "stop":
-        return gate.stop(failure.summary, detail)
+        return limiter.stop(failure.summary, detail)
     message = f"model {endpoint.name}: {failure.summary}" + (f": {detail}" if detail else "")
-    return Overflow(message) if failure.remedy == "trim" else InfrastructureError(message)
+    return ContextOverflow(message) if failure.remedy == "trim" else InfrastructureError(message)
 
 
 def _read(protocol: Any, events: Iterator[Json]) -> Reply:

@@ -47,7 +47,7 @@ class OversizedReply(RequestFailure):
         super().__init__("give_up", f"the endpoint's reply {why}; check base_url, or set max_output_tokens")
 
 
-class Overflow(Exception):
+class ContextOverflow(Exception):
     """The conversation does not fit the model's context."""
 
 

@@ -17,7 +17,7 @@ _POLL_S = 1.0
 _GATES, _STOPS = ".gates", ".stopped"
 
 
-class Gate:
+class RateLimiter:
     """The rate limiter of one model in the results folder `root`. It can also stop the model altogether."""
 
     def __init__(self, root: Path, endpoint: Endpoint) -> None:
@@ -26,7 +26,7 @@ class Gate:
         self._state = self._folder / "recent.json"
 
     @contextlib.contextmanager
-    def turn(self, tokens: int) -> Iterator[Callable[[Reply], None]]:
+    def request_slot(self, tokens: int) -> Iterator[Callable[[Reply], None]]:
         """Waits until the limits allow a request of about `tokens`, and holds a concurrency slot meanwhile.
 
         Yields a function to call with the reply, which replaces the estimate with the real token count.
@@ -46,7 +46,7 @@ class Gate:
 
             yield settle
 
-    def close_for(self, seconds: float) -> None:
+    def pause_for(self, seconds: float) -> None:
         """Holds back the requests of all of the model's jobs for `seconds`, as Retry-After asks."""
         with editing(self._state) as state:
             state["opens_at"] = max(state.get("opens_at", 0), time.time() + seconds)
@@ -66,7 +66,7 @@ class Gate:
             state.update({"what": what, "message": message} if is_first else {})
         return InfrastructureError(message) if is_first else AlreadyReported(state["message"])
 
-    def require_open(self) -> None:
+    def raise_if_stopped(self) -> None:
         """Raises `AlreadyReported` if the model is stopped."""
         if self._stop.exists():
             with editing(self._stop) as state:
@@ -75,7 +75,7 @@ class Gate:
     def _admit(self, tokens: int) -> float:
         """Waits for the per-minute limits, records the request, and returns the time that was recorded."""
         while True:
-            self.require_open()
+            self.raise_if_stopped()
             with editing(self._state) as state:
                 now = time.time()
                 state["requests"] = [each for each in state.get("requests", []) if each[0] > now - WINDOW_S]
