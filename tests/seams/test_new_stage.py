@@ -52,7 +52,8 @@ class Backwards(ProblemFormat):
         return Source(name=path.name, text=path.read_text()[::-1])
 """
 SWEEP = """
-{name: t, device: cpu, depth: check, problems: [suite], models: [{name: m, kernels: mine}], length: {of: torch}}
+{name: t, device: cpu, depth: check, problems: [suite], models: [{name: m, kernels: mine}],
+ length: {of: torch}}
 """
 
 

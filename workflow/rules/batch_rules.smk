@@ -12,16 +12,7 @@ for kind in BATCH_KINDS:
         localrule: is_on_submit_host(kind)
         threads: threads_of(kind)
         resources:
-            slurm_account=asked(kind, "slurm_account"),
-            qos=asked(kind, "qos"),
-            slurm_partition=asked(kind, "slurm_partition"),
-            gpu=asked(kind, "gpu"),
-            gpu_model=asked(kind, "gpu_model"),
-            slurm_extra=asked(kind, "slurm_extra"),
-            cpus_per_task=asked(kind, "cpus_per_task"),
-            mem_mb=asked(kind, "mem_mb"),
-            runtime=asked(kind, "runtime"),
-            cards=asked(kind, "cards"),
+            **{name: asked(kind, name) for name in BATCH_RESOURCES},
             episodes=episodes_of(kind),
             attempt=lambda wildcards, attempt: attempt,
         message:

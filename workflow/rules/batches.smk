@@ -5,6 +5,9 @@ from kernelsweep.cluster.schedule import make_batches, withdraw_batches
 from kernelsweep.cluster.slurm import has_accounting, limits_of_cluster
 from kernelsweep.stages.base import BATCH_KINDS
 
+SLURM_RESOURCES = "slurm_account qos slurm_partition gpu_model slurm_extra cpus_per_task mem_mb runtime cards"
+BATCH_RESOURCES = ["gpu", *(SLURM_RESOURCES.split() if ON_SLURM else [])]
+
 if CLUSTER:
     workflow.register_resource("cards", CLUSTER.max_gpus)
 
@@ -42,7 +45,7 @@ def batches_before(kind):
 
 def asked(kind, name):
     """With `input`, Snakemake asks once the earlier records are there, and show whether a GPU is needed."""
-    return lambda wildcards, input, attempt: batch_of(kind, wildcards).resources(attempt).get(name)
+    return lambda wildcards, input, attempt: batch_of(kind, wildcards).resources(attempt)[name]
 
 
 def episodes_of(kind):

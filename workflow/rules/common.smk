@@ -99,7 +99,7 @@ def due():
 
 @functools.cache
 def in_batches():
-    """Snakemake takes about a millisecond and a half to plan each job, so a large sweep has fewer, larger jobs."""
+    """Snakemake plans each job slowly, so a large sweep gets fewer, larger jobs."""
     if ON_SLURM:
         return True
     flags = workflow.dag_settings

@@ -83,7 +83,8 @@ class PythonGenerator(EpisodeGenerator):
             raise
         except Exception as error:  # its own endpoint or machine may be at fault, so this is no verdict
             logger.info("%s raised", self.class_name, exc_info=True)
-            last = traceback.extract_tb(error.__traceback__)[-1]
+            frames = traceback.extract_tb(error.__traceback__)
+            last = [each for each in frames if each.filename == frames[:2][-1].filename][-1]  # in its file
             where = f"{Path(last.filename).name}, line {last.lineno}"
             raise InfrastructureError(f"{self.class_name} raised {error!r} at {where}") from error
         if not isinstance(code, str | None):
