@@ -44,7 +44,7 @@ def runs_by(column: str, root: Path) -> dict[str, dict]:
 
 
 def record_times(root: Path) -> dict[str, int]:
-    return {str(path.relative_to(root)): path.stat().st_mtime_ns for path in root.glob("*/**/*.json")}
+    return {str(path.relative_to(root)): path.stat().st_mtime_ns for path in root.glob("[!.]*/**/*.json")}
 
 
 def kernelsweep(folder: Path, *arguments):

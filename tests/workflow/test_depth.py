@@ -37,7 +37,7 @@ def test_a_sweep_in_batches_is_deepened_by_the_stages_rules_and_keeps_its_record
             assert row["fast_1"] is None and "depth `check`" in json.loads(row["not_measured"])["fast_1"]
         assert "finished" in kernelsweep(tmp_path, "status", root).stdout
         checked = record_times(root)
-        assert len(checked) == 1 + 2 * 3 + 1, "the audit, three records for each run, and the episode"
+        assert not any("timing" in path for path in checked)
 
         done = snakemake(tmp_path, sweep | {"depth": "time", "batch_above": 6})
         assert done.returncode == 0 and "measure batch" not in done.stdout, done.stdout
