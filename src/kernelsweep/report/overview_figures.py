@@ -40,7 +40,7 @@ def fast_p_curves(groups: Groups) -> Figure:
         name: sorted(r.speedup for r in runs if is_correct(r) and r.speedup) for name, runs in groups.items()
     }
     if not any(speedups.values()):
-        return missing(title, "no run is correct")
+        return missing(title, _why_no_speedup(groups))
     highest = max(4, *(each[-1] for each in speedups.values() if each))
     steps = sorted({1.0, 2.0, *map(rounded, np.geomspace(0.25, min(1.1 * highest, 1000), 200))})
     traces = []
@@ -81,10 +81,9 @@ def speedup_against(groups: Groups, column: str, what: str, unit: str) -> Figure
         (name, run) for name, runs in groups.items() for run in runs if is_correct(run) and run.speedup
     ]
     if not (points := [(name, run) for name, run in correct if getattr(run, column)]):
-        why = (
-            json.loads(correct[0][1].not_measured).get(column, "it is 0") if correct else "no run is correct"
-        )
-        return missing(title, why)
+        if not correct:
+            return missing(title, _why_no_speedup(groups))
+        return missing(title, json.loads(correct[0][1].not_measured).get(column, "it is 0"))
     caption = "A dot for each correct run that has both; click one to open it."
     if len(points) > _MOST_POINTS:
         caption = (
@@ -130,6 +129,14 @@ def outcomes(counts: Mapping[str, Counter[str]]) -> Figure:
     return figure(
         "Outcomes", caption, traces, axis("runs"), y, barmode="stack", height=height, showlegend=True
     )
+
+
+def _why_no_speedup(groups: Groups) -> str:
+    """Why none of the runs has a speedup."""
+    correct = next((run for runs in groups.values() for run in runs if is_correct(run)), None)
+    if correct is None:
+        return "no run is correct"
+    return str(json.loads(correct.not_measured).get("speedup", "no correct run has a speedup"))
 
 
 def _counted(runs: Sequence[RunRow]) -> list[RunRow]:

@@ -15,7 +15,7 @@ CANT_TELL = "can't tell"
 _SIGNIFICANCE = 0.05
 _SCORES: dict[str, Callable[[list[RunRow]], list[float]]] = {
     "correct_rate": lambda runs: [is_correct(run) for run in runs],
-    "fast_1": lambda runs: [is_fast(run, 1) for run in runs],
+    "fast_1": lambda runs: [is_fast(run, 1) for run in runs if run.depth != "check"],
     "speedup": lambda runs: [math.log(run.speedup) for run in runs if is_correct(run) and run.speedup],
 }
 """For each metric, the values of one problem's runs. Their mean is the problem's score."""

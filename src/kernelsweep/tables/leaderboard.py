@@ -184,7 +184,9 @@ class _RunGroup:
             problems = self._measured(column, names) if prefix or self._unscorable[column] else self._problems
             for p, name in enumerate(names, 1):
                 values |= _rate(name, problems, lambda run, p=p, column=column: is_fast(run, p, column))
-        problems = self._measured("custom_share", ["fast_1_custom"])
+        # `min_custom_share` has the share measured even at a depth that times nothing.
+        is_untimed = self._counted and all(run.depth == "check" for run in self._counted)
+        problems = self._measured("speedup" if is_untimed else "custom_share", ["fast_1_custom"])
         return values | _rate("fast_1_custom", problems, lambda run: is_fast(run, 1) and run.custom_share)
 
     def _measured(self, column: str, rates: list[str]) -> list[list[RunRow]]:
