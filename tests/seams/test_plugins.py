@@ -141,3 +141,28 @@ def test_an_edit_to_the_contestant_makes_its_episodes_stale():
 def test_a_mistake_is_refused_before_the_sweep_starts(model, message):
     with pytest.raises(UsageError, match=rf"models\[0\].python: .*{message}"):
         planned("pass", model=model)
+
+
+def test_a_contestant_that_gave_up_without_a_tool_call_is_not_run_again(folder):
+    sweep = planned("open('calls', 'a').write('x')")
+    assert generate(sweep).ended_by == generate(sweep).ended_by == "gave_up"
+    assert (folder / "calls").read_text() == "x"
+
+
+def test_a_contestant_may_change_the_working_directory(folder):
+    sweep = planned("os.chdir('suite')", "tools.static_check(kernel)", "return kernel")
+    assert generate(sweep).tool_calls == 2
+    assert len(list((folder / "results").rglob("episode.json"))) == 1
+
+
+def test_an_exit_is_a_fault_with_a_reason():
+    with pytest.raises(InfrastructureError, match=r"raised SystemExit\(0\) at mine.py"):
+        generate(planned("raise SystemExit(0)"))
+
+
+def test_a_subclass_with_a_misspelt_solve_is_refused():
+    write(
+        "typo.py", "from kernelsweep import Contestant\nclass Typo(Contestant):\n    def slove(self): ...\n"
+    )
+    with pytest.raises(UsageError, match="is no contestant"):
+        planned("pass", model={"python": "typo:Typo"})

@@ -9,7 +9,7 @@ import traceback
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, cast
 
 from pydantic import JsonValue
 
@@ -19,7 +19,7 @@ from kernelsweep.agent.loop import start_of
 from kernelsweep.agent.messages import Json
 from kernelsweep.agent.summary import GAVE_UP, USAGE_FIELDS, summarise
 from kernelsweep.agent.tools.toolbox import Toolbox
-from kernelsweep.cell import Cell
+from kernelsweep.cell import EPISODE, Cell
 from kernelsweep.config.fields import Text
 from kernelsweep.config.variant import SUBMIT
 from kernelsweep.contestants.base import ModelEntry, Target
@@ -29,6 +29,7 @@ from kernelsweep.errors import BudgetSpent, InfrastructureError, UsageError
 from kernelsweep.plugins import load_class
 from kernelsweep.records.base import digest
 from kernelsweep.records.results import GenerationRecord
+from kernelsweep.records.run import read_record
 from kernelsweep.records.store import write_atomically
 
 logger = logging.getLogger(__name__)
@@ -62,7 +63,11 @@ class PythonGenerator(EpisodeGenerator):
         return None
 
     def run_episode(self, toolbox: Toolbox, journal: Path, root: Path) -> GenerationRecord:
-        with Journal.resume(journal, start_of(self.class_name, toolbox.assignment, submits=True)) as episode:
+        # Resuming starts a journal with no tool call afresh, but the contestant may have paid to give up.
+        if (ended := journal.with_name(EPISODE)).exists() and not has_replies(journal):
+            return cast(GenerationRecord, read_record(GenerationRecord, ended))
+        start = start_of(self.class_name, toolbox.assignment, submits=True)
+        with Journal.resume(journal.absolute(), start) as episode:
             if episode.end is None:
                 reason = "submitted" if episode.submission else self._solve(toolbox, episode)
                 episode.append(End(reason=reason))
@@ -74,14 +79,15 @@ class PythonGenerator(EpisodeGenerator):
         """Runs the contestant, and submits the kernel that it returns. Returns why the episode ends."""
         _restart(episode)
         try:
-            contestant: Contestant = load_class(self.class_name)(**self.options)
-            code = contestant.solve(toolbox.assignment, Tools(toolbox, episode))
+            with contextlib.chdir("."):  # undoes a contestant's chdir, since records have relative paths
+                contestant: Contestant = load_class(self.class_name)(**self.options)
+                code = contestant.solve(toolbox.assignment, Tools(toolbox, episode))
         except BudgetSpent:
             spent = len(episode.tool_replies)
             return "max_tool_calls" if spent >= toolbox.assignment.variant.tool_call_limit else "max_seconds"
         except (InfrastructureError, UsageError):
             raise
-        except Exception as error:  # its own endpoint or machine may be at fault, so this is no verdict
+        except (Exception, SystemExit) as error:  # no verdict, since its own endpoint may be at fault
             logger.info("%s raised", self.class_name, exc_info=True)
             frames = traceback.extract_tb(error.__traceback__)
             last = [each for each in frames if each.filename == frames[:2][-1].filename][-1]  # in its file
@@ -112,7 +118,7 @@ class PythonEntry(ModelEntry):
 
     def check(self) -> None:
         kind = load_class(self.python)
-        if not callable(getattr(kind, "solve", None)):
+        if not callable(solve := getattr(kind, "solve", None)) or solve is Contestant.solve:
             raise UsageError(f"{self.python} is no contestant; give it `solve(self, assignment, tools)`")
         try:
             inspect.signature(kind).bind(**self.options)
