@@ -175,3 +175,8 @@ def test_threads_share_a_gpu():
         results = list(pool.map(lambda text: evaluator.evaluate(PROBLEM, text), KERNELS.values()))
     assert [each.outcome for each in results] == list(KERNELS)
     assert results[0].device_speedup and "GPU time alone" in results[0].feedback
+
+
+def test_one_pair_in_place_of_a_list_of_pairs_is_a_usage_error(evaluator):
+    with pytest.raises(UsageError, match=r"each item should be \(problem, kernel\)"):
+        evaluator.evaluate_many((PROBLEM, kernel()))

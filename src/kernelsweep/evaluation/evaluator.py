@@ -19,7 +19,7 @@ from kernelsweep.config.settings import Depth
 from kernelsweep.config.variant import Variant
 from kernelsweep.contestants.base import Target
 from kernelsweep.errors import InfrastructureError, UsageError
-from kernelsweep.evaluation.inputs import TextOrPath, problem_from, submission_from
+from kernelsweep.evaluation.inputs import TextOrPath, as_pair, problem_from, submission_from
 from kernelsweep.evaluation.loop import run_stages
 from kernelsweep.evaluation.memory_store import MemoryStore, SharedRecords
 from kernelsweep.evaluation.queue import FairQueue
@@ -110,7 +110,7 @@ class Evaluator:
         It raises as `evaluate` does, and checks every argument before it starts. With `return_exceptions`,
         an `InfrastructureError` takes the place of its pair's result, and the other pairs go on.
         """
-        cells = [self._cell(problem, kernel, depth, variant) for problem, kernel in pairs]
+        cells = [self._cell(problem, kernel, depth, variant) for problem, kernel in map(as_pair, pairs)]
 
         def attempt(cell: Cell) -> Result | InfrastructureError:
             try:

@@ -16,6 +16,15 @@ from kernelsweep.records.base import Failure, Outcome, Source
 TextOrPath = str | os.PathLike[str]
 
 
+def as_pair(given: tuple[TextOrPath, TextOrPath]) -> tuple[TextOrPath, TextOrPath]:
+    """One item of `evaluate_many`'s pairs. Raises UsageError if the item is not a pair."""
+    try:
+        problem, kernel = given
+    except (TypeError, ValueError):
+        raise UsageError(f"pairs: each item should be (problem, kernel), not {given!r:.60}") from None
+    return problem, kernel
+
+
 def problem_from(given: TextOrPath) -> Problem:
     if isinstance(given, str):
         source = _source("problem", given)
