@@ -44,7 +44,10 @@ def batches_before(kind):
 
 
 def asked(kind, name):
-    """With `input`, Snakemake asks once the earlier records are there, and show whether a GPU is needed."""
+    """The function for one resource. Its `input` argument defers the call until the earlier batches end.
+
+    Only their records show whether a GPU is needed.
+    """
     return lambda wildcards, input, attempt: batch_of(kind, wildcards).resources(attempt)[name]
 
 
@@ -53,7 +56,7 @@ def episodes_of(kind):
 
 
 def threads_of(kind):
-    """SLURM's cores are a resource. On a workstation, episodes take no core."""
+    """The rule's threads: 1 under SLURM, where cores are a resource, and 0 for episodes on a workstation."""
     if ON_SLURM:
         return 1
     return 0 if kind == "episodes" else lambda wildcards: batch_of(kind, wildcards).at_once

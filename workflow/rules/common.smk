@@ -69,7 +69,7 @@ workflow.register_resource("episodes", SWEEP.max_episodes)
 
 @functools.cache
 def forced():
-    """Rules and paths. Snakemake's flags are known only once every Snakefile has been read."""
+    """The forced stages and record paths. Call it late: the flags are known once all Snakefiles are read."""
     flags = workflow.dag_settings
     targets = set(map(os.path.relpath, flags.targets))
     if flags.forceall and targets.isdisjoint(PLAN.jobs):
@@ -99,7 +99,7 @@ def due():
 
 @functools.cache
 def in_batches():
-    """Snakemake plans each job slowly, so a large sweep gets fewer, larger jobs."""
+    """Whether to use the batch rules: under SLURM, and for a large sweep, which Snakemake plans slowly."""
     if ON_SLURM:
         return True
     flags = workflow.dag_settings

@@ -20,12 +20,12 @@ def outputs_to_make():
 
 
 def has_work():
-    """A workflow that uses this one as a module may have asked for none of it."""
+    """Whether any of the sweep's files is to be made. A workflow that uses this as a module may want none."""
     return not workflow.touch and any(path.startswith(f"{ROOT}/") for path in outputs_to_make())
 
 
 def records_to_make():
-    """Fewer than are due, with --until or a record as the target."""
+    """The records that this command makes: fewer than are due with --until, or with a record as target."""
     if not in_batches():
         return outputs_to_make() & due().keys()
     chosen = (batch for marker, batch in batches().items() if str(marker) in outputs_to_make())
@@ -84,6 +84,6 @@ def register_hooks():
 
 
 def forget_inputs():
-    """Without our profile, Snakemake would redo the tables because the due records are no longer inputs."""
+    """Deletes Snakemake's metadata of the tables and report, whose changed inputs would have them remade."""
     for path in (*rules.aggregate.rule.output, *rules.report.rule.output):
         workflow.persistence.cleanup_metadata(path)

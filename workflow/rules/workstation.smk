@@ -6,7 +6,7 @@ from kernelsweep.sweep.jobs import needs_device
 
 # The executor's leases keep two jobs off one GPU. This lets one more job wait at each, ready to start, and
 # keeps the rest from idling there. A profile's limit would vanish with any --resources flag.
-if not IS_MODULE:  # where it would bind the rules of others
+if not IS_MODULE:  # in a module, the limit would bind the parent workflow's rules too
     workflow.register_resource("gpu", 2 * PLAN.hardware.slots)
 
 # The one change to Snakemake's own state, since no setting does this. An episode mostly waits, so it takes
@@ -20,7 +20,7 @@ CONSTRAINED = {"model": "[^/]+", "variant": "[^/]+", "sample": r"\d+", "key": "[
 
 
 def record_of(stage):
-    """With constraints of its own, since global ones would bind a workflow that uses this as a module."""
+    """The rule's output pattern, with inline constraints, since global ones would bind a parent workflow."""
     constrained = {name: f"{{{name},{pattern}}}" for name, pattern in (CONSTRAINED | {"stage": stage}).items()}
     return PATTERNS[stage].format(problem_id="{problem_id}", **constrained)
 
@@ -42,7 +42,10 @@ def cell_of(wildcards):
 
 
 def gpus_for(wildcards, input):
-    """On the CPU, only timings take turns. With `input`, Snakemake asks once the earlier records are there."""
+    """1 if the job needs the device to itself, which on the CPU only a timed stage does.
+
+    The `input` argument makes Snakemake ask only once the earlier records exist.
+    """
     takes_turns = PLAN.hardware.device == "cuda" or STAGES[wildcards.stage].is_timed
     return int(takes_turns and needs_device(job_of(wildcards)))
 

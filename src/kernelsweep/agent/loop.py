@@ -31,7 +31,7 @@ def generate(source: ReplySource, toolbox: Toolbox, journal: Path) -> Generation
 
 
 def _step(episode: Journal, source: ReplySource, toolbox: Toolbox, budget: Budget) -> None:
-    """Adds one entry, which is chosen from the journal alone, so resuming is no special case."""
+    """Adds one entry to the journal. The journal alone decides which, so resuming is no special case."""
     if episode.submission is not None:
         episode.append(End(reason="submitted"))
     elif calls := episode.unanswered_calls():
@@ -52,7 +52,7 @@ def _step(episode: Journal, source: ReplySource, toolbox: Toolbox, budget: Budge
 
 
 def _room_to_submit(episode: Journal, spent: str) -> Trim | None:
-    """A long reply can use up a budget unannounced. A shorter conversation may still fit one more."""
+    """A trim that may leave room for a last reply, if a token or cost budget ran out without warning."""
     was_warned = any(
         text.endswith(prompts.turns_notice(1)) for text in feedback_texts(episode.before_the_last_reply())
     )
@@ -69,7 +69,7 @@ def _use_tool(call: ToolCall, episode: Journal, toolbox: Toolbox, budget: Budget
 
 
 def start_of(model: str, assignment: Assignment, submits: bool = False) -> Start:
-    """A new journal's first line. With `submits`, it offers submit_kernel even under `tools: none`."""
+    """A new journal's first line. With `submits`, submit_kernel is offered even under `tools: none`."""
     conditions, variant, template = assignment.conditions, assignment.variant, assignment.template
     names = variant.tool_names(conditions.device) or ([SUBMIT] if submits else [])
     return Start(

@@ -30,7 +30,7 @@ def opening(
     variant: Variant,
     template: Source | None = None,
 ) -> list[Json]:
-    """One user message, since not every chat template has a system role."""
+    """The prompt, as one user message, since not every chat template has a system role."""
     values = {
         "problem": problem.text.strip(),
         "hardware": audit.device_name or conditions.device,

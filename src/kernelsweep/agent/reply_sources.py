@@ -68,7 +68,7 @@ class Llm:
 
 @dataclass(frozen=True)
 class Replayed:
-    """Says what a transcript's model said, whatever the tools answer now."""
+    """Repeats a stored transcript's replies, whatever the tools answer now."""
 
     replies: tuple[Reply, ...]
     model = "replay"

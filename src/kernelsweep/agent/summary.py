@@ -19,7 +19,10 @@ USAGE_FIELDS = (*_COUNTS, "cost_usd")
 
 
 def summarise(episode: Journal, variant: Variant, prices: Prices | None) -> GenerationRecord:
-    """Its cost is at the given prices, and not the journal's, so that a mistyped price can be corrected."""
+    """The record of a finished episode.
+
+    The cost is at `prices`, and not at the journal's, so that a mistyped price can be corrected.
+    """
     assert episode.end
     replies, code, ended_by = episode.replies, episode.submission, episode.end.reason
     if not episode.start.tools and replies:
@@ -90,6 +93,6 @@ def _turn(entries: list[JournalEntry], prices: Prices | None) -> Turn:
 
 
 def _total(parts: list[N | None]) -> N | None:
-    """None if any part is, since a partial sum would pass for the whole."""
+    """The sum, or None if any part is None, since a partial sum would pass for the whole."""
     known = [part for part in parts if part is not None]
     return sum(known) if len(known) == len(parts) else None

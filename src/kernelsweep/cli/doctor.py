@@ -25,7 +25,7 @@ def doctor_command(
     width, findings = max(map(len, checks)), {}
     for name, check in checks.items():
         findings[name] = attempt(check)
-        if not as_json:  # at once, since the next one may wait for a GPU
+        if not as_json:  # at once, since the next check may wait for a GPU
             say(_describe(name.ljust(width), findings[name]))
     if as_json:
         say_json([{"check": name, **asdict(finding)} for name, finding in findings.items()])

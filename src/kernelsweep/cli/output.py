@@ -1,4 +1,4 @@
-"""What the commands share: exit codes, options, and printing that untrusted text cannot steer."""
+"""What the commands share: exit codes, options, and printing that escapes control characters."""
 
 import json
 import math

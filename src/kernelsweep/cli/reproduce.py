@@ -49,7 +49,7 @@ def reproduce_command(
 
 
 def _not_compared(row: Reproduced) -> dict[str, str]:
-    """Why it is not known whether a column has moved. One that neither side has makes no claim."""
+    """Why a column could not be compared, by its name. A column that neither side has is left out."""
     sides = row.old, row.new
     if any(side.outcome in NOT_THE_MODELS for side in sides):
         return {"outcome": _NOT_MEASURED}
@@ -67,7 +67,7 @@ def _not_compared(row: Reproduced) -> dict[str, str]:
 
 
 def _gaps(row: Reproduced) -> dict[str, list[str]]:
-    """The columns by their reason. Energy is never compared, so one note says that for all runs."""
+    """The uncompared columns, grouped by reason. Energy is left out, since one note covers all runs."""
     gaps: dict[str, list[str]] = {}
     for name, why in _not_compared(row).items():
         if name != "energy_ratio":

@@ -80,7 +80,7 @@ def _split(arguments: list[str]) -> tuple[Path | None, list[str]]:
 
 
 def _with_setting(flags: list[str], setting: str) -> list[str]:
-    """Inside the user's own --config, since a second would replace it."""
+    """Adds `setting` to Snakemake's flags, inside any --config, since a second would replace the first."""
     for after, flag in enumerate(flags, 1):
         if flag in ("--config", "-C"):
             return [*flags[:after], setting, *flags[after:]]

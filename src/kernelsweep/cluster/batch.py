@@ -21,16 +21,16 @@ _STORED = ".pickle"
 class Batch:
     kind: BatchKind
     marker: Path
-    """Written when the batch ends. Its records are no outputs, since Snakemake deletes a failed job's."""
+    """The job's only output. Records are not outputs, since Snakemake deletes those when a job fails."""
     after: list[Path]
-    """The markers of the batches that it needs."""
+    """The markers of the batches that must finish first."""
     chains: list[list[Job]]
     """Each chain is one cell's jobs, in order."""
     at_once: int
     """How many chains run together."""
     attempts: int
     slurm: ClusterLimits | None
-    """None on a workstation."""
+    """What the cluster allows. None on a workstation."""
 
     @property
     def root(self) -> Path:
@@ -56,7 +56,7 @@ class Batch:
         return self.slurm.allocation(self.kind, self.needs_gpu(), attempt)
 
     def resources(self, attempt: int) -> dict[str, str | int | None]:
-        """For Snakemake. On a workstation, episodes lease a GPU for each tool call, and reserve none."""
+        """The job's Snakemake resources. On a workstation, episodes lease a GPU per tool call instead."""
         if self.slurm:
             return self.allocation(attempt).resources()
         return {"gpu": int(self.kind != "episodes" and self.needs_gpu())}
@@ -74,11 +74,12 @@ def read_batch(marker: Path) -> Batch:
 
 
 def begun_path(job: Job) -> Path:
-    """A file that exists while the job runs: its only trace when SLURM ends it for time or memory."""
+    """A file that exists while the job runs, and is left behind if SLURM kills the job."""
     return Path(job.path).with_suffix(".begun")
 
 
 def went_wrong_before(chain: list[Job]) -> bool:
+    """Whether the chain's next job has met a fault, or was killed, in an earlier attempt."""
     job = next((job for job in chain if not os.path.exists(job.path)), chain[0])
     return error_path(Path(job.path)).exists() or begun_path(job).exists()
 

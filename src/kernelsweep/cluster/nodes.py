@@ -40,7 +40,7 @@ def card_of(cell: Cell) -> tuple[str, str]:
 
 
 def require_card(name: str, architecture: str) -> None:
-    """A record's path says which card it is from, so another must not write it."""
+    """Raises InfrastructureError unless this node has the planned GPU, whose name is in the record keys."""
     seen = sorted({gpu.name for gpu in gpus.visible_gpus()})
     if not seen:
         raise InfrastructureError("SLURM gave this job no GPU that CUDA can see; check the node's driver")

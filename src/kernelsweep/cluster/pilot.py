@@ -1,4 +1,4 @@
-"""The far end of the relay: answers requests on a compute node until its standard input ends."""
+"""Runs on a compute node, and answers the requests of `relay.py` until its standard input ends."""
 
 import sys
 import threading

@@ -21,7 +21,7 @@ _GRACE_S = 10
 
 
 def frame(number: int, message: bytes) -> bytes:
-    """A line of text, since SLURM forwards lines, and a site's scripts may add their own."""
+    """Encodes a message as a tagged line, since SLURM forwards lines and a site's scripts may add more."""
     return b"\n%s %d %s\n" % (_TAG, number, base64.b64encode(message))
 
 
@@ -33,7 +33,7 @@ def frames(lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
 
 
 class Relay:
-    """The allocation is asked for by the first request, and again when it has been cancelled or run out."""
+    """Runs requests in a SLURM allocation, which starts at the first request and again if it ends early."""
 
     def __init__(self, allocation: Allocation, card: tuple[str, str]) -> None:
         pilot = [sys.executable, "-P", "-m", "kernelsweep.cluster.pilot", *(card if allocation.gpus else ())]

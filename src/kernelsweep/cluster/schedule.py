@@ -26,7 +26,10 @@ _LOCAL_BUILDS = 4
 def make_batches(
     root: Path, due: Mapping[str, Job], slurm: ClusterLimits | None, attempts: int, max_episodes: int
 ) -> dict[Path, Batch]:
-    """By their markers, which are new on each start: a job that outlived the last start can't write them."""
+    """Groups the due jobs into batches, and returns each batch by the path of its marker file.
+
+    The paths are new on each start of the sweep, so a job that outlived the last start can't write them.
+    """
     folder = root / BATCHES / secrets.token_hex(4)
     at_once = {"episodes": max(max_episodes // 2, 1), "build": _LOCAL_BUILDS}
     if slurm:
@@ -48,12 +51,15 @@ def make_batches(
 
 
 def withdraw_batches(root: Path) -> None:
-    """Deletes the stored batches. A job that is still running one stops before its next stage."""
+    """Deletes the stored batches. A job that is still running a batch stops before its next stage."""
     shutil.rmtree(root / BATCHES, ignore_errors=True)
 
 
 def _portions(jobs: Iterable[Job], size: int) -> Iterator[list[list[Job]]]:
-    """Audits come first. What has failed before is kept apart, so that it holds up nothing else."""
+    """Yields groups of at most `size` chains, each chain being one cell's jobs.
+
+    Audits come first. Chains that met a fault before get groups of their own, so that they delay no others.
+    """
     chains: dict[str, list[Job]] = defaultdict(list)
     for job in jobs:
         chains[job.path if STAGES[job.stage].per_problem else job.paths["generate"]].append(job)

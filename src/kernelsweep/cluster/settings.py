@@ -25,7 +25,7 @@ class Needs(Settings):
 
 
 class JobNeeds(Settings):
-    """For each `BatchKind`."""
+    """The resources to ask for, with a field for each `BatchKind`."""
 
     audit: Needs
     baseline: Needs
@@ -66,7 +66,7 @@ class Cluster(Settings):
 
 
 def load_cluster() -> Cluster:
-    """The profile's file, under that of the working directory."""
+    """The SLURM profile's cluster.yaml, overridden by the cluster.yaml in the working directory, if any."""
     files = [DEFAULTS, *([CLUSTER_FILE] if CLUSTER_FILE.exists() else [])]
     documents = [read_document(file, such_as="`account:` and `gpu_partition:`") for file in files]
     try:

@@ -16,7 +16,7 @@ _SHARE_OF_A_NODE = 0.9
 
 
 class Partition(NamedTuple):
-    """Its largest node and its time limit. None where there is no limit, or SLURM does not say."""
+    """A partition's largest node and time limit. None where there is no limit, or SLURM does not say."""
 
     name: str | None = None
     cpus: int | None = None
@@ -35,7 +35,10 @@ class Allocation(NamedTuple):
     minutes: int
 
     def resources(self) -> dict[str, str | int | None]:
-        """As the executor plugin names them. It refuses a `gpu_model` with a hyphen, which sites do use."""
+        """Snakemake resources, under the names that its SLURM plugin reads.
+
+        The plugin refuses a `gpu_model` with a hyphen, which sites do use, so such a type goes in a flag.
+        """
         by_flag = "-" in (self.gpu_type or "")
         return {
             "slurm_account": self.account,
@@ -94,12 +97,12 @@ def limits_of_cluster(cluster: Cluster) -> ClusterLimits:
 
 
 def has_no_gpus() -> bool:
-    """False where that can't be told."""
+    """Whether SLURM lists nodes, none of which has a GPU. False if `sinfo` gives no answer."""
     return bool(_nodes()) and not any("gpu" in resources for *_, resources in _nodes())
 
 
 def has_accounting() -> bool:
-    """Where it is off, `sacct` is installed all the same, and the plugin would ask it for ever."""
+    """Whether job accounting is on. If not, `sacct` may still exist, and the plugin would poll for ever."""
     return not re.search(r"AccountingStorageType\s*=\s*(\(null\)|\S*/none)", _shown("config"))
 
 
@@ -151,7 +154,7 @@ def _nodes() -> list[list[str]]:
 
 
 def minutes_of(limit: str) -> int | None:
-    """From sinfo's [[days-]hours:]minutes:seconds."""
+    """The minutes in sinfo's [[days-]hours:]minutes:seconds. None for other text, such as `infinite`."""
     match = re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+", limit)
     return 1440 * int(match[1] or 0) + 60 * int(match[2] or 0) + int(match[3]) if match else None
 

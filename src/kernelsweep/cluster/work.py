@@ -30,7 +30,11 @@ class _Withdrawn(Exception):
 
 
 def run_batch(marker: Path, attempt: int) -> None:
-    """A fault fails the batch only while a retry is left, so that one cell can't hold up the others."""
+    """Makes the missing records of the batch stored beside `marker`, and then creates `marker`.
+
+    A fault raises InfrastructureError only while a retry is left. The last attempt succeeds regardless, so
+    that one cell can't hold up the later batches.
+    """
     batch = read_batch(marker)
     with contextlib.ExitStack() as services:
         ask: Callable[[bytes], bytes] = exchange
@@ -55,7 +59,7 @@ def run_batch(marker: Path, attempt: int) -> None:
 
 
 def _run_chain(batch: Batch, index: int) -> bool:
-    """Returns False after a fault, which is noted for the tables while the other cells go on."""
+    """Runs one cell's jobs. Returns False after a fault, whose message is stored for the tables."""
     if jobs := _jobs_left(batch, index):
         try:
             run_jobs(jobs, batch.root, partial(_running, batch))
@@ -68,7 +72,7 @@ def _run_chain(batch: Batch, index: int) -> bool:
 
 
 def _jobs_left(batch: Batch, index: int) -> list[Job]:
-    """Empty if an earlier batch could not make the record that they depend on."""
+    """The chain's jobs that have no record. Empty if the batch is withdrawn, or their input is missing."""
     left = [job for job in batch.chains[index] if not os.path.exists(job.path)]
     needed = left and left[0].previous_record
     return [] if batch.is_withdrawn or (needed and not os.path.exists(needed)) else left

@@ -11,7 +11,7 @@ from pydantic import (
 
 
 def _matching(pattern: str, remedy: str) -> AfterValidator:
-    """The message leaves the value out, since it may be a secret in the wrong place."""
+    """A validator for `pattern`. Its message omits the value, which may be a secret in the wrong place."""
 
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):

@@ -16,7 +16,7 @@ _ALWAYS_IN_THE_KEY: dict[type, str] = {
     settings.BaselineSettings: "compiled tf32",
     Prices: "input output cached_input",
 }
-"""Version 0.1.0 hashed these even at their defaults. Never add to this table."""
+"""The settings that keys hold even at their defaults. Adding one here would change every stored key."""
 
 
 @functools.lru_cache(maxsize=1024)

@@ -22,7 +22,7 @@ def validate_layers(schema: type[S], *layers: Mapping[str, Any]) -> S:
 
 
 def _merge(base: Any, update: Any) -> Any:
-    """As Snakemake does it: mappings merge, and everything else is replaced."""
+    """`base` overridden by `update`, as in Snakemake: mappings merge, and everything else is replaced."""
     if isinstance(base, Mapping) and isinstance(update, Mapping):
         return {**base, **{key: _merge(base.get(key), value) for key, value in update.items()}}
     return update

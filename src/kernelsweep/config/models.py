@@ -30,7 +30,7 @@ class Prices(Settings):
 
     @property
     def per_token(self) -> tuple[float, float, float]:
-        """Of input, output and cached input."""
+        """The US dollars for one input token, one output token and one cached input token."""
         cached = self.input if self.cached_input is None else self.cached_input
         return self.input / 1e6, self.output / 1e6, cached / 1e6
 
@@ -66,6 +66,6 @@ class Endpoint(Settings):
     timeout_s: PositiveFloat = 1800
 
     def asked(self) -> dict[str, Any]:
-        """What decides the replies. Without defaults, so that a new setting makes no episode stale."""
+        """The settings that decide the replies. Defaults are omitted, so a new setting keeps episode keys."""
         deciding = {"api", "model", "reasoning_effort", "max_output_tokens", "parameters"}
         return self.model_dump(include=deciding, exclude_defaults=True)

@@ -70,5 +70,5 @@ class CounterSettings(Settings):
 
 class BaselineSettings(Settings):
     compiled: bool | None = None
-    """None means on GPUs only."""
+    """Whether to time `torch.compile`. None means on GPUs only."""
     tf32: bool = False

@@ -54,7 +54,7 @@ class Failure(Data):
 
 
 class Failed(Exception):
-    """Ends a stage with a failure for its record."""
+    """Raised to end a stage. Its `failure` becomes the stage's record."""
 
     def __init__(self, outcome: Outcome, reason: str) -> None:
         super().__init__(reason)
@@ -70,7 +70,7 @@ class Record(Data):
     started_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     wall_s: float | None = None
     waited_s: float = 0
-    """The part of `wall_s` that its builds waited for other jobs."""
+    """The part of `wall_s` that the stage's builds spent waiting for other jobs."""
     device_name: str | None = None
     device_held_s: float | None = None
     not_measured: dict[str, str] = {}

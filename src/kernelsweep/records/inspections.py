@@ -28,4 +28,4 @@ class SanitizerRecord(Record):
     inputs: str | None = None
     errors: int | None = None
     findings: list[str] = []
-    """The first at each place in the code."""
+    """The sanitizer's first report for each place in the code."""

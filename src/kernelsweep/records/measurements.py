@@ -34,12 +34,12 @@ class CardState(Data):
     """What NVML said after each round."""
 
     sm_clock_mhz: tuple[int, int]
-    """The lowest and the highest."""
+    """The lowest and the highest clock over the rounds."""
     memory_clock_mhz: int
     temperature_c: int
     throttling: list[str]
     other_processes: int | None
-    """Null where NVML does not list them, as in some containers."""
+    """How many other processes used the GPU. Null where NVML does not list them, as in some containers."""
 
 
 class TimingRecord(Record):
@@ -48,9 +48,9 @@ class TimingRecord(Record):
     call: Comparison | None = None
     """Times around `forward`, launch cost included."""
     device: Comparison | None = None
-    """The same, with the GPU held until the whole call was queued."""
+    """GPU time alone: the GPU is blocked until the whole call is queued, which hides the launch cost."""
     flags: dict[str, str] = {}
-    """What a reader should look into, by a short name. None of them is a verdict."""
+    """Warnings about the measurement, by a short name. No flag changes the outcome."""
     attempts: int | None = None
     card: CardState | None = None
     versions: dict[str, str] = {}
@@ -112,7 +112,7 @@ class Counters(Data):
     registers: int | None = None
     shared_memory_bytes: int | None = None
     spill_bytes: int | None = None
-    """From ptxas, so only for the candidate's own kernels."""
+    """Reported by ptxas, so known only for the candidate's own kernels."""
     local_memory_traffic_bytes: int | None = None
     pipes_pct: dict[str, float] = {}
     stalls_pct: dict[str, float] = {}
@@ -123,6 +123,6 @@ class CountersRecord(Record):
     launches: dict[int, Counters] | None = None
     """By the launch's position in the profiling record's `kernel`."""
     summary: Counters | None = None
-    """Weighted by each kernel's time in the trace."""
+    """The launches' counters combined, weighted by each kernel's time in the trace."""
     coverage: float | None = None
     """The part of the trace's time in kernels that were profiled."""

@@ -6,7 +6,10 @@ _MAX_CHARACTERS = 70
 
 
 def function_name(name: str) -> str:
-    """Without its return type, namespaces, template arguments and parameters. A copy's name has a space."""
+    """A kernel's name without its return type, namespaces, template arguments and parameters.
+
+    The name of a Memcpy or Memset is returned whole.
+    """
     name = name.replace("(anonymous namespace)::", "")
     if name.startswith(("Memcpy ", "Memset ")):
         return name
@@ -16,7 +19,7 @@ def function_name(name: str) -> str:
 
 
 def short_name(name: str) -> str:
-    """For a reader: the function, with its template arguments if they are few, or else torch's operator."""
+    """A name to display: the function, with its template arguments if few, or else torch's operator."""
     function = function_name(name)
     if arguments := re.search(rf"{re.escape(function)}(<[^<>]{{,30}}>)", name):
         return (function + arguments[1])[:_MAX_CHARACTERS]

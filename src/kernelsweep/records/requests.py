@@ -33,12 +33,12 @@ class Candidate(Data):
     limits: Limits = Limits()
     build: BuildSettings = BuildSettings()
     hidden_paths: tuple[str, ...] = ()
-    """Folders that it must not read, wherever they lie: the results, other models' kernels."""
+    """Folders that the kernel must not read, such as the results and other models' kernels."""
     line_info: bool = False
-    """Builds it so that a sanitizer can name lines."""
+    """Whether to build with line numbers, for the sanitizer's reports."""
     compile_error: str | None = None
     binaries: tuple[str, ...] = ()
-    """These two are those of its `Backend`. The built-in backends' apply to every kernel as well."""
+    """`compile_error` and `binaries` come from the kernel's `Backend`. Built-in values apply too."""
 
 
 class Task(Data):
@@ -51,9 +51,9 @@ class Request(Data, Generic[R]):
     stage: ClassVar[str]
     record_type: ClassVar[type[Record]]
     handler: ClassVar[str]
-    """The `module:function` that answers it. The executor calls that with the request and its resources."""
+    """The `module:function` that the executor calls, with the request and the stage's resources."""
     is_timed: ClassVar[bool] = False
-    """Whether it must run alone even on the CPU."""
+    """Whether the request must run alone even on the CPU."""
 
     @property
     def device_kind(self) -> DeviceKind:
@@ -145,7 +145,7 @@ class TimingRequest(TaskRequest[TimingRecord]):
 
     settings: TimingSettings = TimingSettings()
     correctness: CorrectnessRecord = CorrectnessRecord()
-    """The trials that it passed go on while it is timed."""
+    """The kernel's correctness record. The trials that passed are repeated during the timing."""
     seed: int | None = None
 
 
@@ -155,7 +155,7 @@ class ProfilingRequest(TaskRequest[ProfilingRecord]):
     handler = "kernelsweep.measure.launches:profiling"
 
     timing: TimingRecord | None = None
-    """Checked against the trace."""
+    """The kernel's timing, if any, which is checked against the trace."""
 
 
 class EnergyRequest(TaskRequest[EnergyRecord]):
@@ -182,7 +182,7 @@ class DisassemblyRequest(TaskRequest[DisassemblyRecord]):
     handler = "kernelsweep.measure.disassembly:disassembly"
 
     after_a_call: bool = False
-    """For a kernel that is compiled as it runs."""
+    """Whether to call the kernel first, for one that is compiled only as it runs."""
 
     @property
     def uses_device(self) -> bool:

@@ -14,7 +14,7 @@ class Work(Data):
     """What one call of the reference has to do."""
 
     flops: dict[str, int]
-    """By the arithmetic that they use: fp64, fp32, tf32, fp16 or bf16."""
+    """Floating-point operations, by their precision: fp64, fp32, tf32, fp16 or bf16."""
     uncounted: list[str]
     """Operators whose arithmetic is not in `flops`."""
     compulsory_bytes: int
@@ -35,24 +35,24 @@ class Demand(Data):
     gpu_us: float
     launches: int
     peak_memory_bytes: int
-    """With its weights and inputs."""
+    """The reference's weights and inputs are included."""
 
 
 class AuditRecord(Record):
     """Whether a problem can be scored."""
 
     shapes: Shapes | None = None
-    """The shapes that its trials can use: `fixed` when it was asked for, or jitter breaks the reference."""
+    """The shapes that the trials can use: `fixed` if the variant asks, or if jitter breaks the reference."""
     default_inputs: str | None = None
-    """Such as `float32[8, 512, 3]`."""
+    """The types and shapes of the problem's inputs, such as `float32[8, 512, 3]`."""
     findings: list[str] = []
     specs: dict[str, str] = {}
-    """The device's, for an agent."""
+    """The device's specifications, as `get_gpu_specs` shows them."""
     work: Work | None = None
     roofline: Roofline | None = None
     has_own_check: bool = False
     demand: Demand | None = None
-    """Only where the request was `timed`."""
+    """Measured only if the audit's request was `timed`."""
 
     def applied_to(self, conditions: Conditions) -> Conditions:
         return conditions.model_copy(update={"shapes": self.shapes or conditions.shapes})
@@ -109,10 +109,10 @@ class BuildSummary(Data):
     cached: bool
     seconds: float
     peak_memory_bytes: int | None = None
-    """Of its largest compiler job. Null where none ran."""
+    """The peak of the build's largest compiler job. Null if no compiler ran."""
     log_path: str
     diagnostic: str | None = None
-    """Null when it built."""
+    """The compiler's error messages. Null if the build succeeded."""
     kernels: list[KernelResources] = []
 
 
@@ -128,11 +128,11 @@ class CorrectnessRecord(Record):
     """A line for each trial that passed."""
     notes: list[str] = []
     value_trials: list[str] = []
-    """The names of those that changed the inputs' range and passed."""
+    """The names of the passed trials that changed the inputs' range."""
     perturbed_weights: Delivery | None = None
     max_abs_error: float | None = None
     mean_abs_error: float | None = None
     max_rel_error: float | None = None
     mean_rel_error: float | None = None
     confinement: str | None = None
-    """The mechanisms that held the kernel's worker, or `none`."""
+    """The mechanisms that confined the kernel's worker, or `none`."""

@@ -17,7 +17,7 @@ from kernelsweep.records.results import AuditRecord, CompileRecord, CorrectnessR
 
 
 class Run(Data):
-    """Each stage's record, or None where it has left none. A stage needs no field here: `record` finds it."""
+    """Each stage's record, or None if it has none. `record` also finds a stage that has no field here."""
 
     model_config = ConfigDict(extra="allow")
 

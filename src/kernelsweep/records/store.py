@@ -1,4 +1,4 @@
-"""Files that are whole or absent."""
+"""Writes files atomically, so that a reader never sees half a file."""
 
 import os
 import secrets

@@ -17,20 +17,24 @@ from kernelsweep.tables.manifest import ManifestEntry, read_manifest, store_prob
 
 
 def adopt(plan: Plan, due: Collection[str] = ()) -> None:
-    """Makes this plan the folder's own. Going back to an earlier one will then build the tables again."""
+    """Prepares the results folder for `plan`: stores its problems and writes its manifest.
+
+    Deletes the records in `due`. Also deletes the stamps of other plans, and this plan's stamp if any record
+    is due, so that the tables are built again.
+    """
     for stamp in plan.root.glob(f"{STAMP_PREFIX}*"):
         if due or stamp != plan.stamp:
             stamp.unlink()
-    # The last first, so that no kill leaves a record that follows from one that is being replaced.
+    # Later stages first, so that an interruption leaves no record whose input was deleted.
     for record in reversed(list(due)):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(record)
     for problem_id, source in {cell.problem.id: cell.problem.source for cell in plan.cells}.items():
-        # First, or after a kill a new problem could be taken for one that has moved.
+        # Before storing the problem, or after an interruption `with_known_ids` could take it for moved.
         (plan.root / AUDIT_FOLDER.format(problem_id=problem_id)).mkdir(parents=True, exist_ok=True)
         store_problem(plan.root, source)
     manifest = plan.manifest
-    if plan.stamp.exists():  # the tables may not be made again, and with them the seeds
+    if plan.stamp.exists():  # keeps the stored seeds, since `aggregate` may not run to fill them in
         with contextlib.suppress(UsageError):
             manifest = read_manifest(plan.root)
     write_manifest(
@@ -39,7 +43,7 @@ def adopt(plan: Plan, due: Collection[str] = ()) -> None:
 
 
 def about_other_hardware(plan: Plan) -> str | None:
-    """Says why a copied folder is measured again."""
+    """A notice if the folder was last measured on other hardware, and so is measured again. Else None."""
     with contextlib.suppress(UsageError):
         last = read_manifest(plan.root).provenance
         if last and last.hardware["name"] != plan.hardware.name:
@@ -52,7 +56,10 @@ def about_other_hardware(plan: Plan) -> str | None:
 
 
 def aggregate(root: Path, stamp: Path, *, complete: bool, processes: int = 1) -> None:
-    """Tables with gaps get no stamp, so that the next run makes them again."""
+    """Writes the tables, adds seeds and kernel hashes to the manifest, and deletes the report's CSV.
+
+    `stamp` is created only if `complete`, so that the next run rebuilds tables that have gaps.
+    """
     stamp.unlink(missing_ok=True)
     (root / LEADERBOARD_CSV).unlink(missing_ok=True)  # which makes the report due
     manifest = read_manifest(root)

@@ -20,9 +20,9 @@ class Audited(Data):
     problem_id: str
     ok: bool
     findings: list[str]
-    """Where it is not ok, the first says why."""
+    """If the problem is not `ok`, the first finding says why."""
     fault: bool = False
-    """The machine could not audit it."""
+    """Whether a fault of the machine prevented the audit."""
     shapes: Shapes | None = None
     demand: Demand | None = None
 

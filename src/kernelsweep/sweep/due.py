@@ -9,7 +9,10 @@ from kernelsweep.sweep.plan import Job, Plan
 
 
 def due_jobs(plan: Plan, forced: Container[str] = ()) -> dict[str, Job]:
-    """The jobs whose record is missing or forced, by its stage or its path, and all that depend on those."""
+    """The jobs whose record is missing or forced, and every job that depends on them, by record path.
+
+    `forced` holds names of stages and paths of records.
+    """
     due: dict[str, Job] = {}
     for path, job in plan.jobs.items():  # a record comes after the records that it needs
         if job.previous_record in due or job.stage in forced or path in forced or not os.path.exists(path):

@@ -1,4 +1,4 @@
-"""Which of a plan's episodes are still to be bought, and whether they may be."""
+"""Which of a plan's paid episodes have yet to run, and whether they may start."""
 
 import functools
 from collections import defaultdict
@@ -35,7 +35,7 @@ def pending_episodes(plan: Plan) -> Iterator[PendingEpisode]:
 
 
 def _unclaimed(plan: Plan) -> dict[tuple[str, ...], list[Path]]:
-    """Journals that no cell has, by model, sample and key. A renamed cell's journal is among them."""
+    """Journals that belong to no cell of the plan, as after a rename, by model, sample and episode key."""
     claimed = {plan.root / entry.transcript for entry in plan.manifest.cells if entry.transcript}
     found = defaultdict(list)
     for path in set((runs := plan.root / "runs").glob(f"**/{JOURNALS}")) - claimed:
@@ -44,7 +44,10 @@ def _unclaimed(plan: Plan) -> dict[tuple[str, ...], list[Path]]:
 
 
 def require_ready(plan: Plan) -> None:
-    """Keys are needed only for episodes to come, so a finished sweep can be measured again without them."""
+    """Raises UsageError if a pending episode lacks its API key, or is stale without `renew_stale`.
+
+    Only pending episodes are checked, so a finished sweep can be measured again without API keys.
+    """
     pending = list(pending_episodes(plan))
     if (stale := [each for each in pending if each.stale]) and not plan.sweep.renew_stale:
         raise UsageError(_about_stale(stale))

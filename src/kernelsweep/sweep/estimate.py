@@ -12,7 +12,7 @@ class ModelEstimate(Data):
     episodes_to_buy: int
     stale: int
     most_cost_usd: float | None
-    """Null where nothing bounds it, and then `remedy` says what would."""
+    """Null if nothing bounds the cost. `remedy` then says which settings would."""
     remedy: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""Where version 0.1.0 had these names, which `sweep.single.evaluate` takes."""
+"""Re-exports the hardware names that callers of `sweep.single.evaluate` import from this module."""
 
 from kernelsweep.hardware import Hardware, conditions_of, find_hardware
 

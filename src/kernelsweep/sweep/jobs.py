@@ -43,7 +43,10 @@ class _FolderStore:
 
 
 def run_jobs(jobs: Sequence[Job], root: Path, around: AroundJob = nullcontext) -> None:
-    """Makes the missing records of some of one cell's jobs, each inside `around(job)`. A fault ends them."""
+    """Runs some of one cell's jobs, each inside `around(job)`, and stops at the first fault.
+
+    A job whose record exists is skipped.
+    """
     stages = [job.stage for job in jobs]
     run_stages(jobs[0].cell, stages, _FolderStore(jobs, around), StageContext(executor.run, root))
 
@@ -53,7 +56,7 @@ def run_job(stage: str, cell: Cell, root: Path) -> None:
 
 
 def needs_device(job: Job) -> bool:
-    """False for a job that is switched off, or that will only pass a failure on."""
+    """Whether the job uses the device. False if its stage is skipped, or an earlier stage has failed."""
     stage, before = STAGES[job.stage], job.previous_record
     is_measured = stage.uses_device(job.cell) and not stage.why_skipped(job.cell)
     return is_measured and not (before and has_failed(Path(before)))
@@ -77,7 +80,7 @@ def failing_in_one_line() -> Iterator[None]:
 
 @contextmanager
 def noting_errors(note: Path) -> Iterator[None]:
-    """Deletes the old note. A fault still fails the job, but leaves its message for the tables to quote."""
+    """Deletes the file `note`. If the block raises, writes the message there, and re-raises."""
     note.unlink(missing_ok=True)
     try:
         yield

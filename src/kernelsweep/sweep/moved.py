@@ -11,7 +11,10 @@ from kernelsweep.tables.manifest import problem_path
 
 
 def with_known_ids(problems: dict[Path, Problem], root: Path) -> dict[Path, Problem]:
-    """An unchanged problem keeps the id that its records have, or its episodes would be bought again."""
+    """Gives each moved but unchanged problem the id that its records in `root` have.
+
+    Under a new id, the problem's episodes would be paid for again.
+    """
     audits = root / AUDIT_FOLDER.format(problem_id="")
     taken, kept = {problem.id for problem in problems.values()}, dict(problems)
     for path, problem in problems.items():

@@ -1,4 +1,4 @@
-"""A sweep file, resolved against this machine and its files. Whatever can be refused is refused here."""
+"""A sweep file, resolved against this machine and its files. Mistakes are refused before any job runs."""
 
 import itertools
 from collections import Counter
@@ -34,12 +34,12 @@ STAMP_PREFIX = ".tables-"
 
 
 class Job(NamedTuple):
-    """The making of one record."""
+    """One stage of one cell, which writes one record."""
 
     stage: str
     cell: Cell
     paths: dict[str, str]
-    """Of all the cell's records, by stage."""
+    """The paths of all the cell's records, by stage."""
 
     @property
     def path(self) -> str:
@@ -53,7 +53,7 @@ class Job(NamedTuple):
 
 
 def jobs_of(cell: Cell, root: Path, records: Mapping[str, str] | None = None) -> list[Job]:
-    """`records` are the cell's `record_paths`, where the caller has them already."""
+    """The cell's jobs, in order. `records` is `record_paths(cell)`, if the caller has that already."""
     paths = {stage: f"{root}/{path}" for stage, path in (records or record_paths(cell)).items()}
     return [Job(stage, cell, paths) for stage in paths]
 
@@ -74,7 +74,7 @@ class Plan:
 
     @cached_property
     def stamp(self) -> Path:
-        """Exists while the tables are those of this very plan; their own names cannot say so."""
+        """A file, named by a hash of this plan, that exists only while the tables are this plan's."""
         return (
             self.root
             / f"{STAMP_PREFIX}{digest(self.manifest.model_dump_json(exclude_defaults=True))[:KEY_LENGTH]}"
@@ -82,13 +82,13 @@ class Plan:
 
     @cached_property
     def jobs(self) -> dict[str, Job]:
-        """By the path of the record to write. Any of the cells that share a record can stand for it."""
+        """Every job, by its record's path. A record that cells share has one job, under any of them."""
         root, pairs = self.root, zip(self.cells, self.manifest.cells, strict=True)
         return {job.path: job for cell, entry in pairs for job in jobs_of(cell, root, entry.records)}
 
 
 def make_plan(sweep: Sweep, hardware: Hardware | None = None) -> Plan:
-    """For this machine's hardware, unless another's is given."""
+    """Resolves `sweep` into cells, for `hardware` or else this machine. Raises UsageError for a mistake."""
     hardware = hardware or find_hardware(sweep.device)
     return Plan(sweep, hardware, list(_cells(sweep, hardware)))
 

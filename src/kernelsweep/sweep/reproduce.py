@@ -54,7 +54,7 @@ class Reproduced(Data):
 def reproduce(
     root: Path, models: Sequence[str] = (), problems: Sequence[Source] = (), energy: bool = True
 ) -> Iterator[Reproduced]:
-    """Yields each run's stored and new numbers. A problem that the folder lacks is sought in `problems`."""
+    """Yields each run's stored and new numbers. `problems` stand in for any that the folder lacks."""
     manifest = read_manifest(root)
     known = sorted({entry.label.model for entry in manifest.cells})
     if unknown := [model for model in models if model not in known]:

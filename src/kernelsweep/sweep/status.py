@@ -19,7 +19,7 @@ class CommonFailure(Data):
     outcome: str
     count: int
     reason: str
-    """Of the first such failure. The others differ only in their numbers."""
+    """The first such failure's reason. The other reasons differ only in their numbers."""
     example: str
 
 
@@ -37,7 +37,7 @@ class SweepStatus(Data):
     records_needed: int
     spent_usd: float
     tokens: int
-    """Both from all the journals, so unfinished and stale episodes count."""
+    """`spent_usd` and `tokens` cover every journal, so unfinished and stale episodes count."""
     unreadable_journals: int
     failures: list[CommonFailure]
 
@@ -82,7 +82,7 @@ def status(root: Path) -> SweepStatus:
 
 
 def _headline(reason: str) -> str:
-    """Without the shapes and paths that would make each failure unique."""
+    """The reason's main line, without the shapes and positions that would make each failure unique."""
     lines = reason.strip().splitlines() or [""]
     line = next((each for each in lines if "error" in each.lower()), lines[0])
     return re.sub(r" on \w+\[[^:]*(?=:)| of shape \[[\d, ]*\]|, first at .*", "", line).strip()[:200]

@@ -1,4 +1,4 @@
-"""The list of a sweep's cells and their records. With it, a results folder explains itself."""
+"""A sweep's cells and their records, so a results folder can be read without its sweep file."""
 
 import contextlib
 from pathlib import Path
@@ -55,18 +55,18 @@ def _known_stage(name: str) -> str:
 
 
 class ManifestEntry(Data):
-    """Its paths start at the results folder."""
+    """One cell, and where its files lie. The paths are relative to the results folder."""
 
     label: Label
     records: dict[Annotated[str, AfterValidator(_known_stage)], str]
     transcript: str | None = None
     kernel_hash: str | None = None
     seeds: dict[str, int] = {}
-    """These two are filled in with the tables, since a seed is secret until its stage has run."""
+    """`kernel_hash` and `seeds` are written with the tables, since a seed is secret until its stage ends."""
 
 
 class Provenance(Data):
-    """Of the command that last started the sweep. A timing's record has the versions that it ran under."""
+    """The settings and machine that last started the sweep. Each timing record has its own versions."""
 
     config: dict[str, Any]
     versions: dict[str, str]

@@ -65,7 +65,7 @@ def measurements(run: Run, outcome: Outcome) -> dict[str, Measurement]:
 
 
 def unmeasurable(run: Run, device: str) -> dict[str, str]:
-    """Why not even a correct kernel would have had a speedup, by its column. The outcome has no say in it."""
+    """The speedup columns that not even a correct kernel could have had, each with the reason."""
     reasons = {"device_speedup": "GPU time is measured on GPUs only"} if device == "cpu" else {}
     if why := run.left_out.get("timing"):
         reasons |= dict.fromkeys(("speedup", "device_speedup"), why)
@@ -119,7 +119,7 @@ def _ratio(values: dict[str, Measurement], above: str, below: str) -> Measuremen
 
 
 def _device_times(run: Run) -> dict[str, Measurement]:
-    """From the trace, for both sides, where the GPU could not be held."""
+    """Both sides' GPU time: from the timing, or from the trace if the timing could not measure it."""
     traced = bool(run.timing and run.timing.device is None and "cuda" in run.timing.versions)
     values = {
         f"{prefix}_device_time_us": _field(run, "profiling", f"{side}_busy_us")
@@ -154,7 +154,10 @@ def _on_the_timed_card(run: Run, stage: str) -> Missing | None:
 
 
 def _carried_over(baseline: TimingRecord, timing: TimingRecord) -> float:
-    """A baseline's time, moved as the reference's has moved since, if both are launch-bound or neither is."""
+    """The baseline's time, scaled by how the reference's time has changed since.
+
+    The time is left unscaled if only one of the baseline and its reference is launch-bound.
+    """
     assert baseline.call and timing.call
     then = baseline.call.reference.median_us, baseline.call.kernel.median_us
     if device := baseline.device:

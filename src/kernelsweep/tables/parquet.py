@@ -59,7 +59,7 @@ class Columns:
 
 @contextlib.contextmanager
 def writing(path: Path, row_type: type[Row]) -> Iterator[Callable[[pa.Table], None]]:
-    """Each part is compressed as it comes."""
+    """Yields a function that appends a table. The file at `path` is replaced when the block ends."""
     buffer = pa.BufferOutputStream()
     with pq.ParquetWriter(buffer, schema_of(row_type)) as writer:
         yield writer.write_table

@@ -20,7 +20,7 @@ _CONTEXT: dict[str, tuple[str, ...]] = {
 }
 """For each stage that decides no outcome, the columns which show that it had a record."""
 _WORDING = {"reason", "not_measured", "unmeasurable"}
-"""These can quote the folder's path, which a copy changes."""
+"""Columns that are not compared, since they can quote the folder's path, which a copy changes."""
 
 
 class Standing(NamedTuple):
@@ -31,7 +31,7 @@ class Standing(NamedTuple):
 
 
 def read_standing(root: Path) -> Standing:
-    """It writes nothing. The tables are used only where there are no records."""
+    """The folder's runs, from its records, or from its tables if it has no records. Writes nothing."""
     if not (root / MANIFEST).is_file():
         return Standing(*read_results(root), [], [])
     manifest, stored = read_manifest(root), _stored(root)
@@ -90,7 +90,10 @@ def _stored(root: Path) -> dict[_CellId, RunRow]:
 
 
 def _has_records(root: Path, manifest: Manifest) -> bool:
-    """Under any key, so that a changed sweep which has just begun is not taken for a copy without them."""
+    """Whether the folder has any audit record and any generate record.
+
+    Any key counts, so that a changed sweep that has just begun is not taken for a copy without records.
+    """
     first: tuple[str, ...] = ("audit", "generate")
     return all(
         any(any((root / entry.records[stage]).parent.glob(f"{stage}*.json")) for entry in manifest.cells)
@@ -99,7 +102,7 @@ def _has_records(root: Path, manifest: Manifest) -> bool:
 
 
 def _agree(stored: RunRow, now: RunRow) -> bool:
-    """On the columns that the stored table has, which may be an earlier release's."""
+    """Whether the rows agree in the columns of the stored table, which may be an earlier release's."""
     return all(getattr(stored, name) == getattr(now, name) for name in stored.model_fields_set - _WORDING)
 
 

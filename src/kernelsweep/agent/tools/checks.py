@@ -18,7 +18,7 @@ class CompileResult(ToolResult):
     tool: str = "compile_kernel"
     builds: list[BuildSummary] = []
     unchecked: str | None = None
-    """What only a call on the GPU can show."""
+    """A note on what the build left unchecked, since only a call on the GPU can show it."""
 
     def _describe(self) -> str:
         lines = [build.diagnostic or f"built {build.name}" for build in self.builds]
@@ -33,7 +33,7 @@ class CompileResult(ToolResult):
 
 
 class CorrectnessResult(ToolResult):
-    """It holds nothing of the record's secret seed."""
+    """What run_correctness found. The record's secret seed is left out."""
 
     tool: str = "run_correctness"
     trials: int | None = None

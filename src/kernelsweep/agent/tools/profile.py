@@ -21,7 +21,7 @@ _NOISE = 0.03
 class ProfileResult(ToolResult):
     tool: str = "profile_kernel"
     timing: TimingRecord | None = None
-    """Without its secret seed."""
+    """The timing record, without its secret seed."""
     trace: ProfilingRecord | None = None
     counters: CountersRecord | None = None
     roofline: Roofline | None = None
@@ -66,7 +66,7 @@ class ProfileResult(ToolResult):
         return facts
 
     def _gpu_times_us(self) -> tuple[float, float] | None:
-        """The kernel's and the reference's."""
+        """The kernel's and the reference's GPU time. None on the CPU, or if either is unknown."""
         assert self.timing and self.trace
         ours, theirs = self.trace.kernel_busy_us, self.trace.reference_busy_us
         if device := self.timing.device:

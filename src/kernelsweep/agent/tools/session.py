@@ -20,9 +20,9 @@ class ToolSession:
     code: str = ""
     arguments: Json = field(default_factory=dict)
     earlier_facts: Mapping[str, float] = field(default_factory=dict)
-    """From the episode's last profile."""
+    """The `facts` of the episode's last profile_kernel call, to show what has changed since."""
     waited_s: float = 0
-    """How long its requests have waited for a GPU, or room to build in, that other jobs held."""
+    """How long this call's requests have waited for a GPU or a build slot that other jobs held."""
 
     @property
     def task(self) -> Task:

@@ -129,7 +129,7 @@ class _File:
         return isinstance(node, ast.Call) and bool(_BUILDERS.search(self._name(node)))
 
     def _name(self, node: ast.AST) -> str:
-        """Dotted, with imports resolved. A call has the name of what it calls."""
+        """The node's dotted name, with imports resolved. For a call, the name of what is called."""
         if isinstance(node, ast.Call):
             return self._name(node.func)
         if isinstance(node, ast.Attribute):

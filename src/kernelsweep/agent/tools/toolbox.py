@@ -117,7 +117,7 @@ class Toolbox:
     ) -> tuple[ToolResult, ToolReply]:
         """Runs the call. Returns its result, and the entry for the journal, which the caller appends.
 
-        `closed` says why only a submission is still taken, if so.
+        With `closed`, every tool but submit_kernel is refused, and `closed` is the reason given.
         """
         earlier_facts = next((reply.facts for reply in reversed(episode.tool_replies) if reply.facts), {})
         session = ToolSession(self.assignment, self.settings, self.send, earlier_facts=earlier_facts)
