@@ -145,13 +145,16 @@ def test_a_killed_executor_is_a_fault_and_is_replaced():
         [server] = set(psutil.Process().children()) - before
         evaluator.evaluate(PROBLEM, kernel(), depth="check")
 
+        forks = []
+
         def kill():
-            for process in (server, *wait_for_a_worker(server)):
-                process.kill()
+            forks.extend(wait_for_a_worker(server))
+            server.kill()
 
         threading.Thread(target=kill).start()
         [lost] = evaluator.evaluate_many([(PROBLEM, HANGS)], return_exceptions=True)
         assert isinstance(lost, InfrastructureError)
+        assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(forks, 5)[1])
         assert evaluator.evaluate(PROBLEM, kernel(), depth="check").outcome == "correct"
 
 

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -43,7 +44,7 @@ class ServerProcess:
                 cwd=self.folder,
                 start_new_session=True,  # so that Ctrl-C leaves it alive to end the workers
             )
-        self._stop = weakref.finalize(self, _stop, self._process, os.getpid())
+        self._stop = weakref.finalize(self, _stop, self._process, os.getpid(), self.folder)
         logger.info("started the executor, process %d", self._process.pid)
 
     @property
@@ -55,11 +56,12 @@ class ServerProcess:
         self._stop()
 
 
-def _stop(process: subprocess.Popen[bytes], owner: int) -> None:
+def _stop(process: subprocess.Popen[bytes], owner: int, folder: Path) -> None:
     if os.getpid() == owner:  # a fork of the owner must leave the owner's server running
         # Closing the pipe would not do, since forks of the owner keep it open.
         with contextlib.suppress(BrokenPipeError):
             process.communicate(b"\n")
+        shutil.rmtree(folder, ignore_errors=True)  # a server that was killed has left it
 
 
 def _environment(folder: Path) -> dict[str, str]:

@@ -14,6 +14,9 @@ import sys
 import traceback
 from typing import NoReturn
 
+from kernelsweep.sandbox import libc
+
+_PR_SET_PDEATHSIG = 1
 NUMBER = struct.Struct("<i")
 """The server sends two on each connection: the child's process id, then its exit status."""
 
@@ -85,6 +88,7 @@ def _become(entry: str, channel: int) -> NoReturn:
     status = 1
     try:
         os.setpgid(0, 0)
+        libc.call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)  # a server that is killed can't end its forks
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
