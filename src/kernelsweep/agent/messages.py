@@ -11,6 +11,8 @@ Json = dict[str, Any]
 """A decoded JSON object."""
 
 _CODE_BLOCK = re.compile(r"(`{3,})[^\n`]*\n(.*?\n)[ \t]*\1", re.DOTALL)
+_DEFINES_THE_MODEL = re.compile(r"class\s+ModelNew\b")
+_WHOLE_FILE = re.compile(r"(?ms)^(import|from) .*^class\s+ModelNew\b")
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -87,17 +89,18 @@ class Reply(Data):
     def kernel(self) -> str | None:
         """The result of `code()` if that is a whole kernel file, with imports and `ModelNew`, or None."""
         code = self.code() or ""
-        return code if re.search(r"(?ms)^(import|from) .*^class\s+ModelNew\b", code) else None
+        return code if _WHOLE_FILE.search(code) else None
 
     def code(self) -> str | None:
-        """The answer's last code block that defines `ModelNew`, or else its last block."""
+        """The answer's last code block: a whole kernel file if there is one, or else one with `ModelNew`."""
         content = self.message.get("content") or ""
         if isinstance(content, list):
             content = "".join(part.get("text") or "" for part in content if part.get("type") == "text")
         # Some servers leave the reasoning, with its drafts, in the text.
         answer = content.rpartition("</think>")[2].partition("<think>")[0].replace("\r\n", "\n")
         blocks = [textwrap.dedent(block) for _, block in _CODE_BLOCK.findall(answer)]
-        blocks = [block for block in blocks if re.search(r"class\s+ModelNew\b", block)] or blocks
+        for pattern in (_DEFINES_THE_MODEL, _WHOLE_FILE):
+            blocks = list(filter(pattern.search, blocks)) or blocks
         return blocks[-1] if blocks else None
 
     def _call(self, index: int, sent: Json) -> ToolCall:
