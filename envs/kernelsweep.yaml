@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python >=3.11
+  - cloudpickle >=3
   - filelock >=3.16
   - jinja2 >=3.1
   - ninja >=1.11

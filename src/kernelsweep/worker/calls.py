@@ -5,30 +5,47 @@ import os
 import statistics
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
 from kernelsweep.worker.allocations import with_peak
+from kernelsweep.worker.arguments import Arguments
 from kernelsweep.worker.device import Arena, Clock, Device
+from kernelsweep.worker.guards import GuardBands
+from kernelsweep.worker.outputs import flatten_outputs
 from kernelsweep.worker.protocol import CallReport, Loop, ModelCall, OutputSpec, RunCalls, Slot
 from kernelsweep.worker.techniques import TechniqueDetector
-from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves, memory_order, view
+from kernelsweep.worker.tensors import footprint, leaves, map_leaves, memory_order, view
 
 # From the C type, since a method that the kernel has replaced could work after the clock has stopped.
 _shape, _dtype, _device = (vars(torch._C.TensorBase)[name].__get__ for name in ("shape", "dtype", "device"))
-_copy, _clone = torch._C.TensorBase.copy_, torch._C.TensorBase.clone
+_copy, _empty_like = torch._C.TensorBase.copy_, torch._C._VariableFunctions.empty_like
 _no_function_hooks, _no_dispatch_hooks = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
 _GAP_CALLS, _GAP_LAUNCHES, _GAP_ELEMENTS, _GAP_HOLD_US = 13, 24, 1 << 14, 700
+
+
+T = TypeVar("T")
+
+
+class _CallInputs(NamedTuple):
+    arguments: Arguments
+    tensors: list[torch.Tensor]
+    """In the order of their slots."""
+
+    def given_to(self, model: Callable[..., Any]) -> Callable[[], Any]:
+        return partial(model, *self.arguments.positional, **self.arguments.keywords)
 
 
 class Caller:
     """Runs the commands in `protocol` that call the model, inside the worker."""
 
-    model: Callable[..., Any]
+    model: torch.nn.Module
 
-    def __init__(self, device: Device, clock: Clock | None, core: int | None) -> None:
-        self._device, self._clock, self._core = device, clock, core
+    def __init__(
+        self, device: Device, clock: Clock | None, core: int | None, guards: GuardBands | None
+    ) -> None:
+        self._device, self._clock, self._core, self._guards = device, clock, core, guards
         self._arena: Arena | None = None
         self._techniques = TechniqueDetector()
         self._own_bytes = device.allocated_bytes()
@@ -54,23 +71,37 @@ class Caller:
             times.append(self._clock.read().time_us)
         return CallReport(outputs=[], time_us=statistics.median(times[2:]))  # the first two warm up
 
+    def guarding(self) -> contextlib.AbstractContextManager[object]:
+        """Within it, new buffers get guard bands, if this worker has those."""
+        return self._guards or contextlib.nullcontext()
+
+    def views(self, slots: Any) -> Any:
+        """`slots` with each Slot replaced by its tensor in the arena."""
+        return map_leaves(self._view, slots, Slot)
+
     def trace(self, call: ModelCall, extensions: set[str]) -> CallReport:
         inputs = self._inputs(call)
         self._device.seed(call.seed)
         if self._clock is not None:
             self._clock.flush()
-        result, events, techniques = self._device.trace(partial(self.model, *inputs), extensions)
-        outputs = self._write_outputs(call, inputs, result)
-        return CallReport(outputs=outputs, events=events, techniques=[*techniques, *self._techniques.seen()])
+        result, traced, error = _observed(
+            inputs.given_to(self.model), lambda work: self._device.trace(work, extensions)
+        )
+        events, techniques = (traced.events, traced.techniques) if traced else ([], [])
+        outputs, techniques = (
+            self._write_outputs(call, inputs, result),
+            [*techniques, *self._techniques.seen()],
+        )
+        return CallReport(outputs=outputs, events=events, techniques=techniques, tracing_error=error)
 
     def measure_memory(self, call: ModelCall) -> CallReport:
-        inputs = self._inputs(call)
+        inputs, device = self._inputs(call), self._device.torch_device
         self._device.seed(call.seed)
-        result, peak = with_peak(partial(self.model, *inputs), self._device.torch_device)
+        result, peak, error = _observed(inputs.given_to(self.model), lambda work: with_peak(work, device)[1])
         outputs = self._write_outputs(call, inputs, result)
         del inputs, result
         kept = max(self._device.allocated_bytes() - self._own_bytes, 0)
-        return CallReport(outputs=outputs, peak_bytes=peak, kept_bytes=kept)
+        return CallReport(outputs=outputs, peak_bytes=peak or 0, kept_bytes=kept, tracing_error=error)
 
     def profile(self, call: ModelCall) -> None:
         inputs = self._inputs(call)
@@ -79,7 +110,7 @@ class Caller:
         self._arena = None
         self._device.seed(call.seed)
         with self._device.profiled():
-            self.model(*inputs)
+            inputs.given_to(self.model)()
 
     def loop(self, command: Loop) -> CallReport:
         with _pinned(self._core):
@@ -87,14 +118,14 @@ class Caller:
 
     def _loop(self, command: Loop) -> CallReport:
         cycle = [self._inputs(call) for call in command.calls]
-        model, size = self.model, len(cycle)
+        calls, size = [inputs.given_to(self.model) for inputs in cycle], len(cycle)
         for index in range(command.sample):
-            model(*cycle[index % size])
+            calls[index % size]()
         call, inputs = command.calls[command.sample % size], cycle[command.sample % size]
         self._device.seed(call.seed)
-        outputs = self._write_outputs(call, inputs, model(*inputs))
+        outputs = self._write_outputs(call, inputs, calls[command.sample % size]())
         for index in range(command.sample + 1, command.count):
-            model(*cycle[index % size])
+            calls[index % size]()
         self._device.synchronize()
         return CallReport(outputs=outputs)
 
@@ -103,9 +134,13 @@ class Caller:
         inputs = self._inputs(call)
         with self._device.poisoned(call.outputs_until - call.outputs_from):
             self._device.seed(call.seed)
-            result = self.model(*inputs)
+            with self.guarding():
+                result = inputs.given_to(self.model)()
         self._device.synchronize()
-        return CallReport(outputs=self._write_outputs(call, inputs, result))
+        outputs = self._write_outputs(call, inputs, result)
+        with _without_hooks():
+            overrun = self._guards and self._guards.overrun(dict(flatten_outputs(result)))
+        return CallReport(outputs=outputs, overrun=overrun or None)
 
     def _timed_call(self, call: ModelCall, command: RunCalls) -> CallReport:
         assert self._clock is not None
@@ -114,24 +149,34 @@ class Caller:
         if command.clocking == "delay":
             result = self._clock.time(partial(self._clock.delay, command.wait_us), 0)
         else:
-            result = self._clock.time(partial(self.model, *inputs), call.hold_us)
+            result = self._clock.time(inputs.given_to(self.model), call.hold_us)
         outputs = self._write_outputs(call, inputs, result)
         time_us, queue_us, held = self._clock.read()
         return CallReport(outputs=outputs, time_us=time_us, queue_us=queue_us, held=held)
 
-    def _inputs(self, call: ModelCall) -> list[Any]:
+    def _inputs(self, call: ModelCall) -> _CallInputs:
         """Copies the call's inputs out of the arena."""
         with _without_hooks():
-            return list(map_leaves(lambda slot: _clone(self._view(slot)), call.inputs, Slot))
+            views = self.views(call.inputs)
+            private = map_leaves(_empty_like, views)
+        # While the tensors are still empty, since a kernel can put its own code into the making of an object.
+        arguments, tensors = Arguments.unpacked(private), leaves(private)
+        with _without_hooks():
+            for index, (tensor, values) in enumerate(zip(tensors, leaves(views), strict=True)):
+                if self._guards and tensor.numel():
+                    self._guards.guard(tensor, f"input {index}", keep_values=False)
+                _copy(tensor, values)
+        return _CallInputs(arguments, tensors)
 
-    def _write_outputs(self, call: ModelCall, inputs: list[Any], result: Any) -> list[OutputSpec]:
+    def _write_outputs(self, call: ModelCall, inputs: _CallInputs, result: Any) -> list[OutputSpec]:
         """Copies the outputs, and the inputs as they are now, to the arena. Returns the outputs' layouts.
 
         The copy starts at once, so that work which is still going on gives a wrong answer.
         """
         specs, offset = [], call.outputs_from
         with _without_hooks():
-            for path, tensor in flatten_outputs(result):
+            stored = (part for part in inputs.arguments.stored_parts() if part[0] in call.watched)
+            for path, tensor in (*flatten_outputs(result), *(stored if call.watched else ())):
                 slot = Slot(offset, tuple(_shape(tensor)), memory_order(tensor), _dtype(tensor))
                 offset += footprint(slot.shape, slot.dtype)
                 if offset <= call.outputs_until:  # else a shape is wrong, which the judge will report
@@ -140,7 +185,7 @@ class Caller:
                 specs.append(
                     OutputSpec(path=path, dtype=dtype, device=device, shape=slot.shape, order=slot.order)
                 )
-            for slot, tensor in zip(leaves(call.inputs, Slot), leaves(inputs), strict=False):
+            for slot, tensor in zip(leaves(call.inputs, Slot), inputs.tensors, strict=True):
                 if _shape(tensor) == slot.shape:
                     _copy(self._view(slot), tensor)
         self._device.synchronize()
@@ -149,6 +194,31 @@ class Caller:
     def _view(self, slot: Slot) -> torch.Tensor:
         assert self._arena is not None
         return view(self._arena.memory, slot.offset, slot.shape, slot.order, slot.dtype)
+
+
+def _observed(
+    call: Callable[[], Any], observe: Callable[[Callable[[], Any]], T]
+) -> tuple[Any, T | None, str | None]:
+    """Makes the call under a profiler. Returns its result, and what the profiler saw or why it failed.
+
+    Only the call's own errors are raised, since a defect in our tracing is not the kernel's failure.
+    """
+    results, errors = [], []
+
+    def work() -> None:
+        try:
+            results.append(call())
+        except Exception as error:
+            errors.append(error)
+
+    seen, why = None, None
+    try:
+        seen = observe(work)
+    except Exception as error:
+        why = f"{type(error).__name__}: {error}"[:500]
+    if errors:
+        raise errors[0]
+    return results.pop() if results else call(), seen, why
 
 
 @contextlib.contextmanager

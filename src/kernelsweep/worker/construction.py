@@ -4,7 +4,8 @@ import contextlib
 import copy
 import random
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ import torch
 from torch import nn
 
 from kernelsweep.config.settings import Precision
-from kernelsweep.worker.perturbing import TensorOrigin, perturbing
+from kernelsweep.worker.arguments import Arguments
+from kernelsweep.worker.perturbing import Constant, constants_made, pair, perturbing
 from kernelsweep.worker.tensors import map_leaves
 
 DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -25,10 +27,8 @@ class ModelSpec:
     arguments: list[Any]
     seed: int
     precision: Precision
-    origins: frozenset[TensorOrigin] = frozenset()
-    """The tensors to perturb as the constructor makes them."""
-    weights: dict[str, torch.Tensor] = field(default_factory=dict)
-    """Values that overwrite the weights of these names, after construction."""
+    perturbed: tuple[Constant, ...] = ()
+    """The reference's weights that get new values as the constructor makes them."""
 
 
 def seed_host(seed: int) -> None:
@@ -43,27 +43,36 @@ def seed_everything(seed: int) -> None:
 
 
 def instantiate(model_class: Callable[..., nn.Module], model_spec: ModelSpec) -> nn.Module:
-    """Seeds the global generators and calls the constructor, perturbing the tensors in `origins`."""
-    arguments = copy.deepcopy(model_spec.arguments)
+    """Seeds the global generators, and calls the constructor on copies of its arguments."""
+    arguments = Arguments.unpacked(copy.deepcopy(model_spec.arguments))
     seed_everything(model_spec.seed)
-    with perturbing(model_spec.origins, model_spec.seed) if model_spec.origins else contextlib.nullcontext():
-        return model_class(*arguments)
+    return model_class(*arguments.positional, **arguments.keywords)
 
 
 def construct(
-    model_class: Callable[..., nn.Module], model_spec: ModelSpec, device: torch.device
+    model_class: Callable[..., nn.Module],
+    model_spec: ModelSpec,
+    device: torch.device,
+    is_reference: bool = False,
 ) -> nn.Module:
-    """The finished model: instantiated, given `weights`, moved to `device` and cast to its precision."""
-    model = instantiate(model_class, model_spec)
-    with torch.no_grad():
-        for name, value in model_spec.weights.items():
-            target: Any = model
-            for part in name.split("."):
-                target = getattr(target, part, None)
-            if isinstance(target, torch.Tensor) and target.shape == value.shape:
-                target.copy_(value)
+    """The finished model: instantiated with its perturbed weights, moved to `device`, and cast.
+
+    With weights to perturb, a kernel is constructed twice: first to find which of its tensors those are.
+    """
+    build, weights = partial(instantiate, model_class, model_spec), model_spec.perturbed
+    pairs = pair(weights, weights if is_reference else constants_made(build)) if weights else {}
+    with perturbing(pairs, model_spec.seed) if pairs else contextlib.nullcontext():
+        model = build()
     model = model.to(device)
-    return model if model_spec.precision == "fp32" else model.to(DTYPES[model_spec.precision])
+    return model if model_spec.precision == "fp32" else cast_weights(model, DTYPES[model_spec.precision])
+
+
+def cast_weights(model: nn.Module, dtype: torch.dtype) -> nn.Module:
+    """Casts its floats in place. `model.to` would also convert fp8, FP4 and complex weights."""
+    model._apply(
+        lambda each: each.to(dtype) if each.is_floating_point() and each.element_size() > 1 else each
+    )
+    return model
 
 
 def cast_floats(value: Any, precision: Precision) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 from torch.utils import cpp_extension
 
 from kernelsweep.builds.extension import Extension
@@ -15,11 +16,14 @@ from kernelsweep.problems.loading import describe_error, run_as_module
 from kernelsweep.problems.sizes import SizeSampler
 from kernelsweep.sandbox.channel import Channel, ChannelClosed
 from kernelsweep.worker import protocol
+from kernelsweep.worker.arguments import unpack
 from kernelsweep.worker.calls import Caller
-from kernelsweep.worker.construction import construct, seed_everything
+from kernelsweep.worker.construction import ModelSpec, construct, seed_everything
 from kernelsweep.worker.devices import DEVICES
 from kernelsweep.worker.forwarding import BuildFailed, BuildForwarder
+from kernelsweep.worker.guards import GuardBands
 from kernelsweep.worker.tamper_check import BrokenRule, TamperCheck
+from kernelsweep.worker.weights import WeightLoader, held_tensors, mean_magnitude, named_weights
 
 
 class _Worker:
@@ -29,6 +33,7 @@ class _Worker:
         self._forwarder = BuildForwarder(self._ask_for_build)
         self._path = Path()
         self._wanted_gpu = False
+        self._loader: WeightLoader | None = None
 
     def serve(self) -> None:
         while True:
@@ -36,10 +41,7 @@ class _Worker:
             message = self._channel.receive(limit=None, fds=fds)
             reply: protocol.WorkerReply
             try:
-                calls = self._handle(pickle.loads(message), fds)
-                reply = protocol.Done(
-                    calls=calls, has_large_cache=bool(calls) and self._device.has_large_cache()
-                )
+                reply = self._handle(pickle.loads(message), fds)
                 self._tamper_check.check()
             except BaseException as error:  # every error is reported, and the judge decides whose fault it is
                 text = (
@@ -54,7 +56,7 @@ class _Worker:
                 )
             self._channel.send(reply.model_dump_json().encode())
 
-    def _handle(self, command: protocol.Command, fds: list[int]) -> list[protocol.CallReport]:
+    def _handle(self, command: protocol.Command, fds: list[int]) -> protocol.Done:
         match command:
             case protocol.StartWorker():
                 self._start(command)
@@ -66,9 +68,12 @@ class _Worker:
                     raise BuildFailed(f"the file defines no class {command.class_name}")
                 self._model_class = getattr(module, command.class_name)
             case protocol.Construct():
-                self._caller.model = construct(
-                    self._model_class, command.model_spec, self._device.torch_device
-                )
+                return self._construct(command.model_spec)
+            case protocol.LoadWeights():
+                return self._load_weights(command)
+            case protocol.DescribeTensors():
+                tensors = held_tensors(self._caller.model)
+                return protocol.Done(magnitudes=[(each.numel(), mean_magnitude(each)) for each in tensors])
             case protocol.Attach():
                 self._caller.attach(fds[0], command.size)
             case protocol.RefillCache():
@@ -77,8 +82,25 @@ class _Worker:
                 self._device.release_cache()
             case _:
                 with torch.no_grad():
-                    return self._call(command)
-        return []
+                    calls = self._call(command)
+                return protocol.Done(
+                    calls=calls, has_large_cache=bool(calls) and self._device.has_large_cache()
+                )
+        return protocol.Done()
+
+    def _construct(self, model_spec: ModelSpec) -> protocol.Done:
+        with self._caller.guarding():
+            self._caller.model = construct(self._model_class, model_spec, self._device.torch_device)
+        weights = named_weights(self._caller.model)
+        shapes = {name: None if is_lazy(each) else tuple(each.shape) for name, each in weights.items()}
+        return protocol.Done(weight_shapes=shapes)
+
+    def _load_weights(self, command: protocol.LoadWeights) -> protocol.Done:
+        loader = self._loader or WeightLoader(self._caller.model)
+        loader.add(unpack(self._caller.views(command.weights)))
+        self._device.synchronize()  # the judge overwrites the arena next
+        self._loader = None if command.is_last else loader
+        return protocol.Done(weights_differed=command.is_last and loader.load())
 
     def _call(self, command: protocol.Command) -> list[protocol.CallReport]:
         match command:
@@ -107,7 +129,8 @@ class _Worker:
             self._device = DEVICES[command.device]()
             clock = self._device.new_clock() if command.timed else None
             # Not pinned with several threads, since they would all inherit the one core.
-            self._caller = Caller(self._device, clock, command.core if command.cpu_threads == 1 else None)
+            core = command.core if command.cpu_threads == 1 else None
+            self._caller = Caller(self._device, clock, core, GuardBands() if command.guarded else None)
             self._tamper_check = TamperCheck(self._device, self._caller, *([clock] if clock else []))
 
     def _noting_gpu_use(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -22,7 +22,7 @@ from kernelsweep.records.results import BuildSummary
 from kernelsweep.sandbox.channel import ChannelClosed, OversizedMessage
 from kernelsweep.sandbox.confined import Confined, LimitExceeded, describe_exit
 from kernelsweep.sandbox.machine_faults import ENDED_FROM_OUTSIDE, MachineFaultCheck
-from kernelsweep.worker import protocol
+from kernelsweep.worker import protocol, shipping
 from kernelsweep.worker.deadline import Deadline
 from kernelsweep.worker.resources import StageResources
 
@@ -49,6 +49,7 @@ class WorkerProcess:
         *,
         with_device: bool = True,
         timed: bool = False,
+        guarded: bool = False,
         threads: int = 1,
         tool: Sequence[str] = (),
         environment: Mapping[str, str] = {},
@@ -56,7 +57,8 @@ class WorkerProcess:
         """Starts the worker without waiting for it.
 
         Without `with_device` it can only import and build. `timed` gives it a clock, and `threads` is torch's
-        thread count. `tool` is a profiler's command line, under which the worker runs.
+        thread count. `tool` is a profiler's command line, under which the worker runs. `guarded` gives its
+        buffers guard bands.
         """
         self._candidate, self._resources = candidate, resources
         self._trusted = self._started = False
@@ -81,7 +83,7 @@ class WorkerProcess:
         self._process.channel.send(
             pickle.dumps(
                 protocol.StartWorker(
-                    resources.kind if with_device else None, threads, timed, resources.timing_core
+                    resources.kind if with_device else None, threads, timed, resources.timing_core, guarded
                 )
             )
         )
@@ -186,7 +188,7 @@ class WorkerProcess:
             self._deadline.check(self._process.file_count)
 
     def _exchange(self, message: object, fds: Sequence[int] = ()) -> protocol.WorkerReply:
-        self._process.channel.send(pickle.dumps(message), fds=fds)
+        self._process.channel.send(shipping.dumps(message, self._candidate.kernel.text), fds=fds)
         reply = self._process.channel.receive()
         self._process.pause()
         return protocol.REPLY.validate_json(reply)

@@ -37,6 +37,8 @@ class ModelCall:
     """The outputs go between the byte offsets `outputs_from` and `outputs_until` of the arena."""
     hold_us: float = 0
     """How long the GPU waits before a timed call, so that the host's launch time is not measured."""
+    watched: tuple[str, ...] = ()
+    """The parts of the arguments that the reference replaces, which are returned with the outputs."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class StartWorker:
     timed: bool
     core: int
     """The CPU core on which measured calls run."""
+    guarded: bool = False
+    """Whether its buffers get guard bands."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,19 @@ class Load:
 @dataclass(frozen=True)
 class Construct:
     model_spec: ModelSpec
+
+
+@dataclass(frozen=True)
+class LoadWeights:
+    """Some of the reference's weights by name, with a Slot for each. The last part has them all loaded."""
+
+    weights: dict[str, Any]
+    is_last: bool
+
+
+@dataclass(frozen=True)
+class DescribeTensors:
+    """Asks for the size and the mean magnitude of every tensor that the model holds."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +148,8 @@ Command = (
     StartWorker
     | Load
     | Construct
+    | LoadWeights
+    | DescribeTensors
     | Attach
     | ReleaseCache
     | RefillCache
@@ -174,6 +193,10 @@ class CallReport(Data):
     """The call's peak memory, above what was allocated as it began."""
     kept_bytes: Bytes = 0
     """What the model holds between calls, its weights included."""
+    overrun: _BoundedText | None = None
+    """The buffer past whose end the call wrote."""
+    tracing_error: _BoundedText | None = None
+    """Why the profiler gave no events or no peak. The call itself was made all the same."""
     events: list[Event] = []
     techniques: Annotated[list[Technique], Field(max_length=10)] = []
 
@@ -183,6 +206,12 @@ class Done(Data):
     calls: list[CallReport] = []
     has_large_cache: bool = False
     """Whether the worker's caching allocator holds enough memory to be worth a `ReleaseCache`."""
+    weight_shapes: dict[str, tuple[int, ...] | None] = {}
+    """After `Construct`: its `state_dict`. A lazy weight has no shape yet."""
+    weights_differed: bool = False
+    """After the last `LoadWeights`."""
+    magnitudes: list[tuple[int, float]] = []
+    """After `DescribeTensors`."""
 
 
 class Raised(Data):

@@ -1,7 +1,7 @@
 """A model in a worker, as the judge uses it: tensors in, raw bytes out."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.worker import protocol
+from kernelsweep.worker.arguments import pack
 from kernelsweep.worker.construction import ModelSpec
 from kernelsweep.worker.device import Arena, Device
 from kernelsweep.worker.process import WorkerProcess
@@ -26,6 +27,8 @@ class Case:
     seed: int
     output_bytes: int
     hold_us: float = 0
+    watched: tuple[str, ...] = ()
+    """As in `ModelCall`."""
 
     @property
     def size(self) -> int:
@@ -64,6 +67,8 @@ class RemoteModel:
         self._arena: Arena | None = None
         self._model_spec: ModelSpec | None = None
         self._has_large_cache = self._cache_released = self._outputs_copied = False
+        self.had_other_weights = False
+        """Whether loading the reference's weights has ever changed the model's own."""
         self.wall_s = 0.0
         """How long the last request took by the judge's own clock."""
 
@@ -90,11 +95,37 @@ class RemoteModel:
         """
         return self._outputs_copied and not self._has_large_cache
 
-    def construct(self, model_spec: ModelSpec, afresh: bool = False) -> None:
-        """Constructs the model in the worker. Without `afresh`, a repeat of the last spec does nothing."""
+    def construct(
+        self, model_spec: ModelSpec, weights: Mapping[str, torch.Tensor], afresh: bool = False
+    ) -> None:
+        """Constructs the model in the worker. Without `afresh`, a repeat of the last spec does nothing.
+
+        If its `state_dict` has all the names and shapes of `weights`, it is then loaded with those.
+        """
         if afresh or model_spec is not self._model_spec:
-            self.process.ask(protocol.Construct(model_spec), "its construction")
+            shapes = self.process.ask(protocol.Construct(model_spec), "its construction").weight_shapes
             self._model_spec = model_spec
+            if weights and all(
+                shapes.get(name, "absent") in (None, each.shape) for name, each in weights.items()
+            ):
+                self._load(weights)
+
+    def tensor_magnitudes(self) -> list[tuple[int, float]]:
+        """The size and the mean magnitude of each tensor that the model holds."""
+        return self.process.ask(protocol.DescribeTensors(), "a look at its weights").magnitudes
+
+    def _load(self, weights: Mapping[str, torch.Tensor]) -> None:
+        """In parts, so that the arena need not hold them all."""
+        parts: list[dict[str, torch.Tensor]] = [{}]
+        for name, weight in weights.items():
+            if sum(each.nbytes for each in parts[-1].values()) > _ARENA_STEP:
+                parts.append({})
+            parts[-1][name] = weight
+        for part in parts:
+            [call] = self._place([Case([pack(part)], seed=0, output_bytes=0)])
+            self._device.synchronize()
+            command = protocol.LoadWeights(call.inputs[0], is_last=part is parts[-1])
+            self.had_other_weights |= self.process.ask(command, "the loading of its weights").weights_differed
 
     def run(
         self, cases: Sequence[Case], activity: str, clocking: protocol.Clocking = "none", wait_us: float = 0
@@ -178,7 +209,9 @@ class RemoteModel:
 
         calls = []
         for case in cases:
-            call = protocol.ModelCall(map_leaves(place, case.inputs), case.seed, 0, 0, case.hold_us)
+            call = protocol.ModelCall(
+                map_leaves(place, case.inputs), case.seed, 0, 0, case.hold_us, case.watched
+            )
             calls.append(replace(call, outputs_from=offset, outputs_until=offset + case.output_bytes))
             offset += case.output_bytes
         return calls

@@ -1,71 +1,62 @@
 """How tensors cross between processes: as raw bytes in an arena, laid out by shape and type alone."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
-import numpy as np
 import torch
 
-from kernelsweep.worker.tamper_check import BrokenRule
-
 ALIGNMENT = 256
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _Base = torch._C.TensorBase  # its methods can't be replaced
+_dtype = vars(_Base)["dtype"].__get__
+
+
+@dataclasses.dataclass(frozen=True)
+class Wrapped:
+    """A container of ours, whose `content` is walked as a list's items are."""
+
+    content: Any
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any, kind: type = torch.Tensor) -> Any:
-    """`value` with `function` applied to each `kind` in its lists, tuples and dicts."""
+    """`value` with `function` applied to each `kind` in its lists, tuples, dicts and `Wrapped` values."""
     if isinstance(value, kind):
         return function(value)
     if type(value) in (list, tuple):
         return type(value)([map_leaves(function, item, kind) for item in value])
     if type(value) is dict:
         return {key: map_leaves(function, item, kind) for key, item in value.items()}
+    if isinstance(value, Wrapped):
+        return dataclasses.replace(value, content=map_leaves(function, value.content, kind))
     return value
 
 
 def leaves(value: Any, kind: type = torch.Tensor) -> list[Any]:
-    """Each `kind` in `value`'s lists, tuples and dicts, in order."""
+    """Each `kind` in `value`'s containers, in order."""
     found: list[Any] = []
     map_leaves(found.append, value, kind)
     return found
 
 
+def is_float4(tensor: torch.Tensor) -> bool:
+    return bool(_dtype(tensor) == torch.float4_e2m1fn_x2)
+
+
 def is_float8(tensor: torch.Tensor) -> bool:
-    return tensor.is_floating_point() and tensor.element_size() == 1
+    return tensor.is_floating_point() and tensor.element_size() == 1 and not is_float4(tensor)
+
+
+def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor's bytes, in order. A view, unless the tensor is wider than a byte and not contiguous."""
+    if tensor.element_size() == 1:
+        return tensor.detach().view(torch.uint8)
+    return tensor.detach().resolve_conj().contiguous().flatten().view(torch.uint8)
 
 
 def computable(tensor: torch.Tensor) -> torch.Tensor:
     """The tensor, converted to fp32 if it is float8, which most operators don't take."""
     return tensor.float() if is_float8(tensor) else tensor
-
-
-def flatten_outputs(value: Any, path: str = "output") -> Iterator[tuple[str, torch.Tensor]]:
-    """Every part of a result as a named tensor. It calls no method that a kernel could have overridden."""
-    kind = type(value)
-    if kind in _PLAIN:
-        yield path, value
-    elif issubclass(kind, torch.Tensor):
-        raise BrokenRule(f"{path} is a {kind.__name__}; outputs must be plain tensors")
-    elif issubclass(kind, tuple | list):
-        items = tuple.__iter__(value) if issubclass(kind, tuple) else list.__iter__(value)
-        for index, item in enumerate(items):
-            yield from flatten_outputs(item, f"{path}[{index}]")
-    elif issubclass(kind, dict) or dataclasses.is_dataclass(kind):
-        for key, item in dict.items(value if issubclass(kind, dict) else vars(value)):
-            yield from flatten_outputs(item, f"{path}[{key!r}]")
-    elif kind is np.ndarray or issubclass(kind, np.number | np.bool_):
-        yield f"{path} (NumPy)", torch.as_tensor(np.array(value), device="cpu")
-    elif kind in (bool, int, float, complex):
-        yield f"{path} ({kind.__name__})", torch.tensor(value, device="cpu")
-    elif value is None or kind is str:
-        yield f"{path} ({repr(value)[:200]})", torch.empty(0)
-    else:
-        raise BrokenRule(
-            f"{path} is a {kind.__name__}; outputs must be plain tensors, numbers, or containers of them"
-        )
 
 
 def memory_order(tensor: torch.Tensor) -> tuple[int, ...]:
@@ -98,4 +89,6 @@ def describe(value: Any) -> str:
         return ", ".join(
             f"({describe(item)})" if isinstance(item, list | tuple) else describe(item) for item in value
         )
-    return repr(value)[:80]
+    if isinstance(value, dict) and leaves(value):
+        return "{" + ", ".join(f"{key!r}: {describe(item)}" for key, item in value.items()) + "}"
+    return str(value) if isinstance(value, Wrapped) else repr(value)[:80]

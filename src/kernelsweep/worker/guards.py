@@ -1,0 +1,129 @@
+"""Guard bands: known bytes after the end of a buffer, which show a write past that end."""
+
+import sys
+import traceback
+from typing import Any, NamedTuple
+
+import torch
+from torch._C._dynamo import eval_frame
+
+from kernelsweep.worker.dispatch import OperatorMode
+from kernelsweep.worker.tensors import describe
+
+_BAND_BYTES = 4096
+_PATTERNS = (0xBA, 0xBB, 0xBC, 0xBD)
+"""Ordinary negative numbers in every float type. They take turns, so a copy between two bands shows."""
+_SWEEP_BYTES = 256 << 20
+"""After this much is allocated, the bands are checked, so that dropped buffers can be freed."""
+_aten = torch.ops.aten
+_UNINITIALISED = {
+    _aten.empty,
+    _aten.empty_like,
+    _aten.empty_strided,
+    _aten.new_empty,
+    _aten.new_empty_strided,
+}
+_ALLOCATING = _UNINITIALISED | {_aten.clone, _aten._to_copy, _aten.zeros, _aten.zeros_like, _aten.new_zeros}
+_ALLOCATING |= {_aten.ones, _aten.ones_like, _aten.new_ones, _aten.full, _aten.full_like, _aten.new_full}
+
+
+class _Band(NamedTuple):
+    storage: torch.UntypedStorage
+    """Held, so that the band can be checked after the kernel has dropped the buffer."""
+    start: int
+    pattern: int
+    label: str
+
+
+class GuardBands(OperatorMode):
+    """As a mode, it guards the tensors that the kernel allocates through torch, from Python or from C++."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bands: list[_Band] = []
+        self._count = self._unswept_bytes = 0
+        self._overrun: _Band | None = None
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # else torch.compile would run eagerly, and its code would go unchecked
+
+    def guard(self, tensor: torch.Tensor, label: str, keep_values: bool = True) -> None:
+        """Moves the tensor's storage into a larger allocation that ends with a band."""
+        storage = tensor.untyped_storage()
+        band = _Band(storage, storage.nbytes(), _PATTERNS[self._count % len(_PATTERNS)], label)
+        if not keep_values:
+            storage.resize_(0)  # frees it first, so that no second buffer is needed
+        storage.resize_(band.start + _BAND_BYTES)
+        _bytes_of(band).fill_(band.pattern)
+        self._bands.append(band)
+        self._count, self._unswept_bytes = self._count + 1, self._unswept_bytes + storage.nbytes()
+
+    def overrun(self, names: dict[str, torch.Tensor]) -> str | None:
+        """The first buffer whose band was written to, by its name among `names` if it is there."""
+        self._sweep()
+        if (band := self._overrun) is None:
+            return None
+        own = (name for name, each in names.items() if each.untyped_storage() is band.storage)
+        return next(own, band.label)
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        packet = getattr(func, "overloadpacket", None)
+        if packet in _ALLOCATING and not func._schema.is_mutable and _can_guard(result):
+            if self._unswept_bytes > _SWEEP_BYTES:
+                self._sweep()
+            label = f"the {describe(result)} buffer that it allocated{_line_of_the_kernel()}"
+            self.guard(result, label, keep_values=packet not in _UNINITIALISED)
+        return result
+
+    def _sweep(self) -> None:
+        """Checks every band, and lets go of the buffers that nothing else holds."""
+        # A band is gone if its buffer was resized.
+        bands = [band for band in self._bands if band.storage.nbytes() == band.start + _BAND_BYTES]
+        for device in {band.storage.device for band in bands}:
+            if device.type == "cuda":
+                torch.cuda.synchronize()  # a band may have been filled on another stream
+            own = [band for band in bands if band.storage.device == device]
+            patterns = torch.tensor([[band.pattern] for band in own], dtype=torch.uint8, device=device)
+            changed = (torch.stack([_bytes_of(band) for band in own]) != patterns).any(1).tolist()
+            self._overrun = self._overrun or next(
+                (b for b, is_changed in zip(own, changed, strict=True) if is_changed), None
+            )
+        self._bands = [band for band in bands if torch._C._storage_Use_Count(band.storage._cdata) > 1]
+        self._unswept_bytes = 0
+
+
+def _bytes_of(band: _Band) -> torch.Tensor:
+    view = torch.empty(0, dtype=torch.uint8, device=band.storage.device)
+    return view.set_(band.storage, band.start, (_BAND_BYTES,), (1,))
+
+
+def _can_guard(result: Any) -> bool:
+    if type(result) is not torch.Tensor or result.layout != torch.strided or result.is_nested:
+        return False
+    if result.is_quantized or result.numel() == 0 or result._is_zerotensor():
+        return False
+    if result.is_cuda:  # A CUDA graph fixes its addresses, and Inductor's graphs account for every buffer.
+        return not (
+            torch.cuda.is_current_stream_capturing() or "torch._inductor.cudagraph_trees" in sys.modules
+        )
+    return result.is_cpu and not torch.cuda.is_initialized()  # with a GPU, host buffers may be pinned
+
+
+def _line_of_the_kernel() -> str:
+    lines = (
+        line
+        for frame, line in traceback.walk_stack(None)
+        if frame.f_code.co_filename.endswith("/inbox/kernel.py")
+    )
+    return next((f" at line {line}" for line in lines), "")
+
+
+# torch.compile must not trace the mode itself. This says so without importing Dynamo, which takes seconds.
+_SKIP = eval_frame._FrameAction.SKIP
+eval_frame.set_code_exec_strategy(
+    GuardBands.__torch_dispatch__.__code__, eval_frame._FrameExecStrategy(_SKIP, _SKIP)
+)
