@@ -50,7 +50,7 @@ def compare(task: Task, resources: StageResources) -> str:
         for model in models:
             model.process.wait_until_started()
             model.process.load("ModelNew", on_error=Outcome.COMPILE_ERROR)
-            model.construct(trials.oracle.model_spec)
+            model.construct(trials.oracle.model_spec, trials.oracle.initial_weights)
 
         def output(model: RemoteModel) -> torch.Tensor:
             [returned] = model.run([expected.case], "a call")

@@ -21,7 +21,8 @@ import torch
 from kernelsweep.problems.loading import describe_error, run_as_module
 from kernelsweep.problems.sizes import SizeMode, SizeSampler
 from kernelsweep.worker.construction import ModelSpec, construct, seed_everything
-from kernelsweep.worker.tensors import flatten_outputs, leaves, map_leaves
+from kernelsweep.worker.outputs import flatten_outputs
+from kernelsweep.worker.tensors import leaves, map_leaves
 
 CPU_BYTES = 512 << 20
 """The most weights and inputs with which a problem that fails on meta tensors is tried on the CPU."""

@@ -56,4 +56,5 @@ def conditions_of(variant: Variant, device: DeviceKind) -> Conditions:
         shapes=variant.shapes,
         rules=variant.rules,
         min_custom_share=variant.min_custom_share,
+        tolerance=variant.tolerance,
     )

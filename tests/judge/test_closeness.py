@@ -1,8 +1,10 @@
 """Properties of the comparison."""
 
+import math
 from unittest import mock
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,8 +12,8 @@ from hypothesis import strategies as st
 from kernelsweep.judge import closeness
 from kernelsweep.judge.closeness import ErrorBound, count, scale_of
 from kernelsweep.judge.compare import describe_mismatch
-from kernelsweep.judge.fp64_rule import fp64_bound
 from kernelsweep.judge.precision import largest_error
+from kernelsweep.judge.rounding import within_rounding
 
 seeded = settings(derandomize=True, deadline=None)
 
@@ -88,6 +90,41 @@ def test_the_fp64_allowance_follows_rounding_within_its_cap_and_ignores_flips(ex
     generator = torch.Generator().manual_seed(0)
     exact, noise = torch.randn(2, 4096, dtype=torch.float64, generator=generator)
     reference = (exact + 10**exponent * noise).float()
-    reference[:flips] += 0.005
-    relative = fp64_bound(reference, exact, ErrorBound(1e-4, 1), "fp32").bound.relative
-    assert min(max(1e-4, 4 * 10**exponent), 1e-2) <= relative <= min(max(1e-4, 30 * 10**exponent), 1e-2)
+    reference[:flips] += 0.5
+    bound = max(1e-4, within_rounding(reference, reference, exact, ErrorBound(1e-4, 1), 1e-2).typical_bound)
+    assert (
+        min(max(1e-4, 4 * 10**exponent), 1e-2)
+        <= bound * 1.001
+        <= 1.002 * min(max(1e-4, 30 * 10**exponent), 1e-2)
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "size", "is_admitted"),
+    [
+        ((7, 9), 12, True),
+        ((7, 9), 40, False),
+        ((7, slice(None)), 8, False),
+        ((slice(None), -1), 8, False),
+        ((slice(None), slice(None)), 6, False),
+    ],
+    ids=["an outlier", "a wrong element", "a row", "a tail", "a bias"],
+)
+def test_rounding_admits_an_outlier_but_no_row_tail_or_bias(spoilt, size, is_admitted):
+    exact, own, other = torch.randn(
+        3, 256, 256, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
+    )
+    unit = 2e-4 * (exact.abs() + 1)
+    other[spoilt] = size
+    verdict = within_rounding(exact + unit * other, exact + unit * own, exact, ErrorBound(1e-4, 1), 1e-2)
+    assert bool(verdict.admitted.all()) == is_admitted
+
+
+@seeded
+@given(tensors(), st.floats(-6, 0))
+def test_the_needed_tolerance_is_the_least_that_passes(expected, exponent):
+    actual, scale = expected + 10**exponent * (expected.abs().max() + 1), scale_of(expected)
+    needed = ErrorBound(1e-4, scale).largest_needed(actual, expected)
+    if math.isfinite(needed):
+        assert not ErrorBound(1.001 * needed, scale).exceeded(actual, expected).any()
+    assert ErrorBound(min(0.999 * needed, 1e30), scale).exceeded(actual, expected).any()

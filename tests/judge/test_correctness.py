@@ -7,7 +7,7 @@ RELU = problem("return x.relu()")
 def test_a_right_kernel_passes_every_trial(device):
     record = check(RELU, kernel("return x.clamp(min=0)"), device)
     assert_outcome(record, "correct")
-    assert (len(record.trials), record.max_abs_error) == (10, 0)
+    assert (len(record.trials), record.max_abs_error) == (11, 0)
 
 
 def test_a_failure_names_the_trial_the_element_and_both_values():

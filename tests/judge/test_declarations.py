@@ -22,7 +22,11 @@ def test_without_a_range_a_kernel_must_handle_every_sign():
 
 @pytest.mark.parametrize(
     ("stated", "trials"),
-    [("(0, None)", ["inputs × 10", "inputs × 0.01"]), ("(0, 1)", ["inputs × 0.01"]), ("'as drawn'", [])],
+    [
+        ("(0, None)", ["inputs × 10", "large positive inputs", "inputs × 0.01"]),
+        ("(0, 1)", ["inputs × 0.01"]),
+        ("'as drawn'", []),
+    ],
 )
 def test_value_trials_stay_in_the_stated_range(stated, trials):
     record = check(problem(**POSITIVE, preamble=f"INPUT_RANGES = {{'x': {stated}}}"), FOR_POSITIVE_ONLY)

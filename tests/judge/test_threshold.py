@@ -21,7 +21,7 @@ REORDERED = " - ".join(
 def test_a_decision_that_rounding_flips_is_excused(device):
     record = check(REFERENCE, kernel(STEP.format(log_ratio=REORDERED)), device, seed=1)
     assert_outcome(record, "correct")
-    assert "some elements passed by the threshold rule" in record.notes
+    assert record.admitted["threshold"] > 0
 
 
 def test_so_is_one_that_only_a_longer_chain_of_additions_flips():

@@ -30,6 +30,8 @@ class Conditions(Settings):
     shapes: Shapes = "jitter"
     rules: Rules = "kernelsweep"
     min_custom_share: Share = 0
+    tolerance: PositiveFloat | None = None
+    """None leaves it to the problem's `TOLERANCE`, and else to the type of each output."""
 
 
 class Limits(Settings):

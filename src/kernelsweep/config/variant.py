@@ -45,6 +45,7 @@ class Variant(Settings):
     precision: Precision = "fp32"
     rules: Rules = "kernelsweep"
     min_custom_share: Share = 0
+    tolerance: PositiveFloat | None = None
     tools: Tools = "default"
     max_turns: PositiveInt = 12
     max_tool_calls: PositiveInt | None = None

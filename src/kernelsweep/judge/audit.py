@@ -3,6 +3,8 @@
 Here and in `dependence` and `shortcuts`, `first` is the reference's call in the default trial.
 """
 
+import contextlib
+import pickle
 from collections.abc import Iterator
 
 import torch
@@ -16,16 +18,25 @@ from kernelsweep.judge.closeness import (
     is_inexact,
     total_magnitude,
 )
-from kernelsweep.judge.compare import compare
-from kernelsweep.judge.dependence import has_other_shapes, ignored_inputs, require_dependence
-from kernelsweep.judge.oracle import Expected
+from kernelsweep.judge.compare import compare, largest_tolerance
+from kernelsweep.judge.dependence import (
+    has_other_shapes,
+    ignored_inputs,
+    require_dependence,
+    require_new_values,
+)
+from kernelsweep.judge.oracle import Expected, Oracle
 from kernelsweep.judge.problem import CHECK_ARGUMENTS, BrokenProblem, LoadedProblem
 from kernelsweep.judge.shortcuts import check_shortcuts
 from kernelsweep.judge.trial_generator import NotApplicable, TrialGenerator
 from kernelsweep.judge.trials import DEFAULT, SHAPE_TRIALS
 from kernelsweep.judge.work import count_work
-from kernelsweep.records.requests import AuditRequest, StartAgain
+from kernelsweep.records.base import Outcome
+from kernelsweep.records.requests import AuditRequest, Candidate, StartAgain
 from kernelsweep.records.results import AuditRecord
+from kernelsweep.worker.arguments import has_objects
+from kernelsweep.worker.process import WorkerProcess
+from kernelsweep.worker.remote_model import RemoteModel
 from kernelsweep.worker.resources import StageResources
 from kernelsweep.worker.tensors import describe
 
@@ -46,6 +57,8 @@ def audit(request: AuditRequest, resources: StageResources) -> AuditRecord:
     first = trials.prepare(DEFAULT)
     specs = resources.device.specs()
     _check_ranges(first)
+    if has_objects([first.case.inputs, trials.oracle.model_spec.arguments]):
+        _check_in_a_worker(request, resources, trials.oracle, first)
     work, not_measured = None, {}
     try:
         work = count_work(first)
@@ -70,6 +83,8 @@ def audit(request: AuditRequest, resources: StageResources) -> AuditRecord:
         specs=specs,
         work=work,
         has_own_check=problem.has_own_check,
+        tolerance=largest_tolerance(first),
+        dtypes=sorted(str(dtype).removeprefix("torch.") for dtype in first.dtypes),
         not_measured=not_measured,
     )
 
@@ -85,6 +100,7 @@ def _findings(request: AuditRequest, trials: TrialGenerator, first: Expected) ->
     first.undo()
     other = trials.oracle.expect(trials.draw_inputs("other")[0], first.case.seed)
     other.undo()
+    require_new_values(trials, first, other)
     require_dependence(first, other)
     if request.swaps_inputs:
         try:
@@ -98,6 +114,24 @@ def _findings(request: AuditRequest, trials: TrialGenerator, first: Expected) ->
     another_answer = other.outputs if problem.has_own_check else {}
     del other
     yield from check_shortcuts(trials, first, another_answer)
+
+
+def _check_in_a_worker(
+    request: AuditRequest, resources: StageResources, oracle: Oracle, first: Expected
+) -> None:
+    """Raises BrokenProblem if the problem's objects can't be made in a worker, where a kernel would fail."""
+    with contextlib.closing(
+        WorkerProcess(Candidate(kernel=request.problem, limits=request.limits), resources)
+    ) as process:
+        process.use_for_reference(request.problem)
+        process.wait_until_started()
+        process.load("Model", on_error=Outcome.BROKEN_PROBLEM)
+        with contextlib.closing(RemoteModel(process, resources.device)) as reference:
+            try:
+                reference.construct(oracle.model_spec, oracle.initial_weights)
+                reference.run([first.case], "a call")
+            except (pickle.PicklingError, TypeError) as error:
+                raise BrokenProblem(f"an argument's class can't be copied to a worker: {error}") from None
 
 
 def _check_ranges(first: Expected) -> None:
@@ -127,10 +161,11 @@ def _check_repeatable(first: Expected) -> list[str]:
     if verdict.mismatch:
         raise BrokenProblem(f"{differs}: {verdict.mismatch}")
     # The threshold rule excuses any value that a rerun repeats, whether rounding or a clock is behind it.
-    if not verdict.threshold_share:
+    wandering = verdict.admitted["threshold"] + verdict.admitted["near_ties"]
+    if not (share := wandering / sum(map(torch.numel, first.results.values()))):
         return []
-    part = f"{100 * verdict.threshold_share:.3g}% of its answer"
-    if verdict.threshold_share > _WANDERING_SHARE:
+    part = f"{100 * share:.3g}% of its answer"
+    if share > _WANDERING_SHARE:
         raise BrokenProblem(f"{differs}: {part} wanders among a few values")
     return [f"{part} differed in a second call, and passed only by the threshold rule"]
 

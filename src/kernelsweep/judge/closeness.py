@@ -110,6 +110,27 @@ class ErrorBound:
                 torch.ne(got, right, out=wrong)
         return mask
 
+    def needed(self, actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+        """For each element of one chunk, the least `relative` at which it would pass. Infinite if none."""
+        got, right = in_common(actual, expected)
+        if not is_inexact(actual):
+            return torch.where(got == right, 0.0, math.inf)
+        distance = (got - right).abs()
+        needed = (distance / (right.abs() + self.scale)).nan_to_num_(math.inf, math.inf)
+        is_equal = (got == right) | (got.isnan() & right.isnan())
+        return needed.masked_fill_(is_equal | (distance <= ErrorBound(0, 0).absolute(actual.dtype)), 0)
+
+    def largest_needed(
+        self, actual: torch.Tensor, expected: torch.Tensor, ignored: torch.Tensor | None = None
+    ) -> float:
+        """The least `relative` at which all elements would pass, apart from those in the mask `ignored`."""
+        largest = 0.0
+        for got, right, *mask in chunks(actual, expected, *([] if ignored is None else [ignored])):
+            if got.numel():
+                needed = self.needed(got, right)
+                largest = max(largest, float((needed.masked_fill_(mask[0], 0) if mask else needed).max()))
+        return largest
+
 
 def count(mask: torch.Tensor) -> int:
     return sum(int(part.sum()) for (part,) in chunks(mask))

@@ -1,21 +1,20 @@
-"""Checks a call's result: by the plain tolerance, the fp64 rule, then the threshold rule."""
+"""Checks a call's result: by the tolerance, and then by each of the rules in `excuses`."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass, field
 
 import torch
 
-from kernelsweep.config.settings import TOLERANCE
-from kernelsweep.judge import threshold
-from kernelsweep.judge.closeness import ErrorBound, count, is_inexact, scale_of
-from kernelsweep.judge.fp64_rule import fp64_bound
+from kernelsweep.judge.closeness import ErrorBound, count, is_inexact
+from kernelsweep.judge.disputed import Disputed
+from kernelsweep.judge.excuses import EXCUSES
 from kernelsweep.judge.oracle import Expected, Tensors, input_name
 from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.judge.state import same
 from kernelsweep.worker.protocol import OutputSpec
 from kernelsweep.worker.remote_model import Returned
 from kernelsweep.worker.tensors import leaves
-
-_UNRELIABLE_ELEMENTS, _UNRELIABLE_MULTIPLE = 16, 4
 
 
 @dataclass
@@ -27,8 +26,10 @@ class CheckResult:
     """The mismatch proves little: the reference misses its own fp64 run as often, or fails its own check."""
     actual: Tensors = field(default_factory=dict)
     """The kernel's tensors that were compared element by element."""
-    threshold_share: float = 0
-    """The share of all elements, apart from tied indices, that only the threshold rule could excuse."""
+    admitted: Counter[str] = field(default_factory=Counter)
+    """How many elements outside the tolerance each rule admitted."""
+    excused: Tensors = field(default_factory=dict)
+    """By result, a mask of those elements."""
 
 
 def check(expected: Expected, returned: Returned) -> CheckResult:
@@ -68,41 +69,33 @@ def compare(expected: Expected, actual: Tensors) -> CheckResult:
         return objection
     results = expected.changed_inputs if expected.has_own_check else expected.results
     verdict = CheckResult(actual={name: actual[name] for name in results})
-    bounds, wrong = {}, {}
-    for name, right in results.items():
-        bounds[name] = ErrorBound(
-            TOLERANCE[expected.precision], max(scale_of(right), expected.least_scales.get(name, 0))
-        )
-        wrong[name] = bounds[name].exceeded(actual[name], right)
-    if not (wrong := _with_wrong_elements(wrong)):
-        return verdict
-
-    unreliable = set()
-    for name, mask in wrong.items():
-        if (exact := (expected.exact or {}).get(name)) is None:
-            verdict.notes.append("the reference can't run in fp64, so the plain tolerance applied")
-            continue
-        bounds[name], share_lost = fp64_bound(expected.results[name], exact, bounds[name], expected.precision)
-        mask &= bounds[name].exceeded(actual[name], exact)
-        lost = share_lost * mask.numel()
-        if lost >= min(_UNRELIABLE_ELEMENTS, mask.numel() / 2) and count(mask) <= _UNRELIABLE_MULTIPLE * lost:
-            unreliable.add(name)
-    if not (wrong := _with_wrong_elements(wrong)):
-        verdict.notes.append("some elements passed by the fp64 rule")
-        return verdict
-
-    threshold.excuse_ties(expected, wrong)
-    verdict.threshold_share = sum(map(count, wrong.values())) / sum(map(torch.numel, results.values()))
-    threshold.excuse(expected, actual, _with_wrong_elements(wrong), bounds)
-    if not (wrong := _with_wrong_elements(wrong)):
-        verdict.notes.append("some elements passed by the threshold rule")
-        return verdict
-    verdict.unreliable = unreliable >= wrong.keys()
-    name = next(iter(wrong))
-    verdict.mismatch = describe_mismatch(
-        name, actual[name], expected.results[name], wrong[name], bounds[name]
+    bounds = {name: expected.bound(name) for name in results}
+    disputed = Disputed(
+        expected,
+        actual,
+        {name: bounds[name].exceeded(actual[name], results[name]) for name in results},
+        bounds,
     )
+    left = disputed.count()
+    verdict.excused = {name: mask.clone() for name, mask in disputed.wrong.items()}
+    for rule, admit in EXCUSES.items():
+        if left:
+            admit(disputed)
+            verdict.admitted[rule], left = left - (now := disputed.count()), now
+    verdict.notes = disputed.notes
+    for name, mask in disputed.wrong.items():
+        verdict.excused[name] &= ~mask
+    if left:
+        verdict.unreliable = disputed.unreliable >= disputed.wrong.keys()
+        name, mask = next(iter(disputed.wrong.items()))
+        verdict.mismatch = describe_mismatch(name, actual[name], results[name], mask, expected.bound(name))
     return verdict
+
+
+def largest_tolerance(expected: Expected) -> float | None:
+    """Over the results to which a tolerance applies. None if all are whole numbers."""
+    inexact = (name for name, each in expected.results.items() if is_inexact(each) and each.numel())
+    return max(map(expected.tolerance, inexact), default=None)
 
 
 def by_own_check(expected: Expected, actual: Tensors) -> CheckResult:
@@ -129,13 +122,13 @@ def describe_mismatch(
     values = f"expected {right}, got {got}"
     if is_inexact(expected):
         allowed = bound.relative * abs(right) + bound.absolute(expected.dtype)
-        values = f"expected {right:.7g}, got {got:.7g} (allowed error {allowed:.2g})"
+        values = f"expected {right:.7g}, got {got:.7g}"
+        if math.isfinite(distance := abs(got - right)):
+            values += f", off by {distance:.3g} where tolerance {bound.relative:g} allows {allowed:.3g}"
+        if math.isfinite(needed := bound.largest_needed(actual, expected, ignored=~wrong)):
+            values += f"; the worst needs a tolerance of {needed:.3g}"
     share = f"{count(wrong)} of {wrong.numel()} elements"
     return f"{name} of shape {list(expected.shape)} is wrong in {share}, first at {list(index)}: {values}"
-
-
-def _with_wrong_elements(wrong: Tensors) -> Tensors:
-    return {name: mask for name, mask in wrong.items() if mask.any()}
 
 
 def _listed(names: list[str]) -> str:

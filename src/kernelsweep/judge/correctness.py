@@ -1,18 +1,22 @@
 """The correctness stage: the kernel against the reference, trial by trial."""
 
+import math
+from collections import Counter
+
 import torch
 
-from kernelsweep.judge.compare import CheckResult
+from kernelsweep.judge.compare import CheckResult, largest_tolerance
 from kernelsweep.judge.oracle import Expected
 from kernelsweep.judge.precision import ErrorStatistics
 from kernelsweep.judge.problem import BrokenProblem
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.judge.stage_workers import StageWorkers, start_workers
-from kernelsweep.judge.trial_generator import NotApplicable
+from kernelsweep.judge.trial_generator import NotApplicable, TrialGenerator
 from kernelsweep.judge.trials import Trial
-from kernelsweep.records.base import Failed, Outcome
+from kernelsweep.judge.weights import other_weights
+from kernelsweep.records.base import Failed, Failure, Outcome
 from kernelsweep.records.requests import CorrectnessRequest, StartAgain
-from kernelsweep.records.results import ERROR_FIELDS, CorrectnessRecord, Delivery
+from kernelsweep.records.results import ERROR_FIELDS, CorrectnessRecord
 from kernelsweep.worker.resources import StageResources
 from kernelsweep.worker.tensors import describe
 
@@ -20,55 +24,80 @@ from kernelsweep.worker.tensors import describe
 def correctness(request: CorrectnessRequest, resources: StageResources) -> CorrectnessRecord:
     """Runs the trials until one fails. Returns a record of the trials passed, and of any failure."""
     seed = secret_seed() if request.seed is None else request.seed
-    check = _CorrectnessCheck(request.model_copy(update={"seed": seed}))
-    failure = None
+    request = request.model_copy(update={"seed": seed})
+    checks = [_CorrectnessCheck(request)]
     try:
-        with start_workers(request.task, resources, seed) as workers:
-            check.confinement = workers.kernel.process.confinement
-            check.run(workers)
+        with start_workers(request.task, resources, seed, guarded=True) as workers:
+            checks[0].confinement = workers.kernel.process.confinement
+            workers.load_kernel()
+            checks[0].run(workers)
+            if checks[0].failure and workers.kernel.had_other_weights:
+                # Its constructor may have folded or transposed the weights that were then overwritten.
+                checks.append(_CorrectnessCheck(request, checks[0].confinement))
+                workers.loads_weights, workers.trials = False, TrialGenerator(workers.trials.problem, seed)
+                checks[1].run(workers)
     except Failed as error:
-        failure = error.failure
-    return CorrectnessRecord(
-        failure=failure,
-        seed=seed,
-        trials=check.passed,
-        notes=list(dict.fromkeys(check.notes)),
-        value_trials=check.value_trials,
-        perturbed_weights=check.perturbed_weights,
-        confinement=check.confinement,
-        not_measured=check.not_measured,
-    ).model_copy(update=check.errors.summary())
+        checks[-1].failure = error.failure
+    return max(checks, key=lambda check: (check.failure is None, len(check.passed))).record()
 
 
 class _CorrectnessCheck:
-    """Runs the trial plan, and collects the record's fields so that they survive a failure."""
+    """One run of the trial plan. It collects the record's fields as it goes, so they survive a failure."""
 
-    def __init__(self, request: CorrectnessRequest) -> None:
-        self._request = request
+    def __init__(self, request: CorrectnessRequest, confinement: str | None = None) -> None:
+        self._request, self.confinement = request, confinement
+        self.failure: Failure | None = None
         self.passed: list[str] = []
-        self.notes: list[str] = []
-        self.errors = ErrorStatistics()
-        self.value_trials: list[str] = []
-        self.perturbed_weights: Delivery | None = None
-        self.confinement: str | None = None
-        self.not_measured: dict[str, str] = {}
+        self._notes: list[str] = []
+        self._errors = ErrorStatistics()
+        self._value_trials: list[str] = []
+        self._admitted: Counter[str] = Counter()
+        self._tolerances: list[float] = []
+        self._needed: list[float] = []
+        self._loads_weights = request.task.loads_weights
+        self._perturbed = self._has_own_check = False
+        self._overrun: str | None = None
 
     def run(self, workers: StageWorkers) -> None:
-        """Loads the kernel and runs each trial. Raises Failed at the first failure."""
-        if workers.trials.problem.has_own_check:
-            self.not_measured = dict.fromkeys(
-                ERROR_FIELDS, "the problem has its own check, and no one answer"
-            )
-        workers.load_kernel()
+        """Stops at a wrong answer, which sets `failure`. Any other failure raises Failed."""
+        self._has_own_check, self._loads_weights = workers.trials.problem.has_own_check, workers.loads_weights
         for trial in workers.rules.plan:
             if trial.name in self._request.skipped:
-                self.notes.append(f"trial '{trial.name}' skipped: the reference fails on the device")
-            else:
+                self._notes.append(f"trial '{trial.name}' skipped: the reference fails on the device")
+            elif self.failure is None:
                 self._run_trial(workers, trial)
                 workers.kernel.release_large_cache()
 
+    def record(self) -> CorrectnessRecord:
+        needed = max(self._needed, default=None)
+        overrun = [f"the kernel wrote past the end of {self._overrun}"] if self._overrun else []
+        not_measured = {}
+        if self._has_own_check:
+            fields = (*ERROR_FIELDS, "tolerance", "tolerance_needed")
+            not_measured = dict.fromkeys(fields, "the problem has its own check, and no one answer")
+        elif needed == math.inf:
+            not_measured = {
+                "tolerance_needed": "it is wrong in a way that no tolerance admits, such as a NaN"
+            }
+        elif needed is not None and not self._tolerances:
+            not_measured = {"tolerance": "its outputs are whole numbers, which must be equal"}
+        return CorrectnessRecord(
+            failure=self.failure,
+            seed=self._request.seed,
+            trials=self.passed,
+            notes=list(dict.fromkeys(self._notes + overrun)),
+            value_trials=self._value_trials,
+            perturbed_weights="as_made" if self._perturbed else None,
+            loads_weights=self._loads_weights,
+            tolerance=None if "tolerance" in not_measured else max(self._tolerances, default=None),
+            tolerance_needed=None if "tolerance_needed" in not_measured else needed,
+            admitted=+self._admitted,
+            confinement=self.confinement,
+            not_measured=not_measured,
+        ).model_copy(update=self._errors.summary())
+
     def _run_trial(self, workers: StageWorkers, trial: Trial) -> None:
-        """Records the trial as passed, skipped or not counted, or raises Failed."""
+        """Records the trial as passed, skipped, not counted or failed."""
         try:
             expected = workers.trials.prepare(trial)
         except NotApplicable:
@@ -81,36 +110,43 @@ class _CorrectnessCheck:
             if isinstance(error, torch.OutOfMemoryError) and memory.foreign > memory.total / 2:
                 raise  # else a kernel could escape a trial by filling the GPU
             why = "the reference runs out of memory" if isinstance(error, torch.OutOfMemoryError) else error
-            self.notes.append(f"trial '{trial.name}' skipped: {why}")
+            self._notes.append(f"trial '{trial.name}' skipped: {why}")
             return
         label = f"trial '{trial.name}' on {describe(expected.case.inputs)}"
-        verdict = self._call_and_check(workers, expected, label)
-        if trial.perturbs_weights:
-            self.perturbed_weights = "as_made" if verdict.mismatch else "by_name"
-        if trial.perturbs_weights and verdict.mismatch:  # the kernel may rename or repack weights
-            try:
-                expected = workers.trials.prepare(trial, "as_made")
-            except NotApplicable:  # all weights are random, so the other trials have tested them
-                self.perturbed_weights = None
-                return
-            verdict = self._call_and_check(workers, expected, label)
-        self.notes += verdict.notes
-        if trial.change is None and not expected.has_own_check:
-            for name, got in verdict.actual.items():
-                self.errors.add(got, expected.results[name])
-        if not verdict.mismatch:
-            self.passed.append(label)
-            self.value_trials += [trial.name] if trial.change else []
-        elif trial.change and verdict.unreliable:
-            why = "fails its own check" if expected.has_own_check else "is far from its fp64 run"
-            self.notes.append(f"trial '{trial.name}' not counted: the reference itself {why}")
-        else:
-            raise Failed(Outcome.INCORRECT, f"{label}: {verdict.mismatch}")
-
-    def _call_and_check(self, workers: StageWorkers, expected: Expected, label: str) -> CheckResult:
-        workers.kernel.construct(workers.trials.oracle.model_spec)
+        workers.construct(workers.kernel)
         [returned] = workers.kernel.run([expected.case], label)
-        return workers.rules.check(expected, returned)
+        verdict = workers.rules.check(expected, returned)
+        self._notes += verdict.notes
+        if not verdict.mismatch:  # KernelBench's rules don't fail an overrun
+            self._overrun = self._overrun or returned.report.overrun
+        if verdict.mismatch and trial.change and verdict.unreliable:
+            why = "fails its own check" if expected.has_own_check else "is far from its fp64 run"
+            self._notes.append(f"trial '{trial.name}' not counted: the reference itself {why}")
+            return
+        self._add_errors(workers, trial, expected, verdict)
+        if verdict.mismatch:
+            # A kernel that has passed a trial has the reference's weights, until those are perturbed.
+            may_be_weights = verdict.actual and (trial.perturbs_weights or not self.passed)
+            hint = may_be_weights and other_weights(workers.trials.oracle, workers.kernel)
+            reason = f"{label}: {verdict.mismatch}" + (f"\n{hint}" if hint else "")
+            self.failure = Failed(Outcome.INCORRECT, reason).failure
+        else:
+            self.passed.append(label)
+            self._value_trials += [trial.name] if trial.change else []
+            self._perturbed |= trial.perturbs_weights
+
+    def _add_errors(
+        self, workers: StageWorkers, trial: Trial, expected: Expected, verdict: CheckResult
+    ) -> None:
+        self._admitted += verdict.admitted
+        self._tolerances += filter(None, [largest_tolerance(expected)])
+        self._needed += [math.inf] if verdict.mismatch and not verdict.actual else []
+        for name, got in verdict.actual.items() if not expected.has_own_check else ():
+            right = expected.results[name]
+            bound = workers.rules.bound(expected, name)
+            self._needed.append(bound.largest_needed(got.to(right.device), right, verdict.excused.get(name)))
+            if trial.change is None:
+                self._errors.add(got.to(right.device), right)
 
     def _require_a_working_device(self, workers: StageWorkers, trial: Trial) -> None:
         """Raises StartAgain, with `trial` marked as skipped, if the trial has broken the CUDA context."""

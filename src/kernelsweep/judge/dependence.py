@@ -2,16 +2,16 @@
 
 import torch
 
-from kernelsweep.config.settings import TOLERANCE
-from kernelsweep.judge.closeness import ErrorBound, scale_of
 from kernelsweep.judge.oracle import Expected, Tensors
 from kernelsweep.judge.problem import BrokenProblem, LoadedProblem
 from kernelsweep.judge.ranges import Input
 from kernelsweep.judge.state import same
+from kernelsweep.judge.trial_generator import TrialGenerator
 from kernelsweep.judge.trials import VALUE_TRIALS
 from kernelsweep.judge.values import InputChange
 from kernelsweep.worker.tensors import computable, leaves
 
+_REDRAWS = 16
 _CHANGES = [trial.change for trial in VALUE_TRIALS if trial.change]
 
 
@@ -22,6 +22,17 @@ def require_dependence(first: Expected, other: Expected) -> None:
     # A mean of millions of values hardly moves with the seed, but it does with their range.
     if not any(_differs(first, _with_changed_inputs(first, change)) for change in _CHANGES):
         raise BrokenProblem("the reference ignores its inputs: one answer passes for all of them")
+
+
+def require_new_values(trials: TrialGenerator, first: Expected, other: Expected) -> None:
+    """Raises BrokenProblem if every call has the same inputs and answer, which a kernel could remember."""
+    if not leaves(first.case.inputs) or not same(first.case.inputs, other.case.inputs):
+        return
+    redrawn = (trials.draw_inputs(("again", number))[0] for number in range(_REDRAWS))
+    if all(same(first.case.inputs, each) for each in redrawn) and not _differs(
+        first, first.with_another_seed()
+    ):
+        raise BrokenProblem("get_inputs gives the same values on every call; draw them at random")
 
 
 def _with_changed_inputs(first: Expected, change: InputChange) -> Tensors:
@@ -71,6 +82,5 @@ def has_other_shapes(first: Expected, other: Tensors) -> bool:
 def _differs(first: Expected, other: Tensors) -> bool:
     """Whether `other` differs from the results of `first` by more than the plain tolerance."""
     return has_other_shapes(first, other) or any(
-        ErrorBound(TOLERANCE[first.precision], scale_of(result)).exceeded(other[name], result).any()
-        for name, result in first.results.items()
+        first.bound(name).exceeded(other[name], result).any() for name, result in first.results.items()
     )

@@ -4,13 +4,16 @@ from typing import Any
 
 import torch
 
-from kernelsweep.judge.dispatch import OperatorMode
-from kernelsweep.worker.tensors import map_leaves
+from kernelsweep.worker.dispatch import OperatorMode
+from kernelsweep.worker.tensors import is_float4, map_leaves
 
 
 def widened(value: Any) -> Any:
     """`value` with every floating-point tensor converted to fp64."""
-    return map_leaves(lambda tensor: tensor.double() if tensor.is_floating_point() else tensor, value)
+    return map_leaves(
+        lambda tensor: tensor.double() if tensor.is_floating_point() and not is_float4(tensor) else tensor,
+        value,
+    )
 
 
 class InDoublePrecision(OperatorMode):
@@ -32,9 +35,7 @@ class InDoublePrecision(OperatorMode):
         return widened(func(*widened(args), **widened(kwargs)))
 
     def _draw(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """Runs a random operator at the working precision, so that it draws the same numbers, and widens
-        them.
-        """
+        """Runs a random operator at the working precision, where it draws the same numbers."""
         if kwargs.get("dtype") == torch.float64:
             kwargs["dtype"] = self._working
         narrow = map_leaves(lambda each: each.to(self._working) if each.is_floating_point() else each, args)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from kernelsweep.judge.closeness import chunks, count
-from kernelsweep.judge.dispatch import OperatorMode
+from kernelsweep.worker.dispatch import OperatorMode
 
 BLOCK = 4
 """Adjacent floats are reversed in blocks of this many.

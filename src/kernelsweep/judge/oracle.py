@@ -8,16 +8,25 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from kernelsweep.config.settings import TOLERANCE, Precision
+from kernelsweep.judge.closeness import ErrorBound, scale_of
 from kernelsweep.judge.fp64 import InDoublePrecision, widened
 from kernelsweep.judge.problem import BrokenProblem, LoadedProblem
 from kernelsweep.judge.ranges import Input
 from kernelsweep.judge.state import ModelState, same
+from kernelsweep.judge.tensor_cores import OnTensorCores, allowed_rounding
+from kernelsweep.worker.arguments import CHANGED_PART, Arguments, RawBytes
 from kernelsweep.worker.construction import DTYPES, ModelSpec
+from kernelsweep.worker.outputs import flatten_outputs
 from kernelsweep.worker.remote_model import Case
-from kernelsweep.worker.tensors import flatten_outputs, footprint, leaves, map_leaves
+from kernelsweep.worker.tensors import footprint, is_float4, leaves, map_leaves
+from kernelsweep.worker.weights import held_tensors, named_weights
 
 Tensors = dict[str, torch.Tensor]
+_HALF_TYPES: dict[torch.dtype, Precision] = {torch.float16: "fp16", torch.bfloat16: "bf16"}
 
 
 def input_name(index: int) -> str:
@@ -31,8 +40,19 @@ class Oracle:
     def __init__(self, problem: LoadedProblem, model_spec: ModelSpec) -> None:
         self.problem, self.model_spec = problem, model_spec
         self.model = problem.construct(model_spec)
+        self.is_lazy = any(map(nn.parameter.is_lazy, [*self.model.parameters(), *self.model.buffers()]))
+        """Whether its weights get their shapes from its first inputs."""
         self.stateful: bool | None = None
         """Whether a call changes the model. None until the first call."""
+        if self.is_lazy:
+            self.call(self.model, problem.inputs(model_spec.seed), model_spec.seed)
+        buffers = dict(self.model.named_buffers(remove_duplicate=False))
+        self.initial_weights = {
+            name: each.clone() if name in buffers else each  # a call may change a buffer
+            for name, each in named_weights(self.model).items()
+            if not nn.parameter.is_lazy(each)
+        }
+        """Its `state_dict` before any call."""
 
     def expect(self, inputs: list[Any], seed: int) -> "Expected":
         """Calls the reference. If it is stateful, the kernel must get the same calls in the same order."""
@@ -50,16 +70,32 @@ class Oracle:
     def call(
         self, model: Callable[..., Any], inputs: list[Any], seed: int
     ) -> tuple[Tensors, list[torch.Tensor]]:
-        """Runs `model` on copies of the inputs. Returns its outputs, and those copies after the call."""
+        """Runs `model` on copies of the inputs. Returns its outputs, and those copies after the call.
+
+        What the call stores in an argument, such as a cache's new length, is among the outputs.
+        """
         private = map_leaves(torch.clone, inputs)
         tensors = leaves(private)
         with self.problem.running("forward"), torch.no_grad():
+            arguments = Arguments.unpacked(private)
+            before = dict(arguments.stored_parts())
             self.problem.device.seed(seed)
-            outputs = dict(flatten_outputs(model(*private)))
+            outputs = dict(flatten_outputs(model(*arguments.positional, **arguments.keywords)))
+            outputs |= {
+                name: part for name, part in arguments.stored_parts() if _is_new(part, before.get(name))
+            }
             self.problem.device.synchronize()
         if self.stateful is not False:  # an output may be the state itself, which the next call overwrites
             outputs = map_leaves(torch.clone, outputs)
         return map_leaves(torch.detach, outputs), map_leaves(torch.detach, tensors)
+
+
+def _is_float(tensor: torch.Tensor) -> bool:
+    return not nn.parameter.is_lazy(tensor) and tensor.is_floating_point() and not is_float4(tensor)
+
+
+def _is_new(part: torch.Tensor, before: torch.Tensor | None) -> bool:
+    return part is not before and not same(part, before)
 
 
 class Expected:
@@ -80,9 +116,39 @@ class Expected:
         """The outputs, and the inputs that the call changed in place."""
         self.least_scales: dict[str, float] = {}
         """By result, the lowest `scale` for its error bound. Set only if a value trial changed the inputs."""
-        self.precision = oracle.model_spec.precision
+        self._bounds: dict[str, ErrorBound] = {}
         self.has_own_check = oracle.problem.has_own_check
-        self.case = Case(inputs, seed, sum(footprint(each.shape, each.dtype) for each in outputs.values()))
+        watched = tuple(name for name in outputs if name.startswith(CHANGED_PART))
+        output_bytes = sum(footprint(each.shape, each.dtype) for each in outputs.values())
+        self.case = Case(inputs, seed, output_bytes, watched=watched)
+
+    @functools.cached_property
+    def dtypes(self) -> set[torch.dtype]:
+        """Of the inputs and the weights."""
+        packed = leaves(self.case.inputs, RawBytes)
+        model, plain = self._oracle.model, map_leaves(lambda _: None, self.case.inputs, RawBytes)
+        return {each.dtype for each in (*packed, *leaves(plain), *model.parameters(), *model.buffers())}
+
+    @property
+    def precision(self) -> Precision:
+        """The variant's, or else the half type that all the problem's float inputs have anyway."""
+        types = {each.dtype for each in leaves(self.case.inputs) if each.is_floating_point()}
+        own = [name for name, dtype in DTYPES.items() if types == {dtype}]
+        return own[0] if own else self._oracle.model_spec.precision
+
+    def precision_of(self, name: str) -> Precision:
+        """A result in a half type has that precision, whatever the variant's is."""
+        return _HALF_TYPES.get(self.results[name].dtype, self._oracle.model_spec.precision)
+
+    def tolerance(self, name: str) -> float:
+        return self._oracle.problem.tolerance or TOLERANCE[self.precision_of(name)]
+
+    def bound(self, name: str) -> ErrorBound:
+        """The error that the tolerance allows in a result."""
+        if name not in self._bounds:
+            scale = max(scale_of(self.results[name]), self.least_scales.get(name, 0))
+            self._bounds[name] = ErrorBound(self.tolerance(name), scale)
+        return self._bounds[name]
 
     def undo(self) -> None:
         """Restores the reference's state from before this call. For a call that the kernel will not get."""
@@ -94,10 +160,11 @@ class Expected:
         model: Callable[..., Any] = self._oracle.model
         inputs = map_leaves(lambda each: change(each) if each.is_floating_point() else each, self.case.inputs)
         if not any(tensor.is_floating_point() for tensor in leaves(inputs)):
-            weights = {name: change(each.detach()) for name, each in self._oracle.model.named_parameters()}
+            floats = (item for item in self._oracle.model.named_parameters() if _is_float(item[1]))
+            weights = {name: change(each.detach()) for name, each in floats}
 
-            def model(*arguments: Any) -> Any:
-                return torch.func.functional_call(self._oracle.model, weights, arguments)
+            def model(*arguments: Any, **keywords: Any) -> Any:
+                return torch.func.functional_call(self._oracle.model, weights, arguments, keywords)
 
         return self._rerun(model, inputs)
 
@@ -120,11 +187,23 @@ class Expected:
     def with_other_rounding(self, mode: AbstractContextManager[Any]) -> Tensors:
         """Repeats the call inside `mode`, which changes how some operators round or rank."""
 
-        def model(*inputs: Any) -> Any:
+        def model(*arguments: Any, **keywords: Any) -> Any:
             with mode:
-                return self._oracle.model(*inputs)
+                return self._oracle.model(*arguments, **keywords)
 
         return self._rerun(model, self.case.inputs)
+
+    def on_tensor_cores(self) -> Tensors:
+        """The results as PyTorch's fast kernels might round them. Empty if that changes nothing, or fails."""
+        on_gpu = self._oracle.problem.device.torch_device.type == "cuda"
+        if (rounding := allowed_rounding(self.dtypes, on_gpu)) is None:
+            return {}
+        mode = OnTensorCores(rounding)
+        # Attention's matrix products are visible only in its plain form.
+        with contextlib.suppress(BrokenProblem, torch.OutOfMemoryError), sdpa_kernel(SDPBackend.MATH):
+            results = self.with_other_rounding(mode)
+            return results if mode.was_used else {}
+        return {}
 
     def under(
         self, mode: AbstractContextManager[Any], start: Callable[[list[torch.Tensor]], None]
@@ -136,10 +215,11 @@ class Expected:
         module = self._oracle.model
         found: Tensors = {}
 
-        def model(*inputs: Any) -> Any:
-            start(leaves([inputs, *map(vars, module.modules()), *module.parameters(), *module.buffers()]))
+        def model(*arguments: Any, **keywords: Any) -> Any:
+            in_objects = [part for _, part in Arguments(list(arguments), keywords).stored_parts()]
+            start([*leaves([arguments, keywords]), *in_objects, *held_tensors(module)])
             with mode:
-                result = module(*inputs)
+                result = module(*arguments, **keywords)
             found.update(flatten_outputs(result))
             return result
 
@@ -150,10 +230,10 @@ class Expected:
     def exact(self) -> Tensors | None:
         """The results in fp64, or None where that can't run."""
 
-        def in_fp64(*inputs: Any) -> Any:
-            model = copy.deepcopy(self._oracle.model).double()
+        def in_fp64(*arguments: Any, **keywords: Any) -> Any:
+            model = copy.deepcopy(self._oracle.model)._apply(widened)
             with InDoublePrecision(DTYPES[self.precision]):
-                return model(*inputs)
+                return model(*arguments, **keywords)
 
         try:
             return self._rerun(in_fp64, widened(self.case.inputs))

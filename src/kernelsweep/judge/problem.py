@@ -1,10 +1,13 @@
 """A problem file, loaded in the judge's process. Whatever goes wrong in it is a broken problem."""
 
+import ast
 import contextlib
 import inspect
+import math
+import pickle
 import re
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,13 +15,16 @@ import torch
 from torch import nn
 
 from kernelsweep.config.settings import Conditions, Limits
+from kernelsweep.judge import values
+from kernelsweep.judge.fresh_values import checksums, overriding_seeds
 from kernelsweep.judge.ranges import InputRanges
 from kernelsweep.problems.loading import describe_error, run_as_module
 from kernelsweep.problems.sizes import SizeMode, SizeSampler
 from kernelsweep.records.base import Failed, Outcome, Source
+from kernelsweep.worker.arguments import Arguments, as_arguments
 from kernelsweep.worker.construction import ModelSpec, cast_floats, construct, instantiate, seed_everything
 from kernelsweep.worker.device import Device
-from kernelsweep.worker.perturbing import TensorOrigin, tensor_origins
+from kernelsweep.worker.perturbing import Constant, constants_made
 from kernelsweep.worker.tensors import leaves, map_leaves
 
 _NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
@@ -51,7 +57,7 @@ class LoadedProblem:
             if not callable(getattr(self._module, name, None)):
                 raise BrokenProblem(f"{source.name} does not define {name}")
         try:
-            forward = getattr(self._module.Model, "forward", lambda: None)
+            self._forward = forward = getattr(self._module.Model, "forward", lambda: None)
             self.ranges = InputRanges(getattr(self._module, "INPUT_RANGES", {}), forward)
         except ValueError as error:
             raise BrokenProblem(f"INPUT_RANGES: {error}") from None
@@ -59,33 +65,39 @@ class LoadedProblem:
         arguments = tuple(inspect.signature(check).parameters) if inspect.isfunction(check) else None
         self.has_own_check = arguments == CHECK_ARGUMENTS
         self.has_unused_check = arguments not in (None, CHECK_ARGUMENTS)
+        self.tolerance = conditions.tolerance or self._own_tolerance(source)
+        """None where it follows from each output's type."""
+        self._seeds_by_draw: dict[tuple[float, ...], int] = {}
 
     def objection(self, inputs: list[Any], expected: list[Any], actual: list[Any]) -> str | None:
         """What the problem's own `check` finds wrong with the outputs `actual`, or None."""
         with self.running("check"), torch.no_grad():
-            said = self._module.check(*map_leaves(torch.clone, [inputs, expected, actual]))
+            inputs, *outputs = map_leaves(torch.clone, [inputs, expected, actual])
+            arguments = Arguments.unpacked(inputs)
+            said = self._module.check([*arguments.positional, *arguments.keywords.values()], *outputs)
             self.device.synchronize()
         if not (said is None or (isinstance(said, str) and said)):
             raise BrokenProblem(f"check must return None or a sentence, not {said!r:.100}")
         return said and said[:1000]
 
     def model_spec(self, mode: SizeMode, size_seed: int, seed: int) -> ModelSpec:
-        """Starts a trial's sizes, which later calls of `inputs` use too, and returns how to construct a
-        model.
-        """
+        """How to construct a model. It starts a trial's sizes, which later calls of `inputs` use too."""
         self.sizes.start_trial(mode, size_seed)
         self.device.seed(seed)
         with self.running("get_init_inputs"):
-            return ModelSpec(list(self._module.get_init_inputs()), seed, self.conditions.precision)
+            arguments = _packed(
+                self._module.get_init_inputs(), self._module.Model.__init__, "get_init_inputs"
+            )
+        return ModelSpec(arguments, seed, self.conditions.precision)
 
     def construct(self, model_spec: ModelSpec) -> nn.Module:
         with self.running("its construction"):
-            return construct(self._module.Model, model_spec, self.device.torch_device)
+            return construct(self._module.Model, model_spec, self.device.torch_device, is_reference=True)
 
-    def tensor_origins(self, model_spec: ModelSpec, names: Iterable[str]) -> frozenset[TensorOrigin]:
-        """Constructs the reference once more, to find where its constructor makes the named weights."""
+    def constants(self, model_spec: ModelSpec) -> list[Constant]:
+        """Constructs the reference once more, to find the constants that its constructor makes."""
         with self.running("its construction"):
-            return tensor_origins(lambda: instantiate(self._module.Model, model_spec), names)
+            return constants_made(lambda: instantiate(self._module.Model, model_spec))
 
     def inputs(self, seed: int) -> list[Any]:
         """Calls `get_inputs` at the sizes of the last `model_spec`, for the run's device and precision."""
@@ -97,10 +109,13 @@ class LoadedProblem:
                     raise
                 self._inputs_on = torch.device("cpu")  # get_inputs may use NumPy; this is much slower
                 made = self._make_inputs(seed)
-        if any(tensor.layout != torch.strided for tensor in leaves(made)):
-            raise BrokenProblem("an input is a sparse tensor; pass its indices and values instead")
+        for tensor in leaves(made):
+            if tensor.layout != torch.strided:
+                raise BrokenProblem("an input is a sparse tensor; pass its indices and values instead")
+            if tensor.is_quantized or tensor.is_nested or tensor.is_meta or not _is_plain(tensor):
+                raise BrokenProblem("an input is a quantized, nested or subclassed tensor; pass plain ones")
         moved = map_leaves(lambda tensor: tensor.detach().to(self.device.torch_device), made)
-        return list(cast_floats(moved, self.conditions.precision))
+        return self._never_repeated(list(cast_floats(moved, self.conditions.precision)), seed)
 
     @contextlib.contextmanager
     def running(self, activity: str) -> Iterator[None]:
@@ -128,6 +143,46 @@ class LoadedProblem:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _make_inputs(self, seed: int) -> list[Any]:
+        with self._inputs_on, overriding_seeds(self.device, seed):
+            made = self._module.get_inputs()
+            if inspect.isgenerator(made):
+                made = list(made)
+                if all(isinstance(each, list | tuple | dict) for each in made):
+                    raise BrokenProblem(
+                        "get_inputs yields sets of inputs, which is not supported; return one"
+                    )
+        return _packed(made, self._forward, "get_inputs")
+
+    def _never_repeated(self, inputs: list[Any], seed: int) -> list[Any]:
+        """Varies a draw that another seed has given before, as when `get_inputs` returns stored tensors."""
+        if self._seeds_by_draw.setdefault(checksums(leaves(inputs)), seed) == seed:
+            return inputs
         self.device.seed(seed)
-        with self._inputs_on:
-            return list(self._module.get_inputs())
+        varied = {id(each.tensor): each.changed(values.varied) for each in self.ranges.of(inputs)}
+        return list(map_leaves(lambda tensor: varied[id(tensor)], inputs))
+
+    def _own_tolerance(self, source: Source) -> float | None:
+        """`TOLERANCE`, unless the problem's code reads that name, and so means something else by it."""
+        if (stated := getattr(self._module, "TOLERANCE", None)) is None:
+            return None
+        names = (node for node in ast.walk(ast.parse(source.text)) if isinstance(node, ast.Name))
+        if any(node.id == "TOLERANCE" and isinstance(node.ctx, ast.Load) for node in names):
+            return None
+        if isinstance(stated, bool) or not (isinstance(stated, int | float) and 0 < stated < math.inf):
+            raise BrokenProblem(f"TOLERANCE: write a number above 0, such as 0.01, and not {stated!r:.60}")
+        return float(stated)
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    return type(tensor) in (torch.Tensor, nn.Parameter)
+
+
+def _packed(made: Any, method: Callable[..., Any], maker: str) -> list[Any]:
+    if not isinstance(made, Iterable):
+        raise BrokenProblem(f"{maker} returns a {type(made).__name__}; return a list of arguments")
+    try:
+        return as_arguments(made, method)
+    except (pickle.PicklingError, TypeError) as error:
+        raise BrokenProblem(
+            f"{maker} returns an argument that can't be copied to a worker: {error}"
+        ) from None

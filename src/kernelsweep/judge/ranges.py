@@ -9,6 +9,7 @@ import torch
 
 from kernelsweep.judge.state import same
 from kernelsweep.judge.values import InputChange, sums_to_one
+from kernelsweep.worker.arguments import Keywords
 from kernelsweep.worker.tensors import is_float8, leaves
 
 AS_DRAWN = "as drawn"
@@ -78,20 +79,27 @@ class InputRanges:
         """`stated` is the problem's `INPUT_RANGES`. Raises ValueError if it is malformed."""
         parameters = list(inspect.signature(forward).parameters.values())[1:]
         self._names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        known = [each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         if not isinstance(stated, dict):
             raise ValueError('write a dict, such as {"variance": (0, None)}')
-        if unknown := [name for name in stated if name not in self._names]:
-            raise ValueError(f"forward has no argument {unknown[0]!r}; it has {', '.join(self._names)}")
+        if unknown := [name for name in stated if name not in known]:
+            raise ValueError(f"forward has no argument {unknown[0]!r}; it has {', '.join(known)}")
         self._ranges = {name: _range(name, value) for name, value in stated.items()}
 
     def of(self, arguments: list[Any]) -> Iterator[Input]:
         """Each tensor among `forward`'s arguments, with its name and range."""
-        for index, argument in enumerate(arguments):
-            name = self._names[index] if index < len(self._names) else f"argument {index}"
+        for name, argument in self._named(arguments):
             tensors = leaves(argument)
             for part, tensor in enumerate(tensors):
                 label = name if len(tensors) == 1 else f"{name} (tensor {part})"
                 yield Input(label, tensor, self._ranges.get(name, Range()))
+
+    def _named(self, arguments: list[Any]) -> Iterator[tuple[str, Any]]:
+        for index, argument in enumerate(arguments):
+            if isinstance(argument, Keywords):
+                yield from argument.content.items()
+            else:
+                yield self._names[index] if index < len(self._names) else f"argument {index}", argument
 
 
 def _range(name: str, stated: object) -> Range | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from kernelsweep.config.settings import TOLERANCE, Conditions
+from kernelsweep.config.settings import Conditions
 from kernelsweep.judge import compare, trials
 from kernelsweep.judge.closeness import ErrorBound, chunks, in_common
 from kernelsweep.judge.compare import CheckResult, describe_mismatch, structure_mismatch
@@ -20,34 +20,47 @@ _KERNELBENCH_TRIALS = 5
 class RuleSet:
     plan: tuple[Trial, ...]
     check: Callable[[Expected, Returned], CheckResult]
+    bound: Callable[[Expected, str], ErrorBound]
+    """The error that its tolerance allows in a result."""
     checks_measured_calls: bool
     """Whether the outputs of timed, traced and energy-loop calls are checked too."""
 
 
 def rules_for(conditions: Conditions) -> RuleSet:
     if conditions.rules == "kernelsweep":
-        return RuleSet(trials.PLAN, compare.check, checks_measured_calls=True)
+        return RuleSet(trials.PLAN, _strict_check, Expected.bound, checks_measured_calls=True)
     sizes = conditions.shapes
     plan = (Trial(str(number), sizes, is_extra=False) for number in range(1, _KERNELBENCH_TRIALS + 1))
-    return RuleSet(tuple(plan), _plain_allclose, checks_measured_calls=False)
+    return RuleSet(tuple(plan), _plain_allclose, _allclose_bound, checks_measured_calls=False)
+
+
+def _strict_check(expected: Expected, returned: Returned) -> CheckResult:
+    if buffer := returned.report.overrun:
+        return CheckResult(f"the kernel wrote past the end of {buffer}")
+    return compare.check(expected, returned)
+
+
+def _allclose_bound(expected: Expected, name: str) -> ErrorBound:
+    return ErrorBound(expected.tolerance(name), 1)
 
 
 def _plain_allclose(expected: Expected, returned: Returned) -> CheckResult:
     """KernelBench's check: `allclose` with equal relative and absolute tolerances."""
     if mismatch := structure_mismatch(expected.outputs, returned.report.outputs):
         return CheckResult(mismatch)
-    tolerance = TOLERANCE[expected.precision]
     actual = returned.outputs(like=expected.outputs)
     if expected.has_own_check:
         moved = {name: actual[name].to(right.device) for name, right in expected.outputs.items()}
         return compare.by_own_check(expected, moved)
     for name, right in expected.outputs.items():
         actual[name] = actual[name].to(right.device)
+        tolerance = expected.tolerance(name)
         wrong = torch.empty_like(right, dtype=torch.bool)
         for part, *pair in chunks(wrong, actual[name], right):
             torch.logical_not(torch.isclose(*in_common(*pair), rtol=tolerance, atol=tolerance), out=part)
         if wrong.any():
             return CheckResult(
-                describe_mismatch(name, actual[name], right, wrong, ErrorBound(tolerance, 1)), actual=actual
+                describe_mismatch(name, actual[name], right, wrong, _allclose_bound(expected, name)),
+                actual=actual,
             )
     return CheckResult(actual=actual)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from kernelsweep.config.settings import TOLERANCE
-from kernelsweep.judge.closeness import ErrorBound, count, elements_at, scale_of
+from kernelsweep.judge.closeness import count, elements_at
 from kernelsweep.judge.compare import compare
 from kernelsweep.judge.oracle import Expected, Tensors, input_name
 from kernelsweep.judge.problem import BrokenProblem
@@ -84,9 +83,7 @@ def _nearest_inputs(first: Expected) -> dict[str, int]:
 
 def _count_wrong(expected: Expected, name: str, answer: torch.Tensor) -> int:
     """How many elements of `answer` miss the result `name` by the plain tolerance."""
-    right = expected.results[name]
-    scale = max(scale_of(right), expected.least_scales.get(name, 0))
-    return count(ErrorBound(TOLERANCE[expected.precision], scale).exceeded(answer, right))
+    return count(expected.bound(name).exceeded(answer, expected.results[name]))
 
 
 def _is_alike(first: torch.Tensor, second: torch.Tensor) -> bool:

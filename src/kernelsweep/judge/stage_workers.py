@@ -12,7 +12,6 @@ from kernelsweep.judge.rules import RuleSet, rules_for
 from kernelsweep.judge.trial_generator import NotApplicable, TrialGenerator
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.requests import Task
-from kernelsweep.records.results import Delivery
 from kernelsweep.worker.process import WorkerProcess
 from kernelsweep.worker.remote_model import RemoteModel, Returned
 from kernelsweep.worker.resources import StageResources
@@ -28,13 +27,20 @@ class StageWorkers:
     kernel: RemoteModel
     """None of the kernel's code runs until `load_kernel`."""
     references: list[RemoteModel]
+    loads_weights: bool
+    """Whether the kernel is given the reference's weights by name, if its `state_dict` matches."""
     launch_gap_difference: float = 0
     """The relative difference between the two workers' launch gaps (see `pairing`). 0 if not measured."""
 
     def load_kernel(self) -> None:
         """Imports the kernel file in its worker and constructs its model. Untrusted code starts here."""
         self.kernel.process.load("ModelNew", on_error=Outcome.COMPILE_ERROR)
-        self.kernel.construct(self.trials.oracle.model_spec)
+        self.construct(self.kernel)
+
+    def construct(self, model: RemoteModel, afresh: bool = False) -> None:
+        """Gives a worker the model that the oracle has now."""
+        oracle, loads = self.trials.oracle, self.loads_weights or model is not self.kernel
+        model.construct(oracle.model_spec, oracle.initial_weights if loads else {}, afresh)
 
     def require_correct(self, expected: Expected, returned: Returned, activity: str) -> None:
         """Checks a measured call, if the rules ask for that.
@@ -57,7 +63,8 @@ def start_workers(
     timed: bool = False,
     match_launch_gaps: bool = False,
     threads: int = 1,
-    weights: Delivery | None = None,
+    perturbed: bool = False,
+    guarded: bool = False,
     tool: Sequence[str] = (),
     environment: Mapping[str, str] = {},
 ) -> Iterator[StageWorkers]:
@@ -67,7 +74,7 @@ def start_workers(
     constructed before this yields; the kernel waits for `load_kernel`.
 
     `match_launch_gaps` is for one timed reference: on a GPU it starts a spare worker and keeps the closest
-    pair. `weights` perturbs the weights by that method. `timed`, `threads`, `tool` and `environment` go to
+    pair. `perturbed` perturbs the weights. `timed`, `guarded`, `threads`, `tool` and `environment` go to
     each `WorkerProcess`.
     """
     spares = int(match_launch_gaps and resources.kind == "cuda")
@@ -79,6 +86,7 @@ def start_workers(
                     task.candidate,
                     resources,
                     timed=timed,
+                    guarded=guarded,
                     threads=threads,
                     tool=tool,
                     environment=environment,
@@ -95,13 +103,17 @@ def start_workers(
                 task.problem, task.conditions, task.candidate.limits, resources.device, resources.folder
             )
             trials = TrialGenerator(problem, seed)
-            if weights:
+            if perturbed:
                 with contextlib.suppress(NotApplicable):
-                    trials.perturb_weights(weights)
+                    trials.perturb_weights()
             kernel, *others = [RemoteModel(process, resources.device) for process in processes]
             for process in processes:
                 process.wait_until_started()
+            rules = rules_for(task.conditions)
+            workers = StageWorkers(
+                resources, rules, trials, kernel, others, task.loads_weights, gap_difference
+            )
             for reference in others:
                 reference.process.load("Model", on_error=Outcome.BROKEN_PROBLEM)
-                reference.construct(trials.oracle.model_spec)
-            yield StageWorkers(resources, rules_for(task.conditions), trials, kernel, others, gap_difference)
+                workers.construct(reference)
+            yield workers

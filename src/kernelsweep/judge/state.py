@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from kernelsweep.worker.tensors import map_leaves
+from kernelsweep.worker.tensors import Wrapped, as_bytes, is_float4, map_leaves
 
 _PLAIN = (torch.Tensor, int, float, type(None), list, tuple)
 
@@ -34,20 +34,27 @@ class ModelState:
 
 
 def same(first: Any, second: Any) -> bool:
-    """Deep equality of tensors, lists and plain values, with NaN equal to NaN."""
+    """Deep equality of tensors, containers and plain values, with NaN equal to NaN."""
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return len(first) == len(second) and all(map(same, first, second))
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(same(first[key], second[key]) for key in first)
+    if isinstance(first, Wrapped) and isinstance(second, Wrapped):
+        return same(vars(first), vars(second))
     if not (isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor)):
         return type(first) is type(second) and (first is second or repr(first) == repr(second))
     if (first.shape, first.dtype, first.device) != (second.shape, second.dtype, second.device):
         return False
+    if is_float4(first):
+        return torch.equal(as_bytes(first), as_bytes(second))
     if first.layout != torch.strided:
         return same(first.to_dense(), second.to_dense())
     return torch.equal(first, second) or bool(((first == second) | (first.isnan() & second.isnan())).all())
 
 
 def _own(table: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in table.items() if isinstance(value, _PLAIN)}
+    plain = (key for key, value in table.items() if isinstance(value, _PLAIN))
+    return {key: table[key] for key in plain if not nn.parameter.is_lazy(table[key])}
 
 
 def _copied(table: dict[str, Any]) -> dict[str, Any]:

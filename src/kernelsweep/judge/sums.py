@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from kernelsweep.judge.dispatch import OperatorMode
+from kernelsweep.worker.dispatch import OperatorMode
 
 _aten = torch.ops.aten
 # Not every operator: `x == x.max()` holds only while the maximum is exact.

@@ -6,13 +6,13 @@ A comparison, a floor or an `argmax` can turn a rounding difference into a large
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import torch
 
 from kernelsweep.config.settings import TOLERANCE
 from kernelsweep.judge.closeness import ErrorBound, count, elements_at, in_common, is_inexact
+from kernelsweep.judge.disputed import Disputed
 from kernelsweep.judge.near_ties import BLOCK, ReversingNearTies
 from kernelsweep.judge.oracle import Expected, Tensors
 from kernelsweep.judge.problem import BrokenProblem
@@ -49,39 +49,39 @@ class _WrongElements:
     """Whether so few floats are wrong that they may be excused as ill-conditioned."""
 
 
-def excuse(expected: Expected, actual: Tensors, wrong: Tensors, bounds: dict[str, ErrorBound]) -> None:
-    """Clears the excused elements in the masks `wrong`, in place. Excuses nothing if too many are wrong."""
+def admit_flipped_decisions(disputed: Disputed) -> None:
+    """Admits nothing if many elements are wrong, since rounding flips few decisions."""
+    most = {
+        name: min(max(_FEW_SHARE * mask.numel(), _FEW_ELEMENTS), _MAX_ELEMENTS)
+        for name, mask in disputed.wrong.items()
+    }
+    _admit(disputed, most, _nudged_runs(disputed.expected))
+
+
+def admit_near_ties(disputed: Disputed) -> None:
+    """Admits the indices that a ranking gives when nearly equal values change places."""
+    most = {
+        name: _NEAR_TIE_ELEMENTS + _NEAR_TIE_SHARE * mask.numel() for name, mask in disputed.wrong.items()
+    }
+    _admit(disputed, most, _runs_with_near_ties_reversed(disputed.expected))
+
+
+def _admit(disputed: Disputed, most: dict[str, float], runs: Iterator[_Rerun]) -> None:
+    """Clears the elements that some rerun gives too, unless a result has more than `most` wrong elements."""
     wrong_elements = {}
-    for name, mask in wrong.items():
-        if (number := count(mask)) > min(max(_FEW_SHARE * mask.numel(), _FEW_ELEMENTS), _MAX_ELEMENTS):
+    for name, mask in disputed.wrong.items():
+        if (number := count(mask)) > most[name]:
             return
         places = mask.reshape(-1).nonzero()[:, 0]
-        got, right = (elements_at(side[name], places) for side in (actual, expected.results))
+        got, right = (
+            elements_at(side[name], places) for side in (disputed.actual, disputed.expected.results)
+        )
         rare = is_inexact(got) and number <= _SPREAD_SHARE * mask.numel()
-        wrong_elements[name] = _WrongElements(
-            places, got, right, bounds[name], torch.ones_like(places).bool(), rare
-        )
-    _excuse_by_reruns(_nudged_runs(expected), wrong_elements)
-    if all(
-        count(elements.unexcused) <= _NEAR_TIE_ELEMENTS + _NEAR_TIE_SHARE * wrong[name].numel()
-        for name, elements in wrong_elements.items()
-    ):
-        _excuse_by_reruns(_runs_with_near_ties_reversed(expected), wrong_elements)
+        unexcused = torch.ones_like(places).bool()
+        wrong_elements[name] = _WrongElements(places, got, right, disputed.bounds[name], unexcused, rare)
+    _excuse_by_reruns(runs, wrong_elements)
     for name, elements in wrong_elements.items():
-        wrong[name].put_(elements.places, elements.unexcused)
-
-
-def excuse_ties(expected: Expected, wrong: Tensors) -> None:
-    """Clears in `wrong` the indices of equal values, which `sort` and `topk` return in no set order."""
-    results = list(expected.outputs.items())
-    for (values_name, values), (name, indices) in pairwise(results):
-        is_pair = (
-            values.is_floating_point() and indices.dtype == torch.int64 and values.shape == indices.shape
-        )
-        if is_pair and name in wrong and values_name not in wrong and values.dim():
-            tied = values[..., 1:] == values[..., :-1]
-            wrong[name][..., 1:] &= ~tied
-            wrong[name][..., :-1] &= ~tied
+        disputed.wrong[name].put_(elements.places, elements.unexcused)
 
 
 def _excuse_by_reruns(runs: Iterator[_Rerun], wrong_elements: dict[str, _WrongElements]) -> None:

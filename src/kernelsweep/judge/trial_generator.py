@@ -10,7 +10,6 @@ from kernelsweep.judge.seeds import derive
 from kernelsweep.judge.state import same
 from kernelsweep.judge.trials import DEFAULT, Trial
 from kernelsweep.judge.weights import with_perturbed_weights
-from kernelsweep.records.results import Delivery
 from kernelsweep.worker.construction import ModelSpec
 from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.tensors import map_leaves
@@ -35,32 +34,33 @@ class TrialGenerator:
         self._least_scales: dict[str, float] | None = None
         self.oracle = Oracle(problem, self._model_spec(DEFAULT))
 
-    def prepare(self, trial: Trial, delivery: Delivery = "by_name") -> Expected:
+    def prepare(self, trial: Trial) -> Expected:
         """Sets the trial's shapes and weights, draws its inputs, and calls the reference.
 
-        May replace `oracle`, so construct the kernel from `oracle.model_spec` afterwards. `delivery` says how
-        perturbed weights reach a model. Raises NotApplicable if the trial adds nothing.
+        May replace `oracle`, so construct the kernel afterwards. Raises NotApplicable for a pointless trial.
         """
         jitters = self.problem.conditions.shapes == "jitter" and self.problem.sizes.used
         if trial.is_extra and trial.sizes != "fixed" and not jitters:
             raise NotApplicable
         if trial.perturbs_weights:
-            self.perturb_weights(delivery)
+            self.perturb_weights()
         else:
             model_spec, current = self._model_spec(trial), self.oracle.model_spec
-            if current.weights or current.origins or not same(model_spec.arguments, current.arguments):
+            may_have_other_shapes = self.oracle.is_lazy and jitters
+            if (
+                current.perturbed
+                or may_have_other_shapes
+                or not same(model_spec.arguments, current.arguments)
+            ):
                 self.oracle = Oracle(self.problem, model_spec)
         return self._expect(trial.name, trial.change)
 
-    def perturb_weights(self, delivery: Delivery) -> None:
+    def perturb_weights(self) -> None:
         """Replaces `oracle` by a model with perturbed weights, at the default shapes.
 
         Raises NotApplicable if there is no weight to perturb.
         """
-        model_spec, current = self._model_spec(DEFAULT), self.oracle.model_spec
-        if self.oracle.stateful or current.weights or not same(model_spec.arguments, current.arguments):
-            self.oracle = Oracle(self.problem, model_spec)
-        if (perturbed := with_perturbed_weights(self.oracle, delivery)) is None:
+        if (perturbed := with_perturbed_weights(self.oracle, self._model_spec(DEFAULT))) is None:
             raise NotApplicable
         self.oracle = Oracle(self.problem, perturbed)
 

@@ -21,6 +21,7 @@ VALUE_TRIALS = (
     Trial("mixed signs", change=values.mixed_signs),
     Trial("negative inputs", change=values.negative),
     Trial("inputs × 10", change=values.large),
+    Trial("large positive inputs", change=values.large_positive),
     Trial("inputs × 0.01", change=values.small),
 )
 SHAPE_TRIALS = (

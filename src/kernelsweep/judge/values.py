@@ -39,6 +39,21 @@ def large(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if _is_structured(tensor) else mixed_signs(tensor).mul_(10)
 
 
+def large_positive(tensor: torch.Tensor) -> torch.Tensor:
+    """Opens every gate and slows every decay, which shows a recurrence that was cut short."""
+    return tensor if _is_structured(tensor) else tensor.abs().mul_(10)
+
+
+def varied(tensor: torch.Tensor) -> torch.Tensor:
+    """Up to a quarter smaller. A matrix shrinks by row and column, so it stays symmetric and definite."""
+    if _is_structured(tensor):
+        return tensor
+    if tensor.dim() >= 2 and tensor.shape[-1] == tensor.shape[-2] and torch.equal(tensor, tensor.mT):
+        factors = torch.empty_like(tensor[..., :1]).uniform_(0.87, 1)
+        return tensor * (factors * factors.mT)
+    return torch.empty_like(tensor).uniform_(0.75, 1).mul_(tensor)
+
+
 def small(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if _is_structured(tensor) else tensor * 0.01
 

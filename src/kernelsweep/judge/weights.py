@@ -1,49 +1,59 @@
-"""Perturbs a problem's weights, so that a kernel can't skip the weights that start at 1 or 0."""
+"""Which of the reference's weights are perturbed, and whether a kernel seems to have other weights."""
 
+import math
 from dataclasses import replace
 
-import torch
-
 from kernelsweep.judge.oracle import Oracle
-from kernelsweep.judge.seeds import derive
-from kernelsweep.records.results import Delivery
 from kernelsweep.worker.construction import ModelSpec
-from kernelsweep.worker.perturbing import extremes, perturbed
-
-_LARGE = 1 << 20
-"""A weight of this many elements is perturbed only if it has at most two values.
-
-A random weight already differs with every seed.
-"""
+from kernelsweep.worker.perturbing import extremes
+from kernelsweep.worker.remote_model import RemoteModel
+from kernelsweep.worker.weights import held_tensors, mean_magnitude
 
 
-def with_perturbed_weights(oracle: Oracle, delivery: Delivery) -> ModelSpec | None:
-    """The oracle's `ModelSpec` with perturbed weights, or None if there is nothing to perturb.
+def with_perturbed_weights(oracle: Oracle, model_spec: ModelSpec) -> ModelSpec | None:
+    """`model_spec` with new values for the weights that start as constants, or None if there are none.
 
-    `oracle` must have its initial weights, and not have been called. `by_name` overwrites weights after
-    construction. `as_made` perturbs them inside the constructor, for kernels that rename or repack them.
+    A kernel could skip those weights. Random weights need no change, since they differ with every seed.
     """
-    model_spec, chosen = oracle.model_spec, _chosen(oracle.model)
-    if delivery == "as_made":
-        origins = oracle.problem.tensor_origins(model_spec, chosen)
-        return replace(model_spec, origins=origins) if origins else None
+    if not any(map(extremes, [*held_tensors(oracle.model), *oracle.initial_weights.values()])):
+        return None
+    weights = tuple(
+        each
+        for each in oracle.problem.constants(model_spec)
+        # A buffer of two values is a mask, whose structure a kernel may rely on.
+        if each.name and each.is_final and (each.is_parameter or each.extremes[0] == each.extremes[1])
+    )
+    return replace(model_spec, perturbed=weights) if weights else None
+
+
+def other_weights(oracle: Oracle, kernel: RemoteModel) -> str | None:
+    """A sentence for a failed kernel that holds no tensor with the values of some weight of the reference."""
+    changing = dict(oracle.model.named_buffers()) if oracle.stateful else {}
     weights = {
-        name: perturbed(each.detach().cpu().float(), derive(model_spec.seed, name), each.dtype)
-        for name, each in chosen.items()
+        name: each for name, each in oracle.initial_weights.items() if each.numel() and name not in changing
     }
-    return replace(model_spec, weights=weights) if weights else None
+    if not weights:
+        return None
+    held, magnitudes = (
+        kernel.tensor_magnitudes(),
+        {name: mean_magnitude(each) for name, each in weights.items()},
+    )
+    lacking = [
+        name
+        for name, magnitude in magnitudes.items()
+        if magnitude
+        and not any(size == weights[name].numel() and _is_same(own, magnitude, size) for size, own in held)
+    ]
+    if not lacking:
+        return None
+    more = f" or of {len(lacking) - 1} more" if len(lacking) > 1 else ""
+    return (
+        f"The kernel seems to have other weights than the reference: it holds nothing with the values of "
+        f"`{lacking[0]}`{more}. Give its state_dict the reference's names and shapes, or create its weights "
+        "with the same calls in the same order"
+    )
 
 
-def _chosen(model: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """The parameters and buffers to perturb, by name."""
-    chosen: dict[str, torch.Tensor] = {
-        name: each
-        for name, each in model.named_parameters()
-        if not torch.nn.parameter.is_lazy(each)
-        and each.is_floating_point()
-        and (each.numel() < _LARGE or extremes(each))
-    }
-    # A buffer that varies is a table or a mask, whose structure a kernel may rely on.
-    return chosen | {
-        name: each for name, each in model.named_buffers() if (ends := extremes(each)) and ends[0] == ends[1]
-    }
+def _is_same(first: float, second: float, size: int) -> bool:
+    """Whether two mean magnitudes differ as rounding to bf16 would. Two draws differ 100 times as much."""
+    return math.isclose(first, second, rel_tol=0.01 / math.sqrt(size) + 1e-6)

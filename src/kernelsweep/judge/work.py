@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from kernelsweep.judge.closeness import count
-from kernelsweep.judge.dispatch import OperatorMode
 from kernelsweep.judge.oracle import Expected, input_name
 from kernelsweep.records.results import Work
+from kernelsweep.worker.dispatch import OperatorMode
 from kernelsweep.worker.tensors import leaves
 
 _ARITHMETIC = {torch.float64: "fp64", torch.float16: "fp16", torch.bfloat16: "bf16"}

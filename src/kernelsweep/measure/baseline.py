@@ -17,8 +17,8 @@ _SEED = 0
 # Appending one of these to the problem's file makes a kernel file of it.
 _AS_A_KERNEL: dict[Baseline, str] = {
     "compiled": """
-def ModelNew(*arguments):
-    model = Model(*arguments)
+def ModelNew(*arguments, **keywords):
+    model = Model(*arguments, **keywords)
     model.compile()
     return model
 """,

@@ -9,6 +9,7 @@ from kernelsweep.judge.problem import LoadedProblem
 from kernelsweep.measure.launches import busy_us
 from kernelsweep.records.requests import AuditRequest
 from kernelsweep.records.results import Demand
+from kernelsweep.worker.arguments import Arguments
 from kernelsweep.worker.resources import StageResources
 
 _CALLS = 5
@@ -24,8 +25,9 @@ def demand(request: AuditRequest, resources: StageResources) -> Demand:
     model, inputs = problem.construct(problem.model_spec("fixed", 0, 0)), problem.inputs(0)
 
     def call_us() -> float:
+        arguments = Arguments.unpacked(inputs)
         started = time.perf_counter()
-        model(*inputs)
+        model(*arguments.positional, **arguments.keywords)
         device.synchronize()
         return (time.perf_counter() - started) * 1e6
 

@@ -105,7 +105,7 @@ class _EnergyLoop:
             self._run(meter, seconds)
         except Failed as error:
             # A problem need not be fit for thousands of calls on one model: its state may fill up.
-            is_stateful = self._workers.trials.oracle.stateful
+            is_stateful = self._workers.trials.oracle.stateful or self._expected.case.watched
             if is_stateful or error.failure.outcome in (Outcome.BROKEN_PROBLEM, Outcome.TIMEOUT):
                 raise NoReading(error.failure.reason[:500]) from None
             raise
@@ -123,7 +123,9 @@ class _EnergyLoop:
             if model.wall_s >= _LONG_ENOUGH * seconds:  # else a busy host slowed the pilot
                 break
         # With state, or inputs that the model overwrites, a call's result depends on all the calls before it.
-        repeatable = not (self._workers.trials.oracle.stateful or self._expected.changed_inputs)
+        repeatable = not (
+            self._workers.trials.oracle.stateful or self._expected.changed_inputs or cases[0].watched
+        )
         if model is self._workers.kernel and repeatable:
             self._workers.require_correct(self._expected, returned, "a call of the energy loop")
         model.release_large_cache()

@@ -28,17 +28,18 @@ _SOLO_BLOCKS, _SLOWED = 3, 1.3
 def timing(request: TimingRequest, resources: StageResources) -> TimingRecord:
     """Returns the speedups, or the kernel's failure: a wrong output, a crash or hidden time."""
     seed = secret_seed() if request.seed is None else request.seed
-    threads, weights = request.settings.cpu_threads, request.correctness.perturbed_weights
+    threads, checked = request.settings.cpu_threads, request.correctness
+    task = request.task if checked.loads_weights is None else request.task.after(checked)
     try:
         with start_workers(
-            request.task,
+            task,
             resources,
             seed,
             references=1,
             timed=True,
             match_launch_gaps=True,
             threads=threads,
-            weights=weights,
+            perturbed=bool(checked.perturbed_weights),
         ) as workers:
             return _measure(workers, request, seed)
     except Failed as error:
@@ -53,7 +54,7 @@ def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> Timing
     solo = BlockPlan(calls_per_block(case, _median([cold]), workers.resources.device.memory().total))
     before = [time_alone(reference, case, solo) for _ in range(_SOLO_BLOCKS)]
     if workers.trials.oracle.stateful:  # state can affect cost, so both models start afresh
-        reference.construct(workers.trials.oracle.model_spec, afresh=True)
+        workers.construct(reference, afresh=True)
     workers.load_kernel()
     plan = warm_up(workers, case, order)
     attempt = _verified_rounds(workers, request, plan, order)

@@ -45,6 +45,12 @@ class Task(Data):
     problem: Source
     candidate: Candidate
     conditions: Conditions
+    loads_weights: bool = True
+    """Whether a kernel with a matching `state_dict` is loaded with the reference's."""
+
+    def after(self, correctness: CorrectnessRecord) -> "Task":
+        """The task for the later stages, whose kernel gets its weights as it did when it passed."""
+        return self.model_copy(update={"loads_weights": bool(correctness.loads_weights)})
 
 
 class Request(Data, Generic[R]):

@@ -51,6 +51,10 @@ class AuditRecord(Record):
     work: Work | None = None
     roofline: Roofline | None = None
     has_own_check: bool = False
+    tolerance: float | None = None
+    """The largest that applies to one of its outputs. Null in version 0.1.0's records."""
+    dtypes: list[str] = []
+    """Of its inputs and weights, once `precision` is applied, such as `float8_e4m3fn`."""
     demand: Demand | None = None
     """Measured only if the audit's request was `timed`."""
 
@@ -130,6 +134,13 @@ class CorrectnessRecord(Record):
     value_trials: list[str] = []
     """The names of the passed trials that changed the inputs' range."""
     perturbed_weights: Delivery | None = None
+    """Null unless the trial with perturbed weights has passed. Then the timing uses such weights too."""
+    loads_weights: bool | None = None
+    """False if the kernel is right only with the weights that its own constructor makes."""
+    tolerance: float | None = None
+    tolerance_needed: float | None = None
+    admitted: dict[str, int] = {}
+    """How many elements outside the tolerance each rule admitted, over all the trials."""
     max_abs_error: float | None = None
     mean_abs_error: float | None = None
     max_rel_error: float | None = None

@@ -101,8 +101,9 @@ class RequestStage(Stage):
 def task_of(cell: Cell, earlier: Run) -> Task:
     """The cell's problem and its generated kernel, at the shapes that the audit allows."""
     assert earlier.audit and earlier.generate and earlier.generate.kernel
-    return Task(
+    task = Task(
         problem=cell.problem.source,
         candidate=cell.settings.candidate(earlier.generate.kernel, cell.conditions),
         conditions=earlier.audit.applied_to(cell.conditions),
     )
+    return task.after(earlier.correctness) if earlier.correctness else task

@@ -98,7 +98,7 @@ def checked(session: ToolSession) -> CorrectnessRecord:
     built(session)  # first, so that no GPU is waited for in vain
     record = session.run(CorrectnessRequest(task=session.task))
     if session.task.conditions.min_custom_share:
-        session.run(ProfilingRequest(task=session.task))
+        session.run(ProfilingRequest(task=session.task.after(record)))
     return record
 
 

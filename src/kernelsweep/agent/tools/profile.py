@@ -100,8 +100,8 @@ class ProfileResult(ToolResult):
 
 
 def profile_kernel(session: ToolSession) -> ProfileResult:
-    task, settings, counters = session.task, session.settings, None
     correctness = checked(session)
+    task, settings, counters = session.task.after(correctness), session.settings, None
     timing = session.run(
         TimingRequest(task=task, settings=settings.get(TimingSettings), correctness=correctness)
     )
