@@ -155,7 +155,7 @@ def test_full_precision_where_the_reference_uses_tf32():
         "cuda",
     )
     assert_outcome(record, "correct")
-    assert "some elements passed by the fp64 rule" in record.notes
+    assert record.admitted["fp64"] > 0
 
 
 def on_gpu(*values):
