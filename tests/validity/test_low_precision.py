@@ -103,3 +103,15 @@ def test_the_tolerance_is_the_variants_or_else_the_problems(declared, given, out
     assert (
         outcome == "correct" or f"needs a tolerance of {record.tolerance_needed:.3g}" in record.failure.reason
     )
+
+
+@pytest.mark.parametrize(
+    ("step", "size", "outcome"),
+    [(200_003, 0.025, "correct"), (20_011, 0.025, "incorrect"), (200_003, 0.3, "incorrect")],
+)
+def test_only_a_few_outliers_pass_and_only_near_ones(step, size, outcome):
+    product = "(x.float() @ x[:1024].float().T).to(x.dtype)"
+    reference = problem(f"return {product}", "torch.randn(1024, 16, dtype=torch.bfloat16)")
+    shift = f"{size} * (y.view(-1)[::{step}].abs() + y.abs().mean())"
+    own = kernel(f"y = {product}\ny.view(-1)[::{step}] += {shift}\nreturn y")
+    assert_outcome(check(reference, own), outcome)

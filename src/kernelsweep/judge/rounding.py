@@ -13,6 +13,8 @@ from kernelsweep.judge.closeness import ErrorBound
 
 _MEAN_MULTIPLE, _ELEMENT_MULTIPLE = 4, 20
 """Of the yardstick's mean error. The largest of millions of normal errors is about 7 times their mean."""
+_OUTLIER_MULTIPLE, _OUTLIER_SHARE = 50, 1e-5
+"""Errors that pass through `exp` or a recurrence have longer tails than normal errors."""
 
 
 class RoundingVerdict(NamedTuple):
@@ -48,6 +50,8 @@ def within_rounding(
     of_whole, of_rows, of_columns = _means(errors.clamp(max=cap))
     admitted = errors <= (_ELEMENT_MULTIPLE * rows).to(errors)
     admitted |= errors <= (_ELEMENT_MULTIPLE * columns).to(errors)
+    if admitted.numel() - closeness.count(admitted) <= _OUTLIER_SHARE * admitted.numel():
+        admitted |= errors <= (_OUTLIER_MULTIPLE * rows).clamp_(max=cap).to(errors)
     admitted &= is_noise(of_rows, rows, errors.shape[1])
     admitted &= is_noise(of_columns, columns, errors.shape[0])
     admitted &= is_noise(of_whole, whole, math.inf)
