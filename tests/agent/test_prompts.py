@@ -91,3 +91,7 @@ def test_the_cuda_example_builds():
     candidate = Candidate(kernel=worked_example(ON_CUDA), build=BuildSettings(architectures=("90",)))
     record = executor.run(CompileRequest(candidate=candidate, device="cuda"))
     assert record.failure is None and [build.name for build in record.builds] == ["relu_gate"]
+
+
+def test_the_cuda_prompt_says_which_instructions_build():
+    assert "sm_90a" in prompt(ON_CUDA) and "sm_100a" in prompt(ON_CUDA) and "sm_90a" not in prompt()

@@ -89,15 +89,14 @@ def test_any_text_is_split_or_refused(parts, at):
 
 
 def flags(**changes):
-    return sort_flags(Extension(name="e", cpp_source="", cuda_source="", with_cuda=True, **changes), ("90",))
+    return sort_flags(Extension(name="e", cpp_source="", cuda_source="", with_cuda=True, **changes))
 
 
 def test_each_compiler_gets_the_optimisation_that_a_stock_build_gives_it():
     found = flags(cflags=["-O2"], cuda_cflags=["-O3 --use_fast_math", "-Xcompiler", "-fopenmp"])
     assert "-O2" in found.bindings and "-O3" not in found.bindings
     assert {"-O3", "-fopenmp"} <= set(found.host) and not {"-O2", "--use_fast_math"} & set(found.host)
-    with_ptx = "-gencode=arch=compute_90,code=[sm_90,compute_90]"  # disassemble_kernel shows the PTX
-    assert {"-O3", "--use_fast_math", with_ptx} <= set(found.device)
+    assert {"-O3", "--use_fast_math"} <= set(found.device)
 
 
 def test_builds_share_a_header_across_flags_that_do_not_change_it():

@@ -52,7 +52,7 @@ def test_a_compiler_that_only_tells_its_version(stub, monkeypatch, script, said)
 
 @needs_nvcc
 def test_nvcc_compiles_for_the_gpu():
-    assert "compiled a kernel for sm_90" in check_nvcc(["90"]).found
+    assert "compiled a kernel for sm_90a" in check_nvcc(["90"]).found
     finding = check_nvcc(["11"])
     assert finding.status == "failed" and "compute_11" in finding.found
 

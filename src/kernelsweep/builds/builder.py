@@ -11,6 +11,7 @@ from kernelsweep.builds.extension import LIBRARY_FILE, Extension
 from kernelsweep.builds.fast import pipeline
 from kernelsweep.builds.fast.tokens import FastPathUnsupported
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.targets import choose_architectures, with_targets
 from kernelsweep.builds.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.errors import InfrastructureError
@@ -18,7 +19,6 @@ from kernelsweep.records.base import digest
 from kernelsweep.records.requests import Candidate
 from kernelsweep.records.results import BuildSummary
 
-_ARCHITECTURE_WITHOUT_A_GPU = "90"
 _DECLINED_FILE = "declined.txt"
 
 
@@ -39,20 +39,18 @@ def build_extension(
     """
     started = time.monotonic()
     normal = extension.normalised()
-    if candidate.line_info and extension.with_cuda:
-        normal = normal.model_copy(update={"cuda_cflags": [*normal.cuda_cflags, "-lineinfo"]})
     fingerprint = host_toolchain().fingerprint
-    architectures: tuple[str, ...] = ()
     if extension.with_cuda:
-        seen = tuple(sorted({gpu.architecture for gpu in visible_gpus()}))
-        architectures = candidate.build.architectures or seen or (_ARCHITECTURE_WITHOUT_A_GPU,)
-        specific = {each[:-1]: each for each in extension.specific_architectures if each[-1:] in ("a", "f")}
-        architectures = tuple(specific.get(each, each) for each in architectures)
+        architectures = choose_architectures(
+            candidate.build.architectures,
+            [gpu.architecture for gpu in visible_gpus()],
+            cuda_toolchain().with_own_instructions,
+        )
+        own = [*normal.cuda_cflags, *(["-lineinfo"] if candidate.line_info else [])]
+        normal = normal.model_copy(update={"cuda_cflags": with_targets(own, architectures)})
         fingerprint = digest(fingerprint, cuda_toolchain().fingerprint)
     flags = flags_fingerprint([*normal.cflags, *normal.cuda_cflags])
-    key = digest(
-        normal.model_dump_json(), fingerprint, flags, *architectures, *candidate.limits.readable_paths
-    )
+    key = digest(normal.model_dump_json(), fingerprint, flags, *candidate.limits.readable_paths)
 
     def fetch(method: str, key: str, make: Callable[[Path], None]) -> cache.CacheEntry:
         if not cache.has(method, key):
@@ -61,7 +59,7 @@ def build_extension(
 
     def build_fast(into: Path) -> None:
         try:
-            pipeline.build(normal, architectures, fingerprint, jobs, into)
+            pipeline.build(normal, fingerprint, jobs, into)
         except FastPathUnsupported as why:
             (into / LIBRARY_FILE).unlink(missing_ok=True)
             (into / _DECLINED_FILE).write_text(str(why))
@@ -72,7 +70,7 @@ def build_extension(
         if (entry.folder / _DECLINED_FILE).exists():
             why_stock = (entry.folder / _DECLINED_FILE).read_text()
     if why_stock is not None:
-        entry = fetch("stock", key, lambda into: stock.build(normal, architectures, jobs, into))
+        entry = fetch("stock", key, lambda into: stock.build(normal, jobs, into))
 
     library = entry.folder / LIBRARY_FILE
     log = (entry.folder / LOG_FILE).read_text(errors="replace")

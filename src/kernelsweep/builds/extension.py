@@ -26,16 +26,12 @@ class Extension(Data):
     include_paths: list[str] = []
     headers: dict[_RelativePath, str] = {}
     """Files that the kernel wrote to its own folder and named in its include paths."""
-    specific_architectures: list[str] = []
-    """Architectures with a suffix, such as `90a`, that the kernel has put in TORCH_CUDA_ARCH_LIST."""
     with_cuda: bool = False
     with_pytorch_error_handling: bool = True
     no_implicit_headers: bool = False
 
     def normalised(self) -> "Extension":
         """The same extension under the standard name, unless its code can see the name."""
-        # A build sees no GPU, so `-arch=native` is dropped. The visible GPUs are targeted anyway.
-        flags = [flag for flag in self.cuda_cflags if not re.fullmatch(r"--?(gpu-)?arch\w*[= ]native", flag)]
         spelt_out = re.compile(rf"(PYBIND11_MODULE\s*\(\s*){self.name}\b")
         cpp, cuda = (
             text and spelt_out.sub(r"\1TORCH_EXTENSION_NAME", text)
@@ -43,9 +39,7 @@ class Extension(Data):
         )
         code = "".join("".join([cpp or "", cuda or "", *self.headers.values()]).split())
         name = self.name if _NAME_IN_USE.search(code) else MODULE_NAME
-        return self.model_copy(
-            update={"name": name, "cpp_source": cpp, "cuda_source": cuda, "cuda_cflags": flags}
-        )
+        return self.model_copy(update={"name": name, "cpp_source": cpp, "cuda_source": cuda})
 
     def files(self) -> dict[str, str]:
         """The sources as torch writes them, line for line."""

@@ -13,21 +13,14 @@ from kernelsweep.builds.extension import LIBRARY_FILE, Extension
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
 from kernelsweep.builds.toolchain import cuda_toolchain, host_toolchain
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.records.base import Data
 from kernelsweep.sandbox.channel import Channel
 
 _load_inline: Callable[..., object] = cpp_extension.load_inline
 
 
-class _StockBuildRequest(Data):
-    extension: Extension
-    architectures: tuple[str, ...]
-
-
-def build(extension: Extension, architectures: tuple[str, ...], jobs: CompilerJobs, into: Path) -> None:
+def build(extension: Extension, jobs: CompilerJobs, into: Path) -> None:
     """Writes the log to `into`, and the library too if the extension compiles."""
-    request = _StockBuildRequest(extension=extension, architectures=architectures)
-    if not jobs.run("stock", f"{__name__}:build_here", request.model_dump_json(), [LIBRARY_FILE], into):
+    if not jobs.run("stock", f"{__name__}:build_here", extension.model_dump_json(), [LIBRARY_FILE], into):
         _require_working_tools(extension, jobs)
 
 
@@ -48,17 +41,13 @@ def _require_working_tools(extension: Extension, jobs: CompilerJobs) -> None:
 
 def build_here(channel: Channel) -> None:
     """The entry point of the confined job. It builds in its working folder."""
-    request = _StockBuildRequest.model_validate_json(channel.receive())
-    extension, home = request.extension, Path.cwd()
+    extension, home = Extension.model_validate_json(channel.receive()), Path.cwd()
     for name, text in extension.headers.items():
         header = home / "include" / name
         header.parent.mkdir(parents=True, exist_ok=True)
         header.write_text(text)
     if extension.with_cuda:
         cpp_extension.CUDA_HOME = cuda_toolchain().home
-        os.environ["TORCH_CUDA_ARCH_LIST"] = ";".join(
-            f"{_dotted(each)}+PTX" for each in request.architectures
-        )
     # Loading the library would run the kernel's code, which is the worker's job.
     with mock.patch.object(cpp_extension, "_import_module_from_library"):
         try:
@@ -81,8 +70,3 @@ def build_here(channel: Channel) -> None:
             print(error, file=sys.stderr, flush=True)
             os._exit(1)
     (home / f"{extension.name}.so").rename(LIBRARY_FILE)
-
-
-def _dotted(architecture: str) -> str:
-    minor = len(architecture.rstrip("af")) - 1
-    return f"{architecture[:minor]}.{architecture[minor:]}"

@@ -43,6 +43,8 @@ class CudaToolchain:
     version: str
     template_flags: list[str]
     """Flags that let another object file launch a kernel template. Before CUDA 12.8 that was the default."""
+    with_own_instructions: frozenset[str]
+    """The architectures that have a second target with more instructions, as `90` has `90a`."""
     home: str
     include_paths: list[str]
     library_paths: list[str]
@@ -99,6 +101,7 @@ def cuda_toolchain() -> CudaToolchain:
         command=[nvcc, *(["-ccbin", os.environ["CC"]] if "CC" in os.environ else [])],
         version=next(iter(re.findall(r"\bV(\d[\d.]*)", version)), version[:100]),
         template_flags=[f"--{flag}=false" for flag in _TEMPLATE_OPTIONS if flag in options],
+        with_own_instructions=frozenset(re.findall(r"\bsm_(\d+)a\b", options)),
         home=str(Path(facts.get("_HERE_") or Path(nvcc).parent).parent),
         include_paths=folders,
         missing_headers=missing,

@@ -7,6 +7,7 @@ from unittest import mock
 
 import torch
 
+from kernelsweep.builds.targets import choose_architectures, target_flags
 from kernelsweep.builds.toolchain import PYTHON_HEADERS, TORCH_FOLDER, cuda_toolchain, host_toolchain
 from kernelsweep.doctor.finding import Diagnosis, Status, from_message
 from kernelsweep.doctor.programs import ProgramFailed, output_of
@@ -42,7 +43,9 @@ def check_nvcc(architectures: Sequence[str]) -> Diagnosis:
     if cuda.version.partition(".")[0] != major:
         remedy = f"set CUDA_HOME to a CUDA {major} toolkit, or install the torch that was built for this one"
         return Diagnosis(Status.FAILED, f"{both} is of another major version", remedy)
-    targets = [f"-gencode=arch=compute_{each},code=sm_{each}" for each in architectures]
+    if architectures:
+        architectures = choose_architectures(architectures, (), cuda.with_own_instructions)
+    targets = [flag for each in architectures for flag in target_flags(each)]
     try:
         _compile([*cuda.command, _standard(), "-c", *targets], "probe.cu", _CUDA)
     except ProgramFailed as why:

@@ -104,9 +104,6 @@ def _extension(arguments: dict[str, Any]) -> Extension:
             for path in sorted(folder.rglob("*"))
             if path.suffix in _HEADER_SUFFIXES
         },
-        specific_architectures=[
-            a + b for a, b in re.findall(r"(\d+)\.(\d[af])", os.environ.get("TORCH_CUDA_ARCH_LIST", ""))
-        ],
         with_cuda=bool(arguments["with_cuda"]) or cuda_source is not None,
         with_pytorch_error_handling=arguments["with_pytorch_error_handling"],
         no_implicit_headers=arguments["no_implicit_headers"],

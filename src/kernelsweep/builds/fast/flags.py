@@ -40,7 +40,7 @@ class Flags:
     link: list[str]
 
 
-def sort_flags(extension: Extension, architectures: tuple[str, ...]) -> Flags:
+def sort_flags(extension: Extension) -> Flags:
     """Raises FastPathUnsupported for a flag whose effect on a split build is not known."""
     name = f"-DTORCH_EXTENSION_NAME={extension.name}"
     bindings = [
@@ -67,11 +67,9 @@ def sort_flags(extension: Extension, architectures: tuple[str, ...]) -> Flags:
     standard = [] if any(flag.startswith("-std=") for flag in shared) else [standard_flag()]
     defines = [flag for flag in cpp_extension.COMMON_NVCC_FLAGS if flag.startswith("-D")]
     host = [*common_flags(True), *defines, "-fPIC", *standard, name, *shared, *_checked(passed_on, _HOST)]
-    targets = [f"-gencode=arch=compute_{each},code=[sm_{each},compute_{each}]" for each in architectures]
     device = [
         *common_flags(True),
         *cpp_extension.COMMON_NVCC_FLAGS,
-        *([] if any("arch" in flag for flag in own) else targets),
         *("--compiler-options=-fPIC", *own, *standard, "-Xptxas=-v"),
     ]
     return Flags(bindings, host, device, link)

@@ -30,9 +30,7 @@ class _Compiled(NamedTuple):
     context: ErrorContext
 
 
-def build(
-    extension: Extension, architectures: tuple[str, ...], fingerprint: str, jobs: CompilerJobs, into: Path
-) -> None:
+def build(extension: Extension, fingerprint: str, jobs: CompilerJobs, into: Path) -> None:
     """Writes the log to `into`, and the library too unless the source has an error.
 
     Raises FastPathUnsupported if the stock build must be used instead.
@@ -40,7 +38,7 @@ def build(
     if extension.no_implicit_headers or extension.headers or extension.include_paths:
         raise FastPathUnsupported("it chooses its own headers")
     try:
-        _Build(extension, architectures, fingerprint, jobs).run(into)
+        _Build(extension, fingerprint, jobs).run(into)
     except SourceError as error:
         (into / LOG_FILE).write_text(f"{CUDA_FILE}({error.line}): error: {error}\n")
     except (RecursionError, IndexError, ValueError) as error:
@@ -48,11 +46,9 @@ def build(
 
 
 class _Build:
-    def __init__(
-        self, extension: Extension, architectures: tuple[str, ...], fingerprint: str, jobs: CompilerJobs
-    ) -> None:
+    def __init__(self, extension: Extension, fingerprint: str, jobs: CompilerJobs) -> None:
         self._fingerprint, self._jobs = fingerprint, jobs
-        self._flags = sort_flags(extension, architectures)
+        self._flags = sort_flags(extension)
         self._files = extension.files()
 
     def run(self, into: Path) -> None:
