@@ -1,6 +1,7 @@
-"""Builds an extension once, by the fast path where it can, and remembers a failure as well as a binary."""
+"""Builds an extension once, by the fast path where it can, and remembers its binary or its errors."""
 
 import functools
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from kernelsweep.builds.extension import LIBRARY_FILE, Extension
 from kernelsweep.builds.fast import pipeline
 from kernelsweep.builds.fast.tokens import FastPathUnsupported
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.libraries import prepare_link
 from kernelsweep.builds.targets import choose_architectures, with_targets
 from kernelsweep.builds.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
 from kernelsweep.config.gpus import visible_gpus
@@ -75,9 +77,8 @@ def build_extension(
     library = entry.folder / LIBRARY_FILE
     log = (entry.folder / LOG_FILE).read_text(errors="replace")
     built = library.exists()
-    for header in cuda_toolchain().missing_headers if extension.with_cuda and not built else ():
-        if (error := diagnostics.first_error(log)) and error.message.startswith(f"{header}: No such file"):
-            raise InfrastructureError(f"this CUDA toolkit lacks {header}; install its libraries' headers")
+    if extension.with_cuda and not built:
+        _require_a_complete_toolkit(extension, log)
     summary = BuildSummary(
         name=extension.name,
         method="fast" if why_stock is None else "stock",
@@ -90,6 +91,17 @@ def build_extension(
         kernels=diagnostics.kernel_resources(log) if built else [],
     )
     return Built(summary, library if built else None)
+
+
+def _require_a_complete_toolkit(extension: Extension, log: str) -> None:
+    """Raises InfrastructureError if the build failed for want of a part of the CUDA toolkit."""
+    message = error.message if (error := diagnostics.first_error(log)) else ""
+    for header in cuda_toolchain().missing_headers:
+        if message.startswith(f"{header}: No such file"):
+            raise InfrastructureError(f"this CUDA toolkit lacks {header}; install its libraries' headers")
+    for name in prepare_link(extension).lacking:
+        if re.search(rf"cannot find -l{name}\b", message):
+            raise InfrastructureError(f"this CUDA toolkit lacks lib{name}.so; install its libraries")
 
 
 @functools.cache

@@ -17,6 +17,7 @@ _IN_USE_S = 900
 """An entry that was used this recently may be open in a running build, so `trim` keeps it."""
 _ABANDONED_S = 86_400
 _TRIM_INTERVAL_S = 60
+_SINGLE_USE_FILE = "single-use"
 
 
 class CacheEntry(NamedTuple):
@@ -55,11 +56,22 @@ def fetch(kind: str, key: str, make: Callable[[Path], None]) -> CacheEntry:
         partial.mkdir()
         try:
             make(partial)
+            if is_single_use(partial):  # kept for its log, under a name that nobody looks up
+                folder = folder.with_name(f"{folder.name}-{secrets.token_hex(4)}")
             _publish(partial, folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
     _trim_now_and_then()
     return CacheEntry(folder, cached=False)
+
+
+def mark_single_use(into: Path) -> None:
+    """For `fetch`'s `make`: this result may depend on the machine, so the next caller must make its own."""
+    (into / _SINGLE_USE_FILE).touch()
+
+
+def is_single_use(folder: Path) -> bool:
+    return (folder / _SINGLE_USE_FILE).exists()
 
 
 def trim() -> None:

@@ -21,6 +21,12 @@ _OWN_PLACE = re.compile(r"(?P<file>main\.cpp|cuda\.cu)(?::(?P<line>\d+)|\((?P<nv
 _DETAIL = re.compile(
     r"\s+(argument types are: .*)|(?:main\.cpp|cuda\.cu):\d+:\d+: (note: (?!suggested alternatives:).*)"
 )
+_TOOL_ERROR_IN_THE_CODE = re.compile(r"ptxas.*\berror\b|.*multiple definition of")
+_OF_THE_MACHINE = re.compile(
+    r"No such file|cannot open|can't open|Permission denied|No space left|quota exceeded|Input/output error"
+    r"|Stale file|out of memory|allocate memory|Too many open files|internal compiler error",
+    re.IGNORECASE,
+)
 _PTXAS_ENTRY = re.compile(
     r"Compiling entry function '(?P<name>\w+)'.*?(?P<stores>\d+) bytes spill stores"
     r".*?Used (?P<registers>\d+) registers(?P<rest>[^\n]*)",
@@ -36,10 +42,19 @@ class CompilerError:
     details: list[str] = field(default_factory=list)
     code: str = ""
     """The source line that g++ quotes with the error."""
+    has_a_line: bool = True
+    """False for a tool's complaint about no line of any file, such as the linker's."""
 
 
 def first_error(log: str) -> CompilerError | None:
     return next(iter(_find_errors(log)), None)
+
+
+def fails_anywhere(log: str) -> bool:
+    """Whether a failed build's first error is in the code, so that every machine would give it too."""
+    if (error := first_error(log)) is None or _OF_THE_MACHINE.search(error.message):
+        return False
+    return error.has_a_line or bool(_TOOL_ERROR_IN_THE_CODE.match(error.message))
 
 
 def summarise(log: str, files: Mapping[str, str], kernel_text: str) -> str:
@@ -93,7 +108,7 @@ def _find_errors(log: str) -> list[CompilerError]:
             if latest and not latest.code:
                 latest.code = line
         elif _TOOL_ERROR.match(line) and " -isystem " not in line and "subcommand failed" not in line:
-            latest = errors.setdefault((line, None), CompilerError(line, None))
+            latest = errors.setdefault((line, None), CompilerError(line, None, has_a_line=False))
         elif "warning" in line:
             latest = None
         elif latest and (detail := _DETAIL.match(line)):

@@ -12,7 +12,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelsweep.builds.cache import cache_root
+from kernelsweep.builds.cache import cache_root, mark_single_use
+from kernelsweep.builds.diagnostics import fails_anywhere
 from kernelsweep.builds.memory import JobKind, expected_bytes, note_peak
 from kernelsweep.config.settings import Limits
 from kernelsweep.errors import InfrastructureError
@@ -67,7 +68,7 @@ class CompilerJobs:
 
         The log is written to the folder `into`, and on success the products are copied there. The job may
         read the paths in `reading`. Raises Failed if it exceeds a limit, and InfrastructureError for a fault
-        of the machine.
+        of the machine. A failure that is not plainly in the code marks `into` as not to be reused.
         """
         # The precompiled header is kernelsweep's own code, so the kernel's limits don't apply to it.
         limits = Limits(readable_paths=self.limits.readable_paths) if kind == "header" else self.limits
@@ -88,7 +89,10 @@ class CompilerJobs:
                 if status < 0:
                     raise InfrastructureError(f"a build was killed by signal {-status}")
             (into / LOG_FILE).write_bytes(log.replace(bytes(job.home) + b"/", b""))
-            return status == 0 and all(copy_regular_file(job.home / name, into / name) for name in products)
+            made = status == 0 and all(copy_regular_file(job.home / name, into / name) for name in products)
+            if not made and not fails_anywhere(log.decode(errors="replace")):
+                mark_single_use(into)
+            return made
 
 
 def run_script(channel: Channel) -> None:

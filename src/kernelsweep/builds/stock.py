@@ -1,6 +1,8 @@
 """The stock build: torch's own `load_inline`, run in confinement."""
 
 import os
+import shlex
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -11,6 +13,7 @@ from torch.utils import cpp_extension
 
 from kernelsweep.builds.extension import LIBRARY_FILE, Extension
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.libraries import prepare_link
 from kernelsweep.builds.toolchain import cuda_toolchain, host_toolchain
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.sandbox.channel import Channel
@@ -46,6 +49,11 @@ def build_here(channel: Channel) -> None:
         header = home / "include" / name
         header.parent.mkdir(parents=True, exist_ok=True)
         header.write_text(text)
+    linking = prepare_link(extension)
+    for name, text in linking.files.items():
+        (home / name).write_text(text)
+    for command in linking.commands:
+        subprocess.run(command, check=True)
     if extension.with_cuda:
         cpp_extension.CUDA_HOME = cuda_toolchain().home
     # Loading the library would run the kernel's code, which is the worker's job.
@@ -58,7 +66,7 @@ def build_here(channel: Channel) -> None:
                 functions=extension.functions,
                 extra_cflags=extension.cflags,
                 extra_cuda_cflags=[*extension.cuda_cflags, "-Xptxas=-v"],
-                extra_ldflags=extension.ldflags,
+                extra_ldflags=[*extension.ldflags, *map(shlex.quote, linking.flags)],
                 extra_include_paths=[*extension.include_paths, *(["include"] if extension.headers else [])],
                 build_directory=str(home),
                 verbose=True,

@@ -27,6 +27,8 @@ _LIBRARY_HEADERS = [
     "curand_kernel.h",
     "cufft.h",
 ]
+_CACHE_VERSION = "2"
+"""Part of every cache key. Entries from before version 2 may hold failures that a machine caused."""
 _TEMPLATE_OPTIONS = ("static-global-template-stub", "device-entity-has-hidden-visibility")
 
 
@@ -65,7 +67,7 @@ def host_toolchain() -> HostToolchain:
     return HostToolchain(
         compiler,
         versions[0].partition("\n")[0],
-        digest(*versions, *platform_tags, os.environ.get("CPATH", "")),
+        digest(_CACHE_VERSION, *versions, *platform_tags, os.environ.get("CPATH", "")),
     )
 
 
@@ -97,15 +99,18 @@ def cuda_toolchain() -> CudaToolchain:
     missing = [
         name for name in _LIBRARY_HEADERS if not any(Path(folder, name).exists() for folder in searched)
     ]
+    home = str(Path(facts.get("_HERE_") or Path(nvcc).parent).parent)
+    # pip's nvcc names a lib64, and has only a lib.
+    libraries = [os.path.normpath(path) for path in (*libraries, f"{home}/lib") if os.path.isdir(path)]
     return CudaToolchain(
         command=[nvcc, *(["-ccbin", os.environ["CC"]] if "CC" in os.environ else [])],
         version=next(iter(re.findall(r"\bV(\d[\d.]*)", version)), version[:100]),
         template_flags=[f"--{flag}=false" for flag in _TEMPLATE_OPTIONS if flag in options],
         with_own_instructions=frozenset(re.findall(r"\bsm_(\d+)a\b", options)),
-        home=str(Path(facts.get("_HERE_") or Path(nvcc).parent).parent),
+        home=home,
         include_paths=folders,
         missing_headers=missing,
-        library_paths=[os.path.normpath(path) for path in libraries if not path.endswith("stubs")],
+        library_paths=[path for path in libraries if not path.endswith("stubs")],
         fingerprint=digest(version, *flags, *missing),
     )
 

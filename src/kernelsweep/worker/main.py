@@ -52,7 +52,9 @@ class _Worker:
                 reply = protocol.Raised(
                     error=text[:4000].encode(errors="replace").decode(),
                     broke_rule=isinstance(error, BrokenRule),
-                    wanted_gpu=self._wanted_gpu and not isinstance(error, BuildFailed),
+                    # A library that links the driver can't be loaded on a build node that has none.
+                    wanted_gpu="libcuda.so" in text
+                    or (self._wanted_gpu and not isinstance(error, BuildFailed)),
                 )
             self._channel.send(reply.model_dump_json().encode())
 

@@ -52,7 +52,7 @@ def sort_flags(extension: Extension) -> Flags:
     ]
     link = _checked(_split(extension.ldflags), _LINK)
     if extension.with_cuda:
-        link += [*(f"-L{folder}" for folder in cuda_toolchain().library_paths), "-lcudart"]
+        link.append("-lcudart")
     if extension.cuda_source is None:
         return Flags(bindings, [], [], link)
     own = _paired(_split(extension.cuda_cflags))

@@ -8,31 +8,42 @@ from kernelsweep.builds.extension import LIBRARY_FILE
 from kernelsweep.builds.fast.tokens import FastPathUnsupported
 from kernelsweep.builds.fast.units import OBJECT_FILE, SYMBOLS_FILE, Unit, read_symbols
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.libraries import Linking
 from kernelsweep.builds.toolchain import TORCH_FOLDER, host_toolchain
 
 
 def link(
-    units: Sequence[Unit], flags: list[str], kernels: Container[str], jobs: CompilerJobs, into: Path
+    units: Sequence[Unit],
+    flags: list[str],
+    linking: Linking,
+    kernels: Container[str],
+    jobs: CompilerJobs,
+    into: Path,
 ) -> None:
-    """Links the units into a library in `into`. A duplicate definition leaves only a log there.
+    """Links the units into a library in `into`.
 
-    Any other failure raises FastPathUnsupported. The bindings must come first in `units`, as in a stock
-    build, so that the same copy of an inline function wins.
+    A duplicate definition or a missing library leaves only a log there. Any other failure raises
+    FastPathUnsupported. The bindings must come first in `units`, as in a stock build, so that the same copy
+    of an inline function wins.
     """
     objects = [str(unit.folder / OBJECT_FILE) for unit in units]
     # libtorch_python brings in torch's other libraries, whose symbol tables take ld a second to read.
     torch_libraries = [f"-L{TORCH_FOLDER}/lib", "-Wl,--no-as-needed", "-ltorch_python"]
+    flags = [*flags, *linking.flags]
     commands = [
+        *linking.commands,
         [host_toolchain().compiler, *objects, "-shared", *flags, *torch_libraries, "-o", LIBRARY_FILE],
         ["nm", "-DuC", LIBRARY_FILE, ">", SYMBOLS_FILE],
     ]
     if jobs.command(
-        "link", commands, {}, [SYMBOLS_FILE, LIBRARY_FILE], into, [each.folder for each in units]
+        "link", commands, linking.files, [SYMBOLS_FILE, LIBRARY_FILE], into, [each.folder for each in units]
     ):
         if missing := kernel_symbols(read_symbols(into / SYMBOLS_FILE), kernels):
             raise FastPathUnsupported(f"the two compilers disagree about {missing[0][:200]}")
         return
     log = (into / LOG_FILE).read_text(errors="replace")
+    if "cannot find -l" in log:
+        return
     clashes = [line for line in log.splitlines() if "multiple definition" in line and objects[0] in line]
     if not clashes:
         raise FastPathUnsupported("the link failed")

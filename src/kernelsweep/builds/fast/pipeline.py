@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from kernelsweep.builds import cache
 from kernelsweep.builds.diagnostics import first_error
 from kernelsweep.builds.extension import CUDA_FILE, MAIN_FILE, Extension
 from kernelsweep.builds.fast import includes, units
@@ -19,6 +20,7 @@ from kernelsweep.builds.fast.source import CudaSource
 from kernelsweep.builds.fast.tokens import FastPathUnsupported, SourceError, tokenize, words
 from kernelsweep.builds.fast.vocabulary import Vocabulary, vocabulary
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.libraries import prepare_link
 from kernelsweep.builds.toolchain import cuda_toolchain
 
 _PYTHON_WORDS = {"PYBIND11_MODULE", "py", "pybind11"}
@@ -49,6 +51,7 @@ class _Build:
     def __init__(self, extension: Extension, fingerprint: str, jobs: CompilerJobs) -> None:
         self._fingerprint, self._jobs = fingerprint, jobs
         self._flags = sort_flags(extension)
+        self._linking = prepare_link(extension)
         self._files = extension.files()
 
     def run(self, into: Path) -> None:
@@ -62,6 +65,8 @@ class _Build:
         with ThreadPoolExecutor(len(steps)) as pool:
             compiled = [done for done in pool.map(lambda step: step(), steps) if done]
         if failed := [each for each in compiled if not each.unit.built]:
+            if any(cache.is_single_use(each.unit.folder) for each in failed):
+                cache.mark_single_use(into)
             if not (certain := [each.log for each in failed if is_authors_error(each.log, each.context)]):
                 error = first_error(failed[0].log)
                 raise FastPathUnsupported(
@@ -69,7 +74,7 @@ class _Build:
                 )
             (into / LOG_FILE).write_text("".join(certain))
             return
-        link([each.unit for each in compiled], self._flags.link, kernels, self._jobs, into)
+        link([each.unit for each in compiled], self._flags.link, self._linking, kernels, self._jobs, into)
         with (into / LOG_FILE).open("a") as log:
             log.writelines(each.log for each in compiled)
 
