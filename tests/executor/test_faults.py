@@ -3,11 +3,13 @@
 import contextlib
 import fcntl
 import os
+import signal
 import subprocess
 import sys
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -92,6 +94,30 @@ def test_a_job_that_is_suspended_during_a_stage():
     with executor.serving(), pytest.raises(InfrastructureError, match="suspended"):
         threading.Thread(target=suspend_and_resume, daemon=True).start()
         check(DOUBLE, slow, "cpu")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_a_worker_that_is_killed_from_outside_is_tried_again(tmp_path, ending):
+    waits_once = f"""
+        import os, time
+        if not os.path.exists({str(tmp_path / "killed")!r}):
+            open(f"worker-{{os.getpid()}}", "w").close()
+            time.sleep(60)
+    """
+    with ThreadPoolExecutor(1) as pool:
+        checked = pool.submit(check, DOUBLE, kernel("return x * 2", preamble=waits_once))
+        while not (marks := list(server_folder().glob("*/home/worker-*"))):
+            assert not checked.done(), checked.result()
+            time.sleep(0.05)
+        (tmp_path / "killed").touch()
+        os.kill(int(marks[0].name.removeprefix("worker-")), ending)
+        assert_outcome(checked.result(), "correct")
+
+
+@pytest.mark.parametrize("ending", ["SIGKILL", "SIGTERM"])
+def test_a_kernel_that_kills_itself_every_time_is_blamed(ending):
+    record = check(DOUBLE, kernel(f"os.kill(os.getpid(), signal.{ending})", preamble="import os, signal"))
+    assert_outcome(record, "runtime_error", f"killed by {ending}")
 
 
 def test_a_lease_on_a_file_system_that_locks_as_nfs_does(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Sends requests to a warm server."""
 
 import contextlib
+import logging
 import os
 import signal
 from collections.abc import Callable, Iterator
@@ -16,7 +17,11 @@ from kernelsweep.sandbox.child import SERVER_VARIABLE, Child, NoServer, server_f
 
 RECORD, FAULT, AGAIN = b"R", b"F", b"A"
 """The first byte of a stage's reply."""
+KILLED = b"K"
+"""Goes before a reply if one of the stage's workers or compilers was killed, perhaps from outside."""
+_ATTEMPTS = 3
 
+logger = logging.getLogger(__name__)
 _relays: list[Channel] = []
 
 
@@ -83,6 +88,16 @@ def _run(request: Request[R], ask: Callable[[bytes], bytes]) -> R:
 
 
 def _ask_server(folder: Path, message: bytes) -> bytes:
+    """A signal does not show who sent it, so only a kernel that is killed in every attempt is blamed."""
+    for attempt in range(1, _ATTEMPTS + 1):
+        if not (reply := _attempt(folder, message)).startswith(KILLED):
+            break
+        stage = message.partition(b" ")[0].decode()
+        logger.info("a process of the %s stage was killed, in attempt %d of %d", stage, attempt, _ATTEMPTS)
+    return reply.removeprefix(KILLED)
+
+
+def _attempt(folder: Path, message: bytes) -> bytes:
     with contextlib.closing(Child("kernelsweep.executor.handler:main", server=folder)) as child:
         try:
             child.channel.send(message)

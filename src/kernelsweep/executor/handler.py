@@ -16,13 +16,14 @@ import torch
 
 from kernelsweep.config.gpus import processor_name
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.executor.client import AGAIN, FAULT, RECORD
+from kernelsweep.executor.client import AGAIN, FAULT, KILLED, RECORD
 from kernelsweep.executor.lending import ResourceLease
 from kernelsweep.executor.slots import usable_memory_bytes
 from kernelsweep.records import requests
 from kernelsweep.records.base import Failed, Record
 from kernelsweep.records.requests import Request, StartAgain
 from kernelsweep.sandbox.channel import Channel
+from kernelsweep.sandbox.machine_faults import MachineFaultCheck
 
 
 def main(connection: socket.socket) -> None:
@@ -40,7 +41,7 @@ def main(connection: socket.socket) -> None:
     except Exception as error:  # a defect of ours, which must not count against the model
         traceback.print_exc()
         reply = FAULT + f"the {kind.stage} stage failed: {error!r}".encode(errors="replace")
-    channel.send(reply)
+    channel.send(KILLED + reply if MachineFaultCheck.saw_a_kill else reply)
 
 
 def _run(request: Request[Any]) -> Record:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import time
 from pathlib import Path
+from typing import ClassVar
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.sandbox.child import server_folder
@@ -19,6 +20,9 @@ _MIN_FREE_BYTES = 128 << 20
 class MachineFaultCheck:
     """Create this before the untrusted work starts, and call `check` if that work fails."""
 
+    saw_a_kill: ClassVar[bool] = False
+    """Whether a signal from outside may have ended any work of this process, which runs a single stage."""
+
     def __init__(self) -> None:
         self._oom_kills = _oom_kills()
 
@@ -27,6 +31,7 @@ class MachineFaultCheck:
 
         `killed` says that a signal from outside may have ended the work.
         """
+        MachineFaultCheck.saw_a_kill |= killed
         scratch = server_folder()
         if (free := shutil.disk_usage(scratch).free) < _MIN_FREE_BYTES:
             raise InfrastructureError(
