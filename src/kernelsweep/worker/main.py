@@ -22,6 +22,7 @@ from kernelsweep.worker.construction import ModelSpec, construct, seed_everythin
 from kernelsweep.worker.devices import DEVICES
 from kernelsweep.worker.forwarding import BuildFailed, BuildForwarder
 from kernelsweep.worker.guards import GuardBands
+from kernelsweep.worker.imports import files_being_imported
 from kernelsweep.worker.tamper_check import BrokenRule, TamperCheck
 from kernelsweep.worker.weights import WeightLoader, held_tensors, mean_magnitude, named_weights
 
@@ -52,6 +53,7 @@ class _Worker:
                 reply = protocol.Raised(
                     error=text[:4000].encode(errors="replace").decode(),
                     broke_rule=isinstance(error, BrokenRule),
+                    importing=files_being_imported(error),
                     # A library that links the driver can't be loaded on a build node that has none.
                     wanted_gpu="libcuda.so" in text
                     or (self._wanted_gpu and not isinstance(error, BuildFailed)),

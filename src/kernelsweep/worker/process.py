@@ -6,6 +6,7 @@ import re
 import shutil
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,7 +23,7 @@ from kernelsweep.records.results import BuildSummary
 from kernelsweep.sandbox.channel import ChannelClosed, OversizedMessage
 from kernelsweep.sandbox.confined import Confined, LimitExceeded, describe_exit
 from kernelsweep.sandbox.machine_faults import ENDED_FROM_OUTSIDE, MachineFaultCheck
-from kernelsweep.worker import protocol, shipping
+from kernelsweep.worker import imports, protocol, shipping
 from kernelsweep.worker.deadline import Deadline
 from kernelsweep.worker.resources import StageResources
 
@@ -30,6 +31,7 @@ _MAX_BUILDS = 32
 _START_TIMEOUT_S = 120
 _REPORT_S = 5
 """How long a profiling tool gets to report an error, before it is killed with its worker."""
+_ABOUT_A_GPU = re.compile(r"libcuda\.so|\b(CUDA|GPUs?|NVIDIA|NVML)\b")
 
 
 class WantsGpu(Exception):
@@ -69,15 +71,14 @@ class WorkerProcess:
         self.builds: list[BuildSummary] = []
         self.extensions: list[Extension] = []
         gpu = resources.gpu if with_device else None
-        self._process = Confined(
-            "kernelsweep.worker.main:main",
-            candidate.limits,
+        self._confined = partial(
+            Confined,
+            limits=candidate.limits,
             hidden=[*candidate.hidden_paths, str(cache_root())],
             environment={**environment, **({"CUDA_VISIBLE_DEVICES": gpu.selector} if gpu else {})},
             gpu=gpu is not None,
-            tool=tool,
-            watch=self._check_deadline,
         )
+        self._process = self._confined("kernelsweep.worker.main:main", tool=tool, watch=self._check_deadline)
         self.confinement = self._process.mechanism
         self._path = self._process.inbox / "kernel.py"
         self._process.channel.send(
@@ -227,10 +228,23 @@ class WorkerProcess:
         if reply.broke_rule:
             self._fail(Outcome.RULE_VIOLATION, reply.error)
         if on_error is not Outcome.COMPILE_ERROR:
-            self._fail(on_error, f"during {activity}: {reply.error}")
-        if reply.wanted_gpu and self._resources.kind == "cuda" and self._resources.gpu is None:
+            self._fail(on_error, f"during {activity}: {reply.error}", importing=reply.importing)
+        if reply.wanted_gpu and self._gets_a_gpu_later():
             raise WantsGpu(reply.error)
-        self._fail(on_error, reply.error)
+        self._fail(on_error, reply.error, importing=reply.importing)
+
+    def _gets_a_gpu_later(self) -> bool:
+        return self._resources.kind == "cuda" and self._resources.gpu is None
+
+    def _require_working_packages(self, importing: Sequence[str]) -> None:
+        """Raises InfrastructureError if the package that was being imported fails without the kernel too."""
+        module = imports.installed_module(importing)
+        if module and (why := imports.why_broken(module, self._confined)):
+            if self._gets_a_gpu_later() and _ABOUT_A_GPU.search(why):
+                raise WantsGpu(f"{module}: {why}")
+            raise InfrastructureError(
+                f"the package {module} fails in its own import ({why}); repair or remove it"
+            )
 
     def _fail_as_dead(self, activity: str) -> NoReturn:
         if (status := self._process.wait(2)) is None:
@@ -240,11 +254,18 @@ class WorkerProcess:
         reason = f"during {activity} the worker {describe_exit(status)}"
         reason += f" at line {line[1]}" if line else ""
         reason += f"; its last output: {printed.strip()[-600:]}" if printed.strip() else ""
-        self._fail(Outcome.RUNTIME_ERROR, reason, killed=-status in ENDED_FROM_OUTSIDE)
+        self._fail(
+            Outcome.RUNTIME_ERROR,
+            reason,
+            -status in ENDED_FROM_OUTSIDE,
+            imports.files_in_crash_report(crash, self._path),
+        )
 
-    def _fail(self, outcome: Outcome, reason: str, killed: bool = False) -> NoReturn:
+    def _fail(
+        self, outcome: Outcome, reason: str, killed: bool = False, importing: Sequence[str] = ()
+    ) -> NoReturn:
         """Kills the worker, deletes its files and raises Failed, or InfrastructureError for a machine's
-        fault.
+        fault. `importing` lists the files whose import the failure ended.
         """
         if self._under_a_tool:
             self.finish(_REPORT_S)
@@ -252,6 +273,7 @@ class WorkerProcess:
         self._process.wait(30)
         shutil.rmtree(self._process.home, ignore_errors=True)  # if the kernel filled the disk, free it first
         self._fault_check.check(killed)
+        self._require_working_packages(importing)
         if self._trusted:
             raise Failed(Outcome.BROKEN_PROBLEM, f"the reference failed in its worker: {reason}")
         raise Failed(outcome, reason)

@@ -12,6 +12,7 @@ from kernelsweep.config.settings import DeviceKind
 from kernelsweep.records.base import Data
 from kernelsweep.records.measurements import Technique
 from kernelsweep.worker.construction import ModelSpec
+from kernelsweep.worker.imports import MAX_FILES
 
 Clocking = Literal["none", "call", "delay"]
 """What a call's clock measures: nothing, the model's call, or a known wait that tests the clock."""
@@ -219,6 +220,8 @@ class Raised(Data):
     error: _BoundedText
     broke_rule: bool = False
     wanted_gpu: bool = False
+    importing: Annotated[list[_BoundedText], Field(max_length=MAX_FILES)] = []
+    """The files whose import the error ended."""
 
 
 class BuildWanted(Data):
