@@ -15,6 +15,7 @@ from pathlib import Path
 from kernelsweep.builds.cache import cache_root, mark_single_use
 from kernelsweep.builds.diagnostics import fails_anywhere
 from kernelsweep.builds.memory import JobKind, expected_bytes, note_peak
+from kernelsweep.builds.toolchain import installations
 from kernelsweep.config.settings import Limits
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Failed, Outcome
@@ -75,7 +76,14 @@ class CompilerJobs:
         hidden = [*self.hidden, str(cache_root())]
         with (
             self.slot(expected_bytes(kind)),
-            Confined(entry, limits, hidden=hidden, granted=map(str, reading), background=self.cores) as job,
+            Confined(
+                entry,
+                limits,
+                hidden=hidden,
+                granted=map(str, reading),
+                installations=installations(),
+                background=self.cores,
+            ) as job,
         ):
             fault_check = MachineFaultCheck()
             status = _finish(job, payload, limits)

@@ -115,6 +115,19 @@ def cuda_toolchain() -> CudaToolchain:
     )
 
 
+@functools.cache
+def installations() -> tuple[str, ...]:
+    """Where the compilers say that they are installed. The ones on PATH may be wrapper scripts."""
+    found = []
+    with contextlib.suppress(InfrastructureError):
+        said = _output_of(host_toolchain().compiler, "-v")
+        for path in re.findall(r"(?m)^(?:COLLECT_LTO_WRAPPER=|InstalledDir: )(/.+)", said):  # gcc, clang
+            found.append(re.sub(r"/(lib\w*/gcc/.*|bin)$", "", os.path.normpath(path)))
+    with contextlib.suppress(InfrastructureError):
+        found.append(cuda_toolchain().home)
+    return tuple(found)
+
+
 def cuda_tool(name: str) -> str | None:
     """One of the toolkit's programs, from PATH or else from beside nvcc."""
     with contextlib.suppress(InfrastructureError):

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from kernelsweep.logs import VERBOSE_VARIABLE
 from kernelsweep.sandbox.child import SERVER_VARIABLE, server_address
+from kernelsweep.sandbox.paths import WORKING_FOLDER_VARIABLE
 
 logger = logging.getLogger(__name__)
 
@@ -72,6 +73,7 @@ def _environment(folder: Path) -> dict[str, str]:
     libraries = [str(Path(__file__).parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     return environment | {
         SERVER_VARIABLE: str(folder),
+        WORKING_FOLDER_VARIABLE: os.getcwd(),
         "PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)]),
         "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in libraries if path),
         "PYTHONUNBUFFERED": "1",

@@ -1,6 +1,5 @@
 """The warm process: imports torch once, then forks a judge or a worker on demand."""
 
-import contextlib
 import gc
 import importlib
 import pkgutil
@@ -10,9 +9,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
-from kernelsweep.builds.toolchain import cuda_toolchain, host_toolchain
+from kernelsweep.builds.toolchain import installations
 from kernelsweep.config.gpus import visible_gpus
-from kernelsweep.errors import InfrastructureError
 from kernelsweep.logs import start_logging
 from kernelsweep.records import requests
 from kernelsweep.sandbox import forkserver
@@ -29,20 +27,13 @@ def _preload() -> None:
         pkgutil.resolve_name(entry)
 
 
-def _ask_compilers() -> None:
-    """Caches the compilers' versions for every fork. A job that needs a missing compiler will say so."""
-    for toolchain in (host_toolchain, cuda_toolchain):
-        with contextlib.suppress(InfrastructureError):
-            toolchain()
-
-
 def main() -> None:
     start_logging()
     try:
         with ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(visible_gpus)
             _preload()
-        _ask_compilers()
+        installations()  # asks the compilers once for every fork. A job that needs a missing one says so
         if missing := what_is_missing():
             print(f"kernelsweep: warning: {missing}", file=sys.stderr)
         gc.freeze()  # a collection in a fork would copy every page, in the middle of a timed call

@@ -38,6 +38,7 @@ class Confined(Child):
         *,
         hidden: Iterable[str] = (),
         granted: Iterable[str] = (),
+        installations: Iterable[str] = (),
         environment: Mapping[str, str] = {},
         gpu: bool = False,
         background: Iterable[int] = (),
@@ -46,8 +47,9 @@ class Confined(Child):
     ) -> None:
         """Starts the process, and waits until it has confined itself.
 
-        `granted` paths are made readable and `hidden` paths unreadable. `background` lists cores to run on at
-        a low priority. `watch` is called periodically during a wait, after the limits have been checked.
+        `granted` paths are made readable and `hidden` paths unreadable. Of `installations`, the programs,
+        libraries and headers are readable. `background` lists cores to run on at a low priority.
+        `watch` is called periodically during a wait, after the limits have been checked.
         `tool` is an NVIDIA tool's command line, which starts the process and writes to `tool_report`.
         """
         self._limits, self._watch = limits, watch
@@ -62,8 +64,15 @@ class Confined(Child):
         self._last_report = ""
         if tool:
             self._report.parent.mkdir()
-            granted = [*granted, str(Path(tool[0]).resolve().parents[1])]
-        readable = readable_paths([*limits.readable_paths, *granted], [*hidden, str(server_folder())])
+            program = Path(tool[0]).resolve()
+            # NVIDIA's tools have a folder of their own, unless a script in some `bin` starts them.
+            granted = [*granted, str(program)]
+            installations = [*installations, str(program.parents[1])]
+            if re.search(r"nsight|sanitizer", str(program.parent), re.IGNORECASE):
+                granted.append(str(program.parent))
+        readable = readable_paths(
+            [*limits.readable_paths, *granted], [*hidden, str(server_folder())], installations
+        )
         spec = SandboxSpec(
             entry=entry,
             home=self.home,

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from kernelsweep.records.base import Data
-from kernelsweep.sandbox import landlock, libc, seccomp
+from kernelsweep.sandbox import landlock, libc, seccomp, unlisted_imports
 from kernelsweep.sandbox.channel import Channel
 
 _PR_SET_NO_NEW_PRIVS = 38
@@ -110,6 +110,7 @@ def _serve(spec: SandboxSpec, channel: Channel, mechanisms: list[str]) -> None:
     """Applies seccomp, tells the parent which mechanisms are in use, and calls the entry point."""
     if seccomp.restrict(signals=landlock.version() < landlock.SCOPES_SIGNALS_FROM):
         mechanisms.append("seccomp")
+    unlisted_imports.install()
     channel.send(("+".join(mechanisms) or "none").encode())
     pkgutil.resolve_name(spec.entry)(channel)
 

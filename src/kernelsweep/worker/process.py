@@ -16,6 +16,7 @@ from kernelsweep.backends import BACKENDS
 from kernelsweep.backends.base import Backend
 from kernelsweep.builds.cache import cache_root
 from kernelsweep.builds.extension import Extension
+from kernelsweep.builds.toolchain import installations
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Failed, Outcome, Source
 from kernelsweep.records.requests import Candidate
@@ -75,6 +76,7 @@ class WorkerProcess:
             Confined,
             limits=candidate.limits,
             hidden=[*candidate.hidden_paths, str(cache_root())],
+            installations=installations(),
             environment={**environment, **({"CUDA_VISIBLE_DEVICES": gpu.selector} if gpu else {})},
             gpu=gpu is not None,
         )
