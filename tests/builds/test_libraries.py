@@ -64,20 +64,20 @@ def toolkit_from_pip(tmp_path, monkeypatch):
         yield home
 
 
-@on_both_paths
-def test_a_toolkit_with_only_versioned_libraries(toolkit_from_pip, method):
-    source = f"int version() {{ return cudaGetLastError(); }} // {uuid.uuid4()}"
-    record = build(
-        linking(
-            method,
-            f"#include <cuda_runtime.h>\n{source}",
-            "-Wl,--no-as-needed" * (method == "stock"),
-            "-lcublas",
-        )
-    )
+def test_a_toolkit_with_no_unversioned_runtime(toolkit_from_pip):
+    # Not on the fast path, where another toolkit means new precompiled headers.
+    source = "#include <cuda_runtime.h>\nint version() { return cudaGetLastError(); }"
+    record = build(bare_kernel(f"{source} // {uuid.uuid4()}"))
     assert_outcome(record, "correct")
-    assert record.builds[0].method == method and not record.deferred
-    assert all(part in needed_by(record.builds[0]) for part in ("[libcublas.so.", str(toolkit_from_pip)))
+    assert all(part in needed_by(record.builds[0]) for part in ("[libcudart.so.", str(toolkit_from_pip)))
+
+
+@on_both_paths
+def test_a_library_that_pip_installed_with_torch(method):
+    source = 'extern "C" size_t cublasGetCudartVersion();\nint version() { return cublasGetCudartVersion(); }'
+    record = build(linking(method, source, "-lcublas"))
+    assert_outcome(record, "correct")
+    assert record.builds[0].method == method and "[libcublas.so." in needed_by(record.builds[0])
 
 
 def test_a_library_that_the_toolkit_lacks_is_known(monkeypatch):
