@@ -33,7 +33,7 @@ MISTAKES = {
     "kernel in cpp_sources": ("double eps);\n", "double eps);\n__global__ void k() {}\n", "in cuda_sources"),
     "undeclared function": ('functions=["rms_norm"]', 'functions=["forward"]', "declare each name"),
     "defined twice": ("double eps);\n", "double eps) { return x; }\n", "multiple definition"),
-    "too much shared memory": ("partial[THREADS / 32]", "partial[50000]", "too much shared data"),
+    "too much shared memory": ("partial[THREADS / 32]", "partial[100000]", "too much shared data"),
 }
 
 
