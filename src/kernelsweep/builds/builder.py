@@ -1,6 +1,7 @@
-"""Builds an extension once, by the fast path where it can, and remembers a failure as well as a binary."""
+"""Builds an extension once, by the fast path where it can, and remembers its binary or its errors."""
 
 import functools
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from kernelsweep.builds.extension import LIBRARY_FILE, Extension
 from kernelsweep.builds.fast import pipeline
 from kernelsweep.builds.fast.tokens import FastPathUnsupported
 from kernelsweep.builds.jobs import LOG_FILE, CompilerJobs
+from kernelsweep.builds.libraries import prepare_link
+from kernelsweep.builds.targets import choose_architectures, with_targets
 from kernelsweep.builds.toolchain import cuda_toolchain, flags_fingerprint, host_toolchain
 from kernelsweep.config.gpus import visible_gpus
 from kernelsweep.errors import InfrastructureError
@@ -18,7 +21,6 @@ from kernelsweep.records.base import digest
 from kernelsweep.records.requests import Candidate
 from kernelsweep.records.results import BuildSummary
 
-_ARCHITECTURE_WITHOUT_A_GPU = "90"
 _DECLINED_FILE = "declined.txt"
 
 
@@ -39,20 +41,18 @@ def build_extension(
     """
     started = time.monotonic()
     normal = extension.normalised()
-    if candidate.line_info and extension.with_cuda:
-        normal = normal.model_copy(update={"cuda_cflags": [*normal.cuda_cflags, "-lineinfo"]})
     fingerprint = host_toolchain().fingerprint
-    architectures: tuple[str, ...] = ()
     if extension.with_cuda:
-        seen = tuple(sorted({gpu.architecture for gpu in visible_gpus()}))
-        architectures = candidate.build.architectures or seen or (_ARCHITECTURE_WITHOUT_A_GPU,)
-        specific = {each[:-1]: each for each in extension.specific_architectures if each[-1:] in ("a", "f")}
-        architectures = tuple(specific.get(each, each) for each in architectures)
+        architectures = choose_architectures(
+            candidate.build.architectures,
+            [gpu.architecture for gpu in visible_gpus()],
+            cuda_toolchain().with_own_instructions,
+        )
+        own = [*normal.cuda_cflags, *(["-lineinfo"] if candidate.line_info else [])]
+        normal = normal.model_copy(update={"cuda_cflags": with_targets(own, architectures)})
         fingerprint = digest(fingerprint, cuda_toolchain().fingerprint)
     flags = flags_fingerprint([*normal.cflags, *normal.cuda_cflags])
-    key = digest(
-        normal.model_dump_json(), fingerprint, flags, *architectures, *candidate.limits.readable_paths
-    )
+    key = digest(normal.model_dump_json(), fingerprint, flags, *candidate.limits.readable_paths)
 
     def fetch(method: str, key: str, make: Callable[[Path], None]) -> cache.CacheEntry:
         if not cache.has(method, key):
@@ -61,7 +61,7 @@ def build_extension(
 
     def build_fast(into: Path) -> None:
         try:
-            pipeline.build(normal, architectures, fingerprint, jobs, into)
+            pipeline.build(normal, fingerprint, jobs, into)
         except FastPathUnsupported as why:
             (into / LIBRARY_FILE).unlink(missing_ok=True)
             (into / _DECLINED_FILE).write_text(str(why))
@@ -72,14 +72,13 @@ def build_extension(
         if (entry.folder / _DECLINED_FILE).exists():
             why_stock = (entry.folder / _DECLINED_FILE).read_text()
     if why_stock is not None:
-        entry = fetch("stock", key, lambda into: stock.build(normal, architectures, jobs, into))
+        entry = fetch("stock", key, lambda into: stock.build(normal, jobs, into))
 
     library = entry.folder / LIBRARY_FILE
     log = (entry.folder / LOG_FILE).read_text(errors="replace")
     built = library.exists()
-    for header in cuda_toolchain().missing_headers if extension.with_cuda and not built else ():
-        if (error := diagnostics.first_error(log)) and error.message.startswith(f"{header}: No such file"):
-            raise InfrastructureError(f"this CUDA toolkit lacks {header}; install its libraries' headers")
+    if extension.with_cuda and not built:
+        _require_a_complete_toolkit(extension, log)
     summary = BuildSummary(
         name=extension.name,
         method="fast" if why_stock is None else "stock",
@@ -92,6 +91,17 @@ def build_extension(
         kernels=diagnostics.kernel_resources(log) if built else [],
     )
     return Built(summary, library if built else None)
+
+
+def _require_a_complete_toolkit(extension: Extension, log: str) -> None:
+    """Raises InfrastructureError if the build failed for want of a part of the CUDA toolkit."""
+    message = error.message if (error := diagnostics.first_error(log)) else ""
+    for header in cuda_toolchain().missing_headers:
+        if message.startswith(f"{header}: No such file"):
+            raise InfrastructureError(f"this CUDA toolkit lacks {header}; install its libraries' headers")
+    for name in prepare_link(extension).lacking:
+        if re.search(rf"cannot find -l{name}\b", message):
+            raise InfrastructureError(f"this CUDA toolkit lacks lib{name}.so; install its libraries")
 
 
 @functools.cache
