@@ -22,6 +22,7 @@ from kernelsweep.config.settings import Depth, Precision, Rules, Shapes
 from kernelsweep.errors import UsageError
 from kernelsweep.evaluation.evaluator import Evaluator
 from kernelsweep.records.base import Outcome
+from kernelsweep.tables import units
 from kernelsweep.tables.rows import RunRow
 
 # By the column that must have a value: the line's heading, and its text.
@@ -64,6 +65,10 @@ def eval_command(
     rules: Annotated[
         Rules, typer.Option(help="kernelbench compares with published numbers.")
     ] = "kernelsweep",
+    tolerance: Annotated[
+        float | None,
+        typer.Option(help="Such as 0.01. Default: the problem's TOLERANCE, or else by each output's type."),
+    ] = None,
     timeout: Timeout = TIMEOUT_S,
     depth: Annotated[
         Depth | None,
@@ -81,7 +86,7 @@ def eval_command(
     depth = depth or ("time" if quick else "full")
     with Evaluator(device, limits=limits_of(timeout)) as evaluator:
         row = evaluator.evaluate(
-            problem, kernel, depth=depth, shapes=shapes, precision=precision, rules=rules
+            problem, kernel, depth=depth, shapes=shapes, precision=precision, rules=rules, tolerance=tolerance
         ).row()
     if as_json:
         say_json(row)
@@ -95,9 +100,31 @@ def _describe(row: RunRow) -> Iterator[str]:
     yield f"{row.outcome}: {row.problem}{where} ({row.precision}, {row.shapes} shapes)"
     if row.outcome != Outcome.CORRECT:
         yield row.reason or ""
+        yield from _judging(row) if row.outcome == Outcome.INCORRECT else ()
         return
     missing = json.loads(row.not_measured)
     for column in ["max_abs_error"] if row.depth == "check" else _LINES:
         heading, template = _LINES[column]
         text = f"not measured: {missing[column]}" if column in missing else template.format(**vars(row))
-        yield f"  {heading:<15}{text}"
+        yield _line(heading, text)
+    yield from _judging(row)
+
+
+def _judging(row: RunRow) -> Iterator[str]:
+    """The lines that explain a verdict on the outputs."""
+    missing = json.loads(row.not_measured)
+    if row.tolerance is None:
+        yield _line("tolerance", f"none: {missing['tolerance']}")
+    elif row.tolerance_needed is None:
+        yield _line("tolerance", f"{row.tolerance:g}; {missing['tolerance_needed']}")
+    else:
+        yield _line("tolerance", f"{row.tolerance:g}; it needed {row.tolerance_needed:.3g}")
+    if admitted := units.counts(row.admitted or "{}"):
+        yield _line("admitted", f"elements outside the tolerance, by rule: {admitted}")
+    if row.dtypes:
+        yield _line("types", units.names(row.dtypes))
+    yield _line("judge version", str(row.judge_version))
+
+
+def _line(heading: str, text: str) -> str:
+    return f"  {heading:<15}{text}"

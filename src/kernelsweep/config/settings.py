@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 
 DeviceKind = Literal["cuda", "cpu"]
 Depth = Literal["check", "reward", "time", "full"]
@@ -14,6 +14,16 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Architecture = Annotated[str, Field(pattern=r"^\d{2,3}[af]?$")]
 
 TOLERANCE: dict[Precision, float] = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 1e-2}
+
+
+def _refuse_truth(value: object) -> object:
+    """`true` would be read as 1, a tolerance at which zeros pass."""
+    if isinstance(value, bool):
+        raise ValueError("write a number above 0, such as 0.01")
+    return value
+
+
+Tolerance = Annotated[PositiveFloat, BeforeValidator(_refuse_truth)]
 
 
 class Settings(BaseModel):
@@ -30,7 +40,7 @@ class Conditions(Settings):
     shapes: Shapes = "jitter"
     rules: Rules = "kernelsweep"
     min_custom_share: Share = 0
-    tolerance: PositiveFloat | None = None
+    tolerance: Tolerance | None = None
     """None leaves it to the problem's `TOLERANCE`, and else to the type of each output."""
 
 

@@ -17,6 +17,7 @@ from kernelsweep.config.settings import (
     Settings,
     Shapes,
     Share,
+    Tolerance,
 )
 
 ToolName = Literal[
@@ -45,7 +46,7 @@ class Variant(Settings):
     precision: Precision = "fp32"
     rules: Rules = "kernelsweep"
     min_custom_share: Share = 0
-    tolerance: PositiveFloat | None = None
+    tolerance: Tolerance | None = None
     tools: Tools = "default"
     max_turns: PositiveInt = 12
     max_tool_calls: PositiveInt | None = None

@@ -38,9 +38,12 @@ def _tool_result(cell: Cell, run: Run) -> ToolResult:
     outcome, reason, stage = verdict(run)
     if stage == "compile" and run.compile:
         return kind(failure=with_diagnostics(run.compile))
+    if stage == "correctness" and run.correctness:
+        return kind.of_failure(run.correctness)
     if reason is not None:
         return kind(failure=Failure(outcome=outcome, reason=reason))
     assert run.audit and run.correctness
     if run.timing is None or run.profiling is None:
         return CorrectnessResult.of(run.correctness)
-    return ProfileResult.of(run.timing, run.profiling, run.counters, run.audit, cell.conditions)
+    result = ProfileResult.of(run.timing, run.profiling, run.counters, run.audit, cell.conditions)
+    return result.with_tolerances(run.correctness)

@@ -7,6 +7,10 @@ from enum import StrEnum
 from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT_VERSION = 1
+JUDGE_VERSION = 2
+"""Raise it when a kernel can get another verdict. It is in no key, so stored verdicts stay."""
+FIRST_JUDGE_VERSION = 1
+"""Of the records and tables that name none."""
 
 
 def digest(*parts: str) -> str:
@@ -66,6 +70,7 @@ class Record(Data):
     """A stage's result. `Record(failure=...)` is valid for every stage, and passes a failure on."""
 
     format_version: int = FORMAT_VERSION
+    judge_version: int = JUDGE_VERSION
     failure: Failure | None = None
     started_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     wall_s: float | None = None

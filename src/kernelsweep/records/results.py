@@ -139,7 +139,7 @@ class CorrectnessRecord(Record):
     """False if the kernel is right only with the weights that its own constructor makes."""
     tolerance: float | None = None
     tolerance_needed: float | None = None
-    admitted: dict[str, int] = {}
+    admitted: dict[str, int] | None = None
     """How many elements outside the tolerance each rule admitted, over all the trials."""
     max_abs_error: float | None = None
     mean_abs_error: float | None = None

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import ConfigDict, Field, ValidationError
 
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.records.base import Data, Record
+from kernelsweep.records.base import FIRST_JUDGE_VERSION, Data, Record
 from kernelsweep.records.measurements import (
     BaselineRecord,
     CountersRecord,
@@ -61,6 +61,9 @@ def has_failed(record: Path) -> bool:
 
 def read_record(kind: type[Record], path: Path) -> Record:
     try:
-        return kind.model_validate_json(path.read_bytes())
+        record = kind.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise InfrastructureError(f"{path} is damaged; delete it and run the sweep again") from error
+    if "judge_version" in record.model_fields_set:
+        return record
+    return record.model_copy(update={"judge_version": FIRST_JUDGE_VERSION})

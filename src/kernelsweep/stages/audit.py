@@ -14,6 +14,7 @@ class AuditStage(RequestStage):
     per_problem = True
     batch = "audit"
     columns = {
+        "dtypes": Column("dtypes", lambda names: ",".join(names) or None, str, kept_on_failure=True, since=2),
         "flops": Column("work", lambda work: float(sum(work.flops.values()))),
         "uncounted_operators": Column("work", lambda work: ",".join(work.uncounted), str),
         "compulsory_bytes": Column("work", "compulsory_bytes", int),

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol, get_args
 from kernelsweep.cell import Cell, StageContext
 from kernelsweep.config.keys import key_text
 from kernelsweep.config.settings import Depth, Settings
-from kernelsweep.records.base import Record
+from kernelsweep.records.base import FIRST_JUDGE_VERSION, Record
 from kernelsweep.records.requests import Request, Task
 from kernelsweep.records.run import Run
 
@@ -28,6 +28,8 @@ class Column(NamedTuple):
     kind: type = float
     kept_on_failure: bool = False
     """Whether a run that is not correct has it too."""
+    since: int = FIRST_JUDGE_VERSION
+    """The first version of the judge that recorded it."""
 
 
 class Stage(Protocol):

@@ -1,6 +1,7 @@
 """Gets the kernel from the cell's model."""
 
 from kernelsweep.cell import Cell, StageContext
+from kernelsweep.records.base import JUDGE_VERSION
 from kernelsweep.records.results import GenerationRecord
 from kernelsweep.records.run import Run
 from kernelsweep.stages.base import BatchKind, Column, Stage
@@ -32,4 +33,6 @@ class GenerateStage(Stage):
 
     def run(self, cell: Cell, earlier: Run, context: StageContext) -> GenerationRecord:
         assert earlier.audit
-        return cell.generator.generate(cell, earlier.audit, context)
+        record = cell.generator.generate(cell, earlier.audit, context)
+        # A generator may hand back the record that an older version stored with the episode.
+        return record.model_copy(update={"judge_version": JUDGE_VERSION})

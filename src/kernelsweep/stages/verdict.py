@@ -32,6 +32,20 @@ def verdict(run: Run) -> Verdict:
     return Verdict(Outcome.CORRECT)
 
 
+def judge_version(run: Run) -> int | None:
+    """The oldest judge that had a say in the run's outcome. None if the run has no verdict.
+
+    A stage before correctness has a say only if it failed. So a new kernel's verdict is today's judge's,
+    even where the problem's audit is older.
+    """
+    outcome, _, decided_by = verdict(run)
+    if outcome is Outcome.INFRASTRUCTURE_ERROR:
+        return None
+    reached = DECIDING[: DECIDING.index(decided_by) + 1] if decided_by else DECIDING
+    stages = reached[DECIDING.index("correctness") :] or reached[-1:]
+    return min(record.judge_version for record in map(run.record, stages) if record)
+
+
 def is_pending(run: Run) -> bool:
     """Whether the run lacks an outcome only because a job has yet to end."""
     outcome, _, stage = verdict(run)

@@ -21,8 +21,13 @@ _SCORES: dict[str, Callable[[list[RunRow]], list[float]]] = {
 """For each metric, the values of one problem's runs. Their mean is the problem's score."""
 _MUST_AGREE = {"device_name": "cards", "rules": "rules", "precision": "precisions"}
 """Columns in which two sides must agree to be compared at all, with their plurals for messages."""
-_MAY_DIFFER = {"backend": "backends", "shapes": "shapes"}
-"""Columns that variants are meant to vary, so a difference is only noted as a caveat."""
+_MAY_DIFFER = {
+    "backend": "backends",
+    "shapes": "shapes",
+    "tolerance": "tolerances",
+    "judge_version": "judge versions",
+}
+"""Columns in which a difference is only noted as a caveat."""
 _ProblemKey = tuple[str, str]
 """A problem's id and the hash of its source."""
 
@@ -101,7 +106,7 @@ def _compare(first: _Entrant, second: _Entrant, metric: str) -> ComparisonRow:
 def _caveats(problems: list[list[RunRow]], metric: str) -> Iterator[str]:
     for key, plural in _MAY_DIFFER.items():
         # Per problem, since a problem that can't be jittered has fixed shapes in every variant.
-        values = ({getattr(run, key) for run in runs} for runs in problems)
+        values = ({str(value) for run in runs if (value := getattr(run, key))} for runs in problems)
         if found := {value for each in values if len(each) > 1 for value in each}:
             yield f"their runs have different {plural} ({', '.join(sorted(found))})"
     if metric == "fast_1":

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from kernelsweep.errors import UsageError
+from kernelsweep.records.base import FIRST_JUDGE_VERSION, Outcome
 from kernelsweep.records.run import Run
 from kernelsweep.tables.leaderboard import leaderboard
 from kernelsweep.tables.manifest import MANIFEST, Manifest, ManifestEntry, read_manifest, read_run
+from kernelsweep.tables.popcornbench import RULES as IMPORTED_RULES
 from kernelsweep.tables.processes import process_map
 from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow, TurnRow
 from kernelsweep.tables.runs import launch_rows, run_row, turn_rows
@@ -115,7 +117,27 @@ def read_leaderboard(root: Path) -> list[LeaderboardRow]:
 
     if not (root / LEADERBOARD).is_file():
         raise UsageError(f"{root} has no {LEADERBOARD}; name a sweep's folder, such as results/default")
-    return read_rows(root / LEADERBOARD, LeaderboardRow)
+    return [
+        row.model_copy(update={"judge_version": str(FIRST_JUDGE_VERSION)}) if _is_of_first_judge(row) else row
+        for row in read_rows(root / LEADERBOARD, LeaderboardRow)
+    ]
+
+
+def read_runs(root: Path) -> list[RunRow]:
+    """The stored runs of the results folder `root`. Raises `UsageError` if the table is damaged."""
+    from kernelsweep.tables.parquet import read_rows
+
+    return [
+        row.model_copy(update={"judge_version": FIRST_JUDGE_VERSION})
+        if _is_of_first_judge(row) and row.outcome != Outcome.INFRASTRUCTURE_ERROR
+        else row
+        for row in read_rows(root / RUNS, RunRow)
+    ]
+
+
+def _is_of_first_judge(row: RunRow | LeaderboardRow) -> bool:
+    """Whether the row is from a table of our own verdicts that has no `judge_version` column yet."""
+    return "judge_version" not in row.model_fields_set and row.rules != IMPORTED_RULES
 
 
 def read_results(root: Path) -> Results:
@@ -124,12 +146,10 @@ def read_results(root: Path) -> Results:
     The tables may be older than the records: `read_standing` allows for that. Raises `UsageError` if `root`
     has neither tables nor a manifest.
     """
-    from kernelsweep.tables.parquet import read_rows
-
     if (root / MANIFEST).is_file() and not all((root / table).is_file() for table in (RUNS, LEADERBOARD)):
         manifest = read_manifest(root)
         return Results(manifest.name, [run_row(each.label, read_run(root, each)) for each in manifest.cells])
     board = read_leaderboard(root)
     if not (root / RUNS).is_file():
         raise UsageError(f"{root} has no {RUNS}, so only its leaderboard can be shown, as it is")
-    return Results(board[0].sweep if board else root.resolve().name, read_rows(root / RUNS, RunRow))
+    return Results(board[0].sweep if board else root.resolve().name, read_runs(root))

@@ -25,7 +25,12 @@ Breakdown = Literal["level", "domain"]
 SPEEDUPS = {"": "speedup", "device_": "device_speedup", "compiled_": "speedup_vs_compiled"}
 """The speedup columns of a run, by the prefix of the leaderboard's fast_p columns for each."""
 _RATIOS = (*SPEEDUPS.values(), "fusion_ratio", "energy_ratio", "memory_ratio")
-_CONDITIONS = {"device_name": "cards", "rules": "rules", "precision": "precisions"}
+_CONDITIONS = {
+    "device_name": "cards",
+    "rules": "rules",
+    "precision": "precisions",
+    "judge_version": "judge versions",
+}
 _ColumnValues = dict[str, Any]
 """Some fields of a `LeaderboardRow`, by name."""
 _Unscorable = dict[str, dict[str, str]]
@@ -160,7 +165,7 @@ class _RunGroup:
         return self._why_null.get(whole, "an interval needs two problems")
 
     def _distinct(self, column: str) -> list[str]:
-        return sorted({value for run in self._runs if (value := getattr(run, column))})
+        return sorted({str(value) for run in self._runs if (value := getattr(run, column))})
 
     def _pooled(self) -> Iterator[str]:
         """Yields a caveat for each condition, such as the GPU, in which the group's runs differ."""

@@ -10,7 +10,8 @@ from kernelsweep.records.base import Outcome
 from kernelsweep.records.measurements import TimingRecord, is_launch_bound
 from kernelsweep.records.run import Run
 from kernelsweep.stages import STAGES
-from kernelsweep.stages.base import SIDES
+from kernelsweep.stages.base import SIDES, Column
+from kernelsweep.stages.verdict import judge_version, verdict
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Missing:
 Measurement = float | str | Missing
 _COLUMNS = {name: (stage.name, column) for stage in STAGES.values() for name, column in stage.columns.items()}
 """The columns that are read from one record, each with its stage. The others are derived below."""
+_CHECKING_OUTPUTS = ("timing", "profiling", "energy")
+"""The later stages that compare outputs, but keep no `tolerance_needed`."""
 _RATIOS = {
     "device_speedup": ("ref_device_time_us", "kernel_device_time_us"),
     "speedup_vs_compiled": ("compiled_time_us", "kernel_time_us"),
@@ -35,7 +38,7 @@ _RATIOS = {
 
 def measurements(run: Run, outcome: Outcome) -> dict[str, Measurement]:
     values = _device_times(run) | {
-        name: _field(run, stage, column.field, column.path)
+        name: _column(run, stage, column)
         for name, (stage, column) in _COLUMNS.items()
         if not column.kept_on_failure
     }
@@ -55,10 +58,11 @@ def measurements(run: Run, outcome: Outcome) -> dict[str, Measurement]:
     failed = None if outcome is Outcome.CORRECT else Missing(f"the outcome is {outcome}")
     values = dict.fromkeys(values, failed) if failed else values
     values |= {
-        name: _field(run, stage, column.field, column.path, otherwise=failed)
+        name: _column(run, stage, column, otherwise=failed)
         for name, (stage, column) in _COLUMNS.items()
         if column.kept_on_failure
     }
+    values |= _about_the_verdict(run, values)
     values["total_tokens"] = _derived(add, values["input_tokens"], values["output_tokens"])
     first = first_correct_turn(run, outcome) or Missing("no turn had a kernel that was found correct")
     return values | {"first_correct_turn": _derived(lambda _: first, values["turns"])}
@@ -81,6 +85,24 @@ def first_correct_turn(run: Run, outcome: Outcome) -> int | None:
     final = run.generate.kernel.hash if run.generate.kernel and outcome is Outcome.CORRECT else None
     turns = enumerate(run.generate.turn_details, 1)
     return next((number for number, turn in turns if turn.passed or final in turn.kernel_hashes), None)
+
+
+def _about_the_verdict(run: Run, values: dict[str, Measurement]) -> dict[str, Measurement]:
+    found: dict[str, Measurement] = {"judge_version": judge_version(run) or Missing("it has no verdict")}
+    # A kernel that was never compared had a tolerance all the same.
+    audit = run.audit
+    if isinstance(values["tolerance"], Missing) and audit and audit.tolerance and not audit.has_own_check:
+        found["tolerance"] = audit.tolerance
+    outcome, _, stage = verdict(run)
+    if outcome is Outcome.INCORRECT and stage in _CHECKING_OUTPUTS:
+        found["tolerance_needed"] = Missing(f"it went wrong only in the {stage} stage; see its reason")
+    return found
+
+
+def _column(run: Run, stage: str, column: Column, otherwise: Missing | None = None) -> Any:
+    if (record := run.record(stage)) and record.judge_version < column.since:
+        return Missing(f"version {record.judge_version} of the judge did not record it")
+    return _field(run, stage, column.field, column.path, otherwise)
 
 
 def _field(

@@ -10,6 +10,7 @@ from kernelsweep.records.base import Outcome
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.spreadsheet import CsvRow, read_csv
 
+RULES = "popcornbench"
 _REQUIRED = ("set_id", "mode", "task", "level", "model", "correct", "outcome", "speedup")
 _MEASURED = {
     "speedup": "speedup",
@@ -114,7 +115,7 @@ def _row(line: CsvRow) -> RunRow:
             "problem_id": f"popcornbench/level{level}/{problem}",
             "level": level,
             "sample": 0,
-            "rules": "popcornbench",
+            "rules": RULES,
             "wall_s": line.number("wall_clock_s"),
             "outcome": outcome.value,
             "reason": None if outcome is Outcome.CORRECT else f"published as {published}",

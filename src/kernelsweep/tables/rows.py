@@ -48,6 +48,12 @@ class _RunColumns(Row):
     mean_abs_error: float | None = None
     max_rel_error: float | None = None
     mean_rel_error: float | None = None
+    tolerance: float | None = None
+    tolerance_needed: float | None = None
+    admitted: str | None = None
+    """A JSON object: how many elements outside the tolerance each rule admitted."""
+    dtypes: str | None = None
+    judge_version: int | None = None
 
     ref_time_us: float | None
     kernel_time_us: float | None
@@ -214,6 +220,7 @@ class LeaderboardRow(Row):
     domain: str | None = None
     rules: str | None = None
     precision: str | None = None
+    judge_version: str | None = None
     problems: int | None = None
     problem_set: str | None = None
     pending: int | None = None

@@ -52,6 +52,7 @@ _CONDITIONS = {
     "device_name": ("card", "cards"),
     "rules": ("rules", "rules"),
     "precision": ("precision", "precisions"),
+    "judge_version": ("judge", "judge versions"),
 }
 _METRICS = {"correct_rate": "correct rate", "fast_1": "fast_1", "speedup": "speedup"}
 
@@ -106,6 +107,8 @@ def differences(rows: Sequence[LeaderboardRow]) -> Iterator[str]:
     """Yields a note for each difference, such as the GPU, that makes ranking these rows unfair."""
     for key, values in _differing(rows).items():
         yield f"These rows have different {_CONDITIONS[key][1]}: {'; '.join(values)}"
+    if len({each for row in rows if row.judge_version for each in row.judge_version.split(", ")}) > 1:
+        yield "`kernelsweep run --rejudge` judges a sweep's older runs again, and calls no LLM"
     # Each level or domain has problems of its own.
     found = {(row.level, row.domain, row.problem_set) for row in rows if row.problem_set}
     if len(found) > len({part[:2] for part in found}):

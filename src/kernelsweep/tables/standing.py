@@ -8,7 +8,7 @@ from kernelsweep.errors import UsageError
 from kernelsweep.records.base import Outcome
 from kernelsweep.records.run import Run
 from kernelsweep.stages.verdict import is_pending, verdict
-from kernelsweep.tables.folder import RUNS, read_results, write_tables
+from kernelsweep.tables.folder import RUNS, read_results, read_runs, write_tables
 from kernelsweep.tables.manifest import MANIFEST, Label, Manifest, ManifestEntry, read_manifest, read_run
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
@@ -82,10 +82,8 @@ def _cell(of: Label | RunRow) -> _CellId:
 
 
 def _stored(root: Path) -> dict[_CellId, RunRow]:
-    from kernelsweep.tables.parquet import read_rows  # late, since every command imports this module
-
     with contextlib.suppress(FileNotFoundError, UsageError):  # the records can stand in for damaged tables
-        return {_cell(row): row for row in read_rows(root / RUNS, RunRow)}
+        return {_cell(row): row for row in read_runs(root)}
     return {}
 
 

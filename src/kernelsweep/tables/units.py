@@ -1,5 +1,6 @@
 """Numbers as people read them: about three digits, in a fitting unit."""
 
+import json
 import math
 from collections.abc import Sequence
 
@@ -68,6 +69,20 @@ def percent(value: float) -> str:
 
 def count(value: float) -> str:
     return f"{value:,.0f}"
+
+
+def counts(text: str) -> str:
+    """A JSON object of counts, as in `fp64: 1,200, ties: 3`."""
+    return ", ".join(f"{name}: {count(value)}" for name, value in json.loads(text).items())
+
+
+def names(text: str) -> str:
+    """Names that are joined by commas, with spaces at which a line can break."""
+    return text.replace(",", ", ")
+
+
+def tolerance(value: float) -> str:
+    return f"{value:.3g}"
 
 
 def dollars(value: float) -> str:

@@ -1,9 +1,11 @@
 """compile_kernel, run_correctness and sanitize_kernel."""
 
+from typing import Self
+
 from kernelsweep.agent.tools.result import ToolResult
 from kernelsweep.agent.tools.session import ToolSession
 from kernelsweep.backends import backend_named
-from kernelsweep.records.base import Failed, Failure
+from kernelsweep.records.base import Failed, Failure, Outcome
 from kernelsweep.records.inspections import SanitizerCheck, SanitizerRecord
 from kernelsweep.records.requests import (
     CompileRequest,
@@ -32,7 +34,33 @@ class CompileResult(ToolResult):
         return "\n".join(lines) or "The file imports, and builds no extension as it does so."
 
 
-class CorrectnessResult(ToolResult):
+class CheckedResult(ToolResult):
+    """The result of a tool that compares outputs. It keeps these two numbers after a wrong answer too."""
+
+    tolerance: float | None = None
+    tolerance_needed: float | None = None
+
+    @classmethod
+    def of_failure(cls, record: CorrectnessRecord) -> Self:
+        """Only a kernel that missed the tolerance gets the numbers. After a crash they would mislead."""
+        result = cls.model_validate({"failure": record.failure})
+        is_wrong = record.failure and record.failure.outcome is Outcome.INCORRECT
+        return result.with_tolerances(record) if is_wrong else result
+
+    def with_tolerances(self, record: CorrectnessRecord) -> Self:
+        return self.model_copy(update=record.model_dump(include={"tolerance", "tolerance_needed"}))
+
+    @property
+    def correct(self) -> bool:
+        return self.passed
+
+    def _closing_lines(self) -> list[str]:
+        if self.tolerance is None or self.tolerance_needed is None:
+            return []
+        return [f"tolerance_needed is {self.tolerance_needed:.3g}, and the tolerance is {self.tolerance:g}."]
+
+
+class CorrectnessResult(CheckedResult):
     """What run_correctness found. The record's secret seed is left out."""
 
     tool: str = "run_correctness"
@@ -41,15 +69,13 @@ class CorrectnessResult(ToolResult):
 
     @classmethod
     def of(cls, record: CorrectnessRecord) -> "CorrectnessResult":
-        return cls(trials=len(record.trials), max_abs_error=record.max_abs_error)
-
-    @property
-    def correct(self) -> bool:
-        return self.passed
+        if record.failure:
+            return cls.of_failure(record)
+        return cls(trials=len(record.trials), max_abs_error=record.max_abs_error).with_tolerances(record)
 
     def _describe(self) -> str:
         error = "" if self.max_abs_error is None else f", largest absolute error {self.max_abs_error:.2g}"
-        return f"{self.trials} trials match the reference{error}"
+        return "\n".join([f"{self.trials} trials match the reference{error}", *self._closing_lines()])
 
 
 class SanitizerResult(ToolResult):
@@ -94,10 +120,13 @@ def built(session: ToolSession) -> CompileRecord:
 
 
 def checked(session: ToolSession) -> CorrectnessRecord:
-    """Runs the stages that give the verdict. Raises `Failed` if the kernel is not correct."""
+    """Runs the stages that give the verdict. Returns the correctness record, which may hold a failure.
+
+    Raises `Failed` if another stage fails the kernel.
+    """
     built(session)  # first, so that no GPU is waited for in vain
-    record = session.run(CorrectnessRequest(task=session.task))
-    if session.task.conditions.min_custom_share:
+    record = session.attempt(CorrectnessRequest(task=session.task))
+    if record.failure is None and session.task.conditions.min_custom_share:
         session.run(ProfilingRequest(task=session.task.after(record)))
     return record
 

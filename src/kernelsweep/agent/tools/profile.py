@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from kernelsweep.agent.tools import hints
-from kernelsweep.agent.tools.checks import checked
-from kernelsweep.agent.tools.result import ToolResult
+from kernelsweep.agent.tools.checks import CheckedResult, checked
 from kernelsweep.agent.tools.session import ToolSession
 from kernelsweep.config.settings import Conditions, CounterSettings, TimingSettings
 from kernelsweep.records.measurements import Counters, CountersRecord, Launch, ProfilingRecord, TimingRecord
@@ -18,7 +17,7 @@ _CHANGES = {"call_us": "call", "gpu_us": "GPU time"}
 _NOISE = 0.03
 
 
-class ProfileResult(ToolResult):
+class ProfileResult(CheckedResult):
     tool: str = "profile_kernel"
     timing: TimingRecord | None = None
     """The timing record, without its secret seed."""
@@ -49,10 +48,6 @@ class ProfileResult(ToolResult):
         )
 
     @property
-    def correct(self) -> bool:
-        return self.passed
-
-    @property
     def speedup(self) -> float | None:
         return self.timing.call.speedup if self.timing and self.timing.call else None
 
@@ -80,7 +75,7 @@ class ProfileResult(ToolResult):
         lines = [*self._times(), *_breakdown(groups, self.trace)]
         if why := counters.not_measured.get("launches"):
             lines.append(f"No counters: {why}")
-        lines += _change(self.earlier_facts, facts)
+        lines += self._closing_lines() + _change(self.earlier_facts, facts)
         return "\n".join(["correct", *lines, *(f"Hint: {each}" for each in hints.for_call(facts, groups))])
 
     def _times(self) -> Iterator[str]:
@@ -101,6 +96,8 @@ class ProfileResult(ToolResult):
 
 def profile_kernel(session: ToolSession) -> ProfileResult:
     correctness = checked(session)
+    if correctness.failure:
+        return ProfileResult.of_failure(correctness)
     task, settings, counters = session.task.after(correctness), session.settings, None
     timing = session.run(
         TimingRequest(task=task, settings=settings.get(TimingSettings), correctness=correctness)
@@ -109,7 +106,8 @@ def profile_kernel(session: ToolSession) -> ProfileResult:
     if task.conditions.device == "cuda" and (counting := settings.get(CounterSettings)).enabled:
         counters = session.attempt(CountersRequest(task=task, profiling=trace, settings=counting))
     audit = session.assignment.audit
-    return ProfileResult.of(timing, trace, counters, audit, task.conditions, session.earlier_facts)
+    result = ProfileResult.of(timing, trace, counters, audit, task.conditions, session.earlier_facts)
+    return result.with_tolerances(correctness)
 
 
 def _by_kernel(launches: Sequence[Launch], counted: dict[int, Counters]) -> list[hints.KernelTotal]:

@@ -29,6 +29,7 @@ class ToolResult(Data):
         if failure := self.failure:
             body = f"{failure.outcome}: {failure.reason}"
             body += "\nThat is not your kernel's fault." if failure.outcome in NOT_THE_MODELS else ""
+            body = "\n".join([body, *self._closing_lines()])
         else:
             body = self.refusal or self._describe()
         return _shortened(f"{self.tool} {'PASSED' if self.passed else 'FAILED'}: {body}")
@@ -40,6 +41,10 @@ class ToolResult(Data):
     def _has_objection(self) -> bool:
         """Whether the findings make the reply FAILED, although no stage failed the kernel."""
         return False
+
+    def _closing_lines(self) -> list[str]:
+        """What follows a failure's reason."""
+        return []
 
     def _describe(self) -> str:
         raise NotImplementedError
