@@ -18,6 +18,7 @@ from kernelsweep.sweep.aggregate import about_other_hardware
 from kernelsweep.sweep.due import due_jobs, targets_of
 from kernelsweep.sweep.episodes import require_ready
 from kernelsweep.sweep.plan import STAMP_PREFIX, make_plan
+from kernelsweep.sweep.rejudge import about_waiting, older_records, unpaid_jobs
 from kernelsweep.tables.folder import TABLES
 
 ENVIRONMENT = str(PROJECT / "envs" / "kernelsweep.yaml")
@@ -82,6 +83,11 @@ def forced():
 
 
 @functools.cache
+def to_rejudge():
+    return older_records(PLAN) if SWEEP.rejudge else set()
+
+
+@functools.cache
 def due():
     """The jobs to run. Only these are in the graph, so a finished sweep is as quick to check as a small one."""
     if PLAN is None:
@@ -91,7 +97,11 @@ def due():
     if IS_MODULE:
         register_hooks()
         forget_inputs()
-    jobs = due_jobs(PLAN, forced())
+    jobs = due_jobs(PLAN, forced() | to_rejudge())
+    if SWEEP.rejudge:
+        if notice := about_waiting(jobs, ROOT):
+            logger.warning(notice)
+        jobs = unpaid_jobs(jobs, ROOT)
     if jobs and (notice := about_other_hardware(PLAN)):
         logger.warning(notice)
     return jobs
@@ -99,13 +109,16 @@ def due():
 
 @functools.cache
 def in_batches():
-    """Whether to use the batch rules: under SLURM, and for a large sweep, which Snakemake plans slowly."""
+    """Whether to use the batch rules: under SLURM, and for a large sweep, which Snakemake plans slowly.
+
+    Also to judge again, since Snakemake would not run a stage's rule for a record that exists.
+    """
     if ON_SLURM:
         return True
     flags = workflow.dag_settings
     names_records = not PLAN.jobs.keys().isdisjoint(map(os.path.relpath, flags.targets))
     needs_stage_rules = names_records or flags.until or flags.omit_from or workflow.execution_settings is None
-    return len(due()) > SWEEP.batch_above and not needs_stage_rules
+    return (len(due()) > SWEEP.batch_above or bool(to_rejudge())) and not needs_stage_rules
 
 
 def work_to_do(wildcards):

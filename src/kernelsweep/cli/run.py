@@ -35,6 +35,9 @@ def run_command(
     renew_stale: Annotated[
         bool, typer.Option("--renew-stale", help="Buy new episodes for stale ones.")
     ] = False,
+    rejudge: Annotated[
+        bool, typer.Option("--rejudge", help="Judge again what an older judge decided. It calls no LLM.")
+    ] = False,
     as_json: AsJson = False,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit through the SLURM profile.")] = False,
 ) -> None:
@@ -45,7 +48,8 @@ def run_command(
     if estimate:
         from kernelsweep.sweep.estimate import estimate as estimate_of
 
-        loaded = load_sweep([sweep], {}) if sweep else load_default_sweep(PROJECT, {})
+        changes = {"rejudge": True} if rejudge else {}
+        loaded = load_sweep([sweep], changes) if sweep else load_default_sweep(PROJECT, changes)
         hardware = cluster_hardware(load_cluster(), loaded.device) if slurm else None
         found = estimate_of(make_plan(loaded, hardware))
         say_json(found) if as_json else say("\n".join(_describe(found)))
@@ -58,6 +62,8 @@ def run_command(
             raise UsageError(f"{sweep} is read by every job, so it can't be a pipe; save it as a file")
     if renew_stale:
         flags = _with_setting(flags, "renew_stale=true")
+    if rejudge:
+        flags = _with_setting(flags, "rejudge=true")
     if slurm:
         flags = ["--profile", str(DEFAULTS.parent), *flags]
     command = [sys.executable, "-m", "snakemake", *flags, "-s", str(SNAKEFILE), "--cores", cores]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kernelsweep.agent.journal import JOURNALS, Journal, has_replies
 from kernelsweep.cell import EPISODE, TRANSCRIPT, Cell
 from kernelsweep.errors import UsageError
+from kernelsweep.records.run import has_failed
 from kernelsweep.sweep.plan import Plan
 
 
@@ -23,10 +24,15 @@ class PendingEpisode(NamedTuple):
 
 
 def pending_episodes(plan: Plan) -> Iterator[PendingEpisode]:
-    """The episodes that may cost money, and have not ended."""
+    """The episodes that may cost money, and have not ended. `rejudge` starts none."""
+    if plan.sweep.rejudge:
+        return
+    is_broken = functools.cache(lambda audit: has_failed(plan.root / audit))
     unclaimed = functools.cache(lambda: _unclaimed(plan))
     for cell, entry in zip(plan.cells, plan.manifest.cells, strict=True):
         if not cell.generator.is_paid or (plan.root / entry.records["generate"]).exists():
+            continue
+        if is_broken(entry.records["audit"]):  # its generate job only passes that failure on
             continue
         if not ((folder := plan.root / cell.episode_folder) / EPISODE).exists():
             renamed = unclaimed().get((cell.model, *folder.parts[-2:]), [])

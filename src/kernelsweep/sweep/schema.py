@@ -33,12 +33,15 @@ class _TopLevel(Settings):
     max_cost_usd: PositiveFloat | None = None
     max_episodes: Annotated[PositiveInt, Field(le=1024)] = 32
     renew_stale: bool = False
+    rejudge: bool = False
     batch_above: NonNegativeInt = 5000
 
 
 class Sweep(StageSettings, _TopLevel):
     @model_validator(mode="after")
     def _check_across_keys(self) -> Self:
+        if self.rejudge and self.renew_stale:
+            raise ValueError("rejudge: it calls no LLM, so it can't go with renew_stale; remove one")
         _require_distinct("models", [model.name for model in self.models])
         _require_distinct("variants", [variant.name for variant in self.variants])
         for index, variant in enumerate(self.variants):
