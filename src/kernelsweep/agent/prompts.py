@@ -1,5 +1,6 @@
 """What the model is told, rendered from the backend's template or from the variant's own."""
 
+import re
 import traceback
 
 import jinja2
@@ -38,7 +39,9 @@ def opening(
         "has_own_check": audit.has_own_check,
         "conditions": conditions,
         "strict": conditions.rules == "kernelsweep",
-        "tolerance": TOLERANCE[conditions.precision],
+        "dtypes": audit.dtypes,
+        "tolerance": audit.tolerance or conditions.tolerance or TOLERANCE[conditions.precision],
+        "fp32_tolerance": _fp32_tolerance(problem, audit, conditions),
         "tools": variant.tool_names(conditions.device),
         "max_turns": variant.max_turns,
         "variant": variant,
@@ -47,6 +50,13 @@ def opening(
         name=f"the template of {conditions.backend}", text=backend_named(conditions.backend).template
     )
     return [{"role": "user", "content": _render(template or of_backend, values)}]
+
+
+def _fp32_tolerance(problem: Source, audit: AuditRecord, conditions: Conditions) -> float | None:
+    """The tolerance for outputs in fp32, where the audit's is larger only because one is in a half type."""
+    is_stated = conditions.tolerance or re.search(r"(?m)^TOLERANCE\b", problem.text)
+    usual = TOLERANCE[conditions.precision]
+    return usual if not is_stated and (audit.tolerance or usual) > usual else None
 
 
 def turns_notice(replies_left: int) -> str:
