@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kernelsweep.config.settings import Conditions
 from kernelsweep.records.base import Source
+from kernelsweep.records.inspections import SanitizerStageRecord
 from kernelsweep.records.measurements import (
     BaselineRecord,
     Comparison,
@@ -114,6 +115,7 @@ def correct_run(speedup: float = 4, custom_share: float = 1, launches: tuple[int
             coverage=0.5,
         ),
         baseline=BaselineRecord(),
+        sanitizer=SanitizerStageRecord(memcheck_errors=0, racecheck_hazards=0),
     )
 
 

@@ -22,6 +22,7 @@ from kernelsweep.config.settings import Depth, Precision, Rules, Shapes
 from kernelsweep.errors import UsageError
 from kernelsweep.evaluation.evaluator import Evaluator
 from kernelsweep.records.base import Outcome
+from kernelsweep.stages.sanitizer import SanitizerStage
 from kernelsweep.tables import units
 from kernelsweep.tables.rows import RunRow
 
@@ -77,6 +78,9 @@ def eval_command(
         ),
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="The same as --depth time.")] = False,
+    sanitize: Annotated[
+        bool, typer.Option("--sanitize", help="Also look for stray reads and races, with compute-sanitizer.")
+    ] = False,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
@@ -84,14 +88,14 @@ def eval_command(
     if quick and depth not in (None, "time"):
         raise UsageError(f"--quick means --depth time; remove it, or --depth {depth}")
     depth = depth or ("time" if quick else "full")
-    with Evaluator(device, limits=limits_of(timeout)) as evaluator:
+    with Evaluator(device, limits=limits_of(timeout), sanitizer={"enabled": sanitize}) as evaluator:
         row = evaluator.evaluate(
             problem, kernel, depth=depth, shapes=shapes, precision=precision, rules=rules, tolerance=tolerance
         ).row()
     if as_json:
         say_json(row)
     else:
-        say("\n".join(_describe(row)))
+        say("\n".join([*_describe(row), *(_sanitizing(row) if sanitize else ())]))
     raise typer.Exit(exit_code(row.outcome))
 
 
@@ -124,6 +128,13 @@ def _judging(row: RunRow) -> Iterator[str]:
     if row.dtypes:
         yield _line("types", units.names(row.dtypes))
     yield _line("judge version", str(row.judge_version))
+
+
+def _sanitizing(row: RunRow) -> Iterator[str]:
+    missing = json.loads(row.not_measured)
+    for column in SanitizerStage.columns:
+        text = f"not measured: {missing[column]}" if column in missing else f"{getattr(row, column)} found"
+        yield _line(column.partition("_")[0], text)
 
 
 def _line(heading: str, text: str) -> str:

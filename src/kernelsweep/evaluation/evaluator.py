@@ -47,8 +47,8 @@ class Evaluator:
 
     Args:
         device: `cuda`, `cpu`, or `auto` for `cuda` where a GPU is visible. Every visible GPU is used.
-        **settings: The sweep file's sections `limits`, `build`, `timing`, `energy`, `counters` and
-            `baselines`, such as `limits={"run_timeout_s": 30}`.
+        **settings: The sweep file's sections `limits`, `build`, `timing`, `energy`, `counters`,
+            `baselines` and `sanitizer`, such as `limits={"run_timeout_s": 30}`.
 
     Raises:
         UsageError: For an unknown setting, or for `cuda` with no GPU.

@@ -81,4 +81,5 @@ def parse(report: str, locate: Callable[[int], str]) -> tuple[int | None, list[s
         if lines := [re.sub(r"\+0x[0-9a-f]+", "", line)[:200] for line in lines[:_MAX_LINES]]:
             findings.setdefault("".join(lines[:2]), "\n".join(lines))
     summary = _SUMMARY.search(text)
-    return summary and int(summary[1] or summary[2]), list(findings.values())[:_MAX_FINDINGS]
+    errors_first = sorted(findings.values(), key=lambda finding: finding.lower().startswith("warn"))
+    return summary and int(summary[1] or summary[2]), errors_first[:_MAX_FINDINGS]

@@ -1,4 +1,4 @@
-"""The records of the stages that only an agent's tools ask for."""
+"""The records of the disassembler and of compute-sanitizer."""
 
 from typing import Literal
 
@@ -25,7 +25,17 @@ class DisassemblyRecord(Record):
 
 
 class SanitizerRecord(Record):
+    """One call under one of compute-sanitizer's checks."""
+
     inputs: str | None = None
     errors: int | None = None
     findings: list[str] = []
     """The sanitizer's first report for each place in the code."""
+
+
+class SanitizerStageRecord(Record):
+    """All the checks that a run asks for."""
+
+    memcheck_errors: int | None = None
+    racecheck_hazards: int | None = None
+    findings: list[str] = []

@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import FIRST_JUDGE_VERSION, Data, Record
+from kernelsweep.records.inspections import SanitizerStageRecord
 from kernelsweep.records.measurements import (
     BaselineRecord,
     CountersRecord,
@@ -30,6 +31,7 @@ class Run(Data):
     energy: EnergyRecord | None = None
     counters: CountersRecord | None = None
     baseline: BaselineRecord | None = None
+    sanitizer: SanitizerStageRecord | None = None
     errors: dict[str, str] = Field(default_factory=dict)
     """Why a stage's record is missing, where its job said so."""
     left_out: dict[str, str] = Field(default_factory=dict)

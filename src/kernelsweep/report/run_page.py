@@ -76,6 +76,7 @@ def write_run_page(site: Path, sweep: str, view: RunView, reference: Source | st
         if run.timing
         else dict.fromkeys(row.flags.split(",") if row.flags else (), ""),
         check=run.correctness,
+        sanitizer=run.sanitizer,
         timings=run_figures.timings(measured, view.why),
         timeline=run_figures.timeline(measured, view.why),
         roofline=run_figures.roofline(measured, row, view.why),

@@ -10,6 +10,7 @@ from kernelsweep.stages.counters import CountersStage
 from kernelsweep.stages.energy import EnergyStage
 from kernelsweep.stages.generate import GenerateStage
 from kernelsweep.stages.profiling import ProfilingStage
+from kernelsweep.stages.sanitizer import SanitizerStage
 from kernelsweep.stages.timing import TimingStage
 
 STAGES: dict[str, Stage] = {
@@ -24,6 +25,7 @@ STAGES: dict[str, Stage] = {
         EnergyStage(),
         CountersStage(),
         BaselineStage(),
+        SanitizerStage(),
     )
 }
 """By name. Each comes after the stage that it depends on."""
@@ -32,7 +34,7 @@ DECIDING = tuple(name for name, stage in STAGES.items() if stage.decides_outcome
 
 
 def stages_of(cell: Cell) -> list[str]:
-    """The stages that the cell's depth includes, in order."""
+    """The stages that the cell's depth and settings include, in order."""
     return [name for name, stage in STAGES.items() if stage.is_included(cell)]
 
 

@@ -61,6 +61,10 @@ class Stage(Protocol):
         depths = get_args(Depth)
         return depths.index(cell.settings.depth) >= depths.index(self.depth)
 
+    def why_left_out(self, depth: Depth) -> str:
+        """The reason for its null columns, in a run of this depth that does not include it."""
+        return f"depth `{depth}` leaves out the {self.name} stage"
+
     def why_skipped(self, cell: Cell) -> str | None:
         """Why it has nothing to measure, if so. Its record then only holds that reason."""
         return None

@@ -17,7 +17,7 @@ class Verdict(NamedTuple):
 
 def left_out(included: Container[str], depth: Depth) -> dict[str, str]:
     """For `Run.left_out`."""
-    return {name: f"depth `{depth}` leaves out the {name} stage" for name in STAGES if name not in included}
+    return {name: stage.why_left_out(depth) for name, stage in STAGES.items() if name not in included}
 
 
 def verdict(run: Run) -> Verdict:

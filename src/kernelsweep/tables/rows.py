@@ -111,6 +111,9 @@ class _RunColumns(Row):
     top_stall: str | None = None
     counters_coverage: float | None = None
 
+    memcheck_errors: int | None = None
+    racecheck_hazards: int | None = None
+
     turns: int | None
     tool_calls: int | None
     input_tokens: int | None
