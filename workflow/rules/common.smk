@@ -118,6 +118,9 @@ def in_batches():
     flags = workflow.dag_settings
     names_records = not PLAN.jobs.keys().isdisjoint(map(os.path.relpath, flags.targets))
     needs_stage_rules = names_records or flags.until or flags.omit_from or workflow.execution_settings is None
+    if needs_stage_rules and workflow.execution_settings and to_rejudge():
+        with errors_as_one_line():
+            raise UsageError("rejudge takes the whole sweep; remove --until, --omit-from and any target")
     return (len(due()) > SWEEP.batch_above or bool(to_rejudge())) and not needs_stage_rules
 
 

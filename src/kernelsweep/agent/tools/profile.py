@@ -75,7 +75,7 @@ class ProfileResult(CheckedResult):
         lines = [*self._times(), *_breakdown(groups, self.trace)]
         if why := counters.not_measured.get("launches"):
             lines.append(f"No counters: {why}")
-        lines += self._closing_lines() + _change(self.earlier_facts, facts)
+        lines += [*self._closing_lines(), *_change(self.earlier_facts, facts)]
         return "\n".join(["correct", *lines, *(f"Hint: {each}" for each in hints.for_call(facts, groups))])
 
     def _times(self) -> Iterator[str]:
