@@ -15,10 +15,14 @@ from kernelsweep.records.requests import Candidate, CompileRequest, CorrectnessR
 ON_CUDA = Conditions(device="cuda", backend="cuda")
 
 
-def prompt(conditions=CONDITIONS, tools=(), problem=PROBLEM, template=None):
+def prompt(conditions=CONDITIONS, tools=(), problem=PROBLEM, template=None, **audited):
     variant = Variant(name="v", tools=list(tools), max_turns=7)
     (message,) = opening(
-        problem, AUDIT, conditions, variant, template and Source(name="own.md", text=template)
+        problem,
+        AUDIT.model_copy(update=audited),
+        conditions,
+        variant,
+        template and Source(name="own.md", text=template),
     )
     return message["content"]
 
@@ -44,6 +48,22 @@ def test_the_prompt_follows_the_variant():
     for other in ("0.85", "run_correctness", "no tools"):
         assert other not in text
     assert "submit_kernel" not in prompt() and "__global__" not in prompt()
+
+
+def test_the_prompt_gives_the_real_types_and_the_tolerance_in_force():
+    text = prompt(dtypes=["bfloat16", "float8_e4m3fn"], tolerance=0.01)
+    assert "are bfloat16, float8_e4m3fn." in text and "Precision: fp32" not in text
+    assert "tolerance of 0.01" in text and "not in a half type, it is 0.0001" in text
+    stated = prompt(problem=Source(name="p.py", text=f"{PROBLEM.text}TOLERANCE = 0.02"), tolerance=0.02)
+    assert "tolerance of 0.02" in stated and "0.0001" not in stated
+    assert "tolerance of 0.03" in prompt(CONDITIONS.model_copy(update={"tolerance": 0.03}))
+
+
+def test_the_prompt_states_only_the_rules_that_apply():
+    strict, lenient = prompt(), prompt(CONDITIONS.model_copy(update={"rules": "kernelbench"}))
+    for rule in ("large and positive", "write past the end"):
+        assert rule in strict and rule not in lenient
+    assert "load_state_dict" in strict and "load_state_dict" in lenient
 
 
 def test_a_problem_is_quoted_and_never_rendered():

@@ -28,6 +28,17 @@ def test_an_episode_goes_from_a_syntax_error_to_a_submission(chat_episode):
     assert (record.kernel.text, record.turns, record.tool_calls) == (RIGHT, 4, 5)
 
 
+def test_a_near_miss_can_be_told_from_nonsense(chat_episode):
+    near = RIGHT.replace("* y", "* y * 1.001")
+    script = [calling("run_correctness", kernel_code=code) for code in (RIGHT, near)]
+    chat_episode.run(
+        *script, calling("profile_kernel", kernel_code=WRONG), calling("submit_kernel"), tools="all"
+    )
+    said = r"tolerance_needed is (\S+), and the tolerance is 0.0001"
+    right, close, wrong = (float(re.search(said, each)[1]) for each in chat_episode.tool_replies_seen())
+    assert right < 1e-4 < close < 2e-3 and wrong > 0.5
+
+
 def test_a_long_error_is_shortened(chat_episode):
     episode = chat_episode
     noisy = "raise RuntimeError('very ' * 10_000 + 'long')\n" + RIGHT

@@ -52,6 +52,17 @@ def test_eval_takes_a_depth_and_rules_and_can_log_its_stages():
     assert "correctness of runs/k/eval/suite/p/0: passed" in done.stderr and "timing" not in done.stderr
 
 
+def test_eval_takes_a_tolerance_and_says_what_a_near_miss_needed():
+    write("k.py", kernel("return x * 3.003"))
+    line = "eval suite/p.py k.py --device cpu --depth check"
+    strict, loose = kernelsweep(line), kernelsweep(f"{line} --tolerance 0.01 --sanitize")
+    assert (strict.returncode, loose.returncode) == (1, 0), strict.stderr + loose.stderr
+    assert "0.0001; it needed 0.000" in strict.stdout and "0.01; it needed 0.000" in loose.stdout
+    assert "float32" in loose.stdout and "compute-sanitizer runs on GPUs only" in loose.stdout
+    refused = kernelsweep(f"{line} --tolerance -1")
+    assert refused.returncode == 2 and "tolerance: should be greater than 0" in refused.stderr
+
+
 def test_version():
     assert kernelsweep("--version").stdout == f"kernelsweep {version('kernelsweep')}\n"
 

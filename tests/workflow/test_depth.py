@@ -47,3 +47,19 @@ def test_a_sweep_in_batches_is_deepened_by_the_stages_rules_and_keeps_its_record
         )
         assert NOTHING_TO_DO in snakemake(tmp_path, sweep | {"depth": "time"}).stdout
         assert len(server.requests) == 2
+
+
+def test_the_sanitizer_is_added_to_a_finished_sweep_and_says_why_the_cpu_has_none(tmp_path):
+    write(tmp_path / "suite/triple.py", PROBLEM)
+    write(tmp_path / "mine/triple.py", kernel())
+    sweep = {"name": "t", "device": "cpu", "depth": "check", "problems": ["suite"]}
+    sweep |= {"models": [{"name": "m", "kernels": "mine"}], "variants": [{"name": "v", "tolerance": 0.02}]}
+    times = []
+    for enabled, why in ((False, "sanitizer.enabled is false"), (True, "GPUs only")):
+        done = snakemake(tmp_path, sweep | {"sanitizer": {"enabled": enabled}})
+        assert done.returncode == 0, done.stdout
+        row = runs_by("model", tmp_path / "results/t")["m"]
+        assert (row["outcome"], row["tolerance"]) == ("correct", 0.02)
+        assert why in json.loads(row["not_measured"])["memcheck_errors"]
+        times.append(record_times(tmp_path / "results/t"))
+    assert times[0].items() < times[1].items()

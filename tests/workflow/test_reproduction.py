@@ -62,7 +62,13 @@ def test_the_published_sweep_rebuilds(tmp_path):
     root = shutil.copytree(published.parent, tmp_path / "copy")
     stored = pq.read_table(root / RUNS)
     assert kernelsweep(root, "leaderboard", ".", "--rebuild").returncode == 0
-    assert pq.read_table(root / RUNS).select(stored.column_names) == stored
+    rebuilt = pq.read_table(root / RUNS).select(stored.column_names)
+    assert rebuilt.drop_columns("not_measured") == stored.drop_columns("not_measured")
+    for now, then in zip(*(each["not_measured"].to_pylist() for each in (rebuilt, stored)), strict=True):
+        # Columns that are newer than the table add their own reasons.
+        assert {
+            name: why for name, why in json.loads(now).items() if name in stored.column_names
+        } == json.loads(then)
     assert set(stored["outcome"].to_pylist()) == {"correct"}
 
 
