@@ -71,7 +71,7 @@ def test_a_result_has_every_column_and_the_tools_reply(evaluator):
 def test_depth_check_gives_the_verdict_alone_but_enforces_the_custom_share(evaluator):
     result = evaluator.evaluate(PROBLEM, kernel(), depth="check")
     assert (result.outcome, result.speedup, result.custom_share) == ("correct", None, None)
-    assert result.feedback.startswith("run_correctness PASSED: 10 trials")
+    assert result.feedback.startswith("run_correctness PASSED: 11 trials")
     assert (
         evaluator.evaluate(PROBLEM, kernel(), depth="check", min_custom_share=0.5).outcome == "rule_violation"
     )
