@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol, get_args
 from kernelsweep.cell import Cell, StageContext
 from kernelsweep.config.keys import key_text
 from kernelsweep.config.settings import Depth, Settings
-from kernelsweep.records.base import Record
+from kernelsweep.records.base import FIRST_JUDGE_VERSION, Record
 from kernelsweep.records.requests import Request, Task
 from kernelsweep.records.run import Run
 
@@ -28,6 +28,8 @@ class Column(NamedTuple):
     kind: type = float
     kept_on_failure: bool = False
     """Whether a run that is not correct has it too."""
+    since: int = FIRST_JUDGE_VERSION
+    """The first version of the judge that recorded it."""
 
 
 class Stage(Protocol):
@@ -58,6 +60,10 @@ class Stage(Protocol):
         """A stage that is not included has neither a job nor a record."""
         depths = get_args(Depth)
         return depths.index(cell.settings.depth) >= depths.index(self.depth)
+
+    def why_left_out(self, depth: Depth) -> str:
+        """The reason for its null columns, in a run of this depth that does not include it."""
+        return f"depth `{depth}` leaves out the {self.name} stage"
 
     def why_skipped(self, cell: Cell) -> str | None:
         """Why it has nothing to measure, if so. Its record then only holds that reason."""

@@ -17,7 +17,7 @@ class Verdict(NamedTuple):
 
 def left_out(included: Container[str], depth: Depth) -> dict[str, str]:
     """For `Run.left_out`."""
-    return {name: f"depth `{depth}` leaves out the {name} stage" for name in STAGES if name not in included}
+    return {name: stage.why_left_out(depth) for name, stage in STAGES.items() if name not in included}
 
 
 def verdict(run: Run) -> Verdict:
@@ -30,6 +30,20 @@ def verdict(run: Run) -> Verdict:
         if record and record.failure:
             return Verdict(record.failure.outcome, record.failure.reason, stage)
     return Verdict(Outcome.CORRECT)
+
+
+def judge_version(run: Run) -> int | None:
+    """The oldest judge that had a say in the run's outcome. None if the run has no verdict.
+
+    A stage before correctness has a say only if it failed. So a new kernel's verdict is today's judge's,
+    even where the problem's audit is older.
+    """
+    outcome, _, decided_by = verdict(run)
+    if outcome is Outcome.INFRASTRUCTURE_ERROR:
+        return None
+    reached = DECIDING[: DECIDING.index(decided_by) + 1] if decided_by else DECIDING
+    stages = reached[DECIDING.index("correctness") :] or reached[-1:]
+    return min(record.judge_version for record in map(run.record, stages) if record)
 
 
 def is_pending(run: Run) -> bool:
