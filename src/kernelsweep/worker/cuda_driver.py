@@ -5,13 +5,13 @@ import functools
 import os
 import struct
 from ctypes import byref, c_int, c_uint64
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from kernelsweep.worker.device import Arena
+from kernelsweep.worker.origins import loaded_library
 
 _PINNED = _POSIX_FD = _ON_DEVICE = 1
 _READ_WRITE = 3
@@ -37,8 +37,7 @@ def call(name: str, *arguments: Any) -> None:
 
 def runtime() -> ctypes.CDLL:
     """The CUDA runtime that torch loaded, which extensions share."""
-    mapped = (line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines())
-    loaded = ctypes.CDLL(next(path for path in mapped if Path(path).name.startswith("libcudart")))
+    loaded = loaded_library("libcudart")
     loaded.cudaGetErrorString.restype = ctypes.c_char_p
     return loaded
 
