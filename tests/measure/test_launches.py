@@ -18,13 +18,12 @@ def test_busy_time_counts_an_overlap_once():
 
 
 def test_whose_kernel_it_is():
-    built = ["void scale<float>(float*, int)", "sm90_gemm"]
+    built = ["void unseen<float>(float*, int)", "sm90_gemm", "shared_name"]
     kernels = [
         KernelResources(name=name, registers=1, spill_bytes=0, shared_memory_bytes=0) for name in built
     ]
     build = BuildSummary(name="e", method="stock", cached=False, seconds=1, log_path="", kernels=kernels)
-    source = "@triton.jit\ndef add(): ...\n@triton.jit\ndef triton_poi_fused_add_0(): ...\ndef plain(): ..."
-    is_own = own_kernels([build], source, library=["sm90_gemm"], uses_inductor=True)
-    names = [*built, "add", "triton_poi_fused_add_0", "plain", "void at::scale<float>(float*, int)"]
+    watched = {"add": True, "sm90_gemm": True, "shared_name": False, "triton_poi_fused_add_0": False}
+    is_own = own_kernels(watched, [build], library=["sm90_gemm"])
+    names = [built[0], *watched, "Memset (Device)"]
     assert [name for name in names if is_own(name)] == [built[0], "add"]
-    assert own_kernels([], "@triton.jit\ndef triton_mm(): ...", [], uses_inductor=False)("triton_mm")

@@ -36,7 +36,7 @@ def demand(request: AuditRequest, resources: StageResources) -> Demand:
         call_us()
         peak_bytes = torch.cuda.max_memory_allocated()
         times_us = [call_us() for _ in range(_CALLS)]
-        events = device.trace(call_us, set()).events
+        events = device.trace(call_us).events
     return Demand(
         call_us=statistics.median(times_us),
         gpu_us=busy_us(events),

@@ -79,14 +79,12 @@ class Caller:
         """`slots` with each Slot replaced by its tensor in the arena."""
         return map_leaves(self._view, slots, Slot)
 
-    def trace(self, call: ModelCall, extensions: set[str]) -> CallReport:
+    def trace(self, call: ModelCall) -> CallReport:
         inputs = self._inputs(call)
         self._device.seed(call.seed)
         if self._clock is not None:
             self._clock.flush()
-        result, traced, error = _observed(
-            inputs.given_to(self.model), lambda work: self._device.trace(work, extensions)
-        )
+        result, traced, error = _observed(inputs.given_to(self.model), self._device.trace)
         events, techniques = (traced.events, traced.techniques) if traced else ([], [])
         outputs, techniques = (
             self._write_outputs(call, inputs, result),

@@ -5,31 +5,18 @@ import ctypes
 import fcntl
 import mmap
 import os
-import sys
 from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 from typing import Any
 
 import torch
-from torch.autograd.profiler import profile, record_function
 
+from kernelsweep.worker import cpu_trace
 from kernelsweep.worker.construction import seed_host
 from kernelsweep.worker.device import Arena, GpuMemory, Reading, Traced
-from kernelsweep.worker.protocol import Event
+from kernelsweep.worker.origins import WorkerFiles
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
-_EXTENSION = "extension::"
-_BOOKKEEPING = (
-    "empty",
-    "new_empty",
-    "resize",
-    "resolve_",
-    "_unsafe_view",
-    "result_type",
-    "is_",
-    "size",
-    "stride",
-)
 
 
 class CpuClock:
@@ -61,6 +48,7 @@ class CpuDevice:
         self._mallopt = ctypes.CDLL(None).mallopt
         self._mallopt(_M_MMAP_MAX, 0)
         self._mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        self._files = WorkerFiles()
 
     def seed(self, seed: int) -> None:
         seed_host(seed)
@@ -113,70 +101,5 @@ class CpuDevice:
     def new_clock(self) -> CpuClock:
         return CpuClock()
 
-    def trace(self, work: Callable[[], Any], extensions: set[str]) -> Traced:
-        with profile(use_kineto=True) as profiler, _marking_calls_into(extensions) as failed:
-            result = work()
-        outermost = [
-            event
-            for event in profiler.function_events
-            if event.cpu_parent is None and event.name not in failed
-        ]
-        return Traced(result, [launch for event in outermost for launch in _launches(event)], [])
-
-
-@contextlib.contextmanager
-def _marking_calls_into(modules: set[str]) -> Iterator[set[str]]:
-    """Labels each call into the extension `modules` for the profiler.
-
-    Yields a set that collects the labels of the calls that raised, which did none of the work.
-    """
-    marks: list[record_function] = []
-    failed: set[str] = set()
-
-    def on_event(_frame: Any, event: str, function: Any) -> None:
-        if event.startswith("c_") and getattr(function, "__module__", None) in modules:
-            if event == "c_call":
-                marks.append(record_function(_EXTENSION + function.__name__).__enter__())
-            elif marks:
-                failed.update([marks[-1].name] if event == "c_exception" else [])
-                marks.pop().__exit__(None, None, None)
-
-    sys.setprofile(on_event)
-    try:
-        yield failed
-    finally:
-        sys.setprofile(None)
-
-
-def _launches(event: Any) -> Iterator[Event]:
-    """The CPU's counterpart of kernel launches: operators that compute, and calls of native extensions."""
-    namespace = event.name.partition("::")[0]
-    timing = {"name": event.name[:4000], "start_us": max(event.time_range.start, 0)}
-    if namespace == "aten":
-        if _computes(event):
-            yield Event(**timing, duration_us=event.cpu_time_total)
-        return
-    if event.name.startswith(_EXTENSION) or _is_native_custom_operator(event.name):
-        own = max(event.self_cpu_time_total, 0)
-        yield Event(**timing, duration_us=own, extension_us=own)
-    for child in event.cpu_children:
-        yield from _launches(child)
-
-
-def _is_native_custom_operator(name: str) -> bool:
-    namespace = name.partition("::")[0]
-    if "::" not in name or namespace in ("profiler", "prim", "prims", "inductor", "mkldnn", "quantized"):
-        return False
-    registrations = str(torch._C._dispatch_dump(name)) if name.replace("::", "_").isidentifier() else ""
-    return "main.cpp" in registrations
-
-
-def _computes(event: Any) -> bool:
-    """Whether an operator does more than make a view, allocate or read metadata."""
-    name = event.name.removeprefix("aten::")
-    is_view = any(
-        result.alias_info is not None and not result.alias_info.is_write
-        for schema in torch._C._jit_get_schemas_for_operator(event.name)
-        for result in schema.returns
-    )
-    return not (is_view or name.startswith(_BOOKKEEPING)) or any(map(_computes, event.cpu_children))
+    def trace(self, work: Callable[[], Any]) -> Traced:
+        return cpu_trace.trace(work, self._files)

@@ -13,7 +13,7 @@ from kernelsweep.worker import cuda_driver
 from kernelsweep.worker.construction import seed_host
 from kernelsweep.worker.cuda_clock import CudaClock
 from kernelsweep.worker.device import Arena, Bus, GpuMemory, Traced
-from kernelsweep.worker.protocol import Event
+from kernelsweep.worker.protocol import MAX_TEXT, Event
 
 _SMALL_POOL_BLOCK = 1 << 20
 _MAX_POISON_BYTES = 4 << 30
@@ -110,7 +110,7 @@ class CudaDevice:
     def new_clock(self) -> CudaClock:
         return CudaClock()
 
-    def trace(self, work: Callable[[], Any], extensions: set[str]) -> Traced:
+    def trace(self, work: Callable[[], Any]) -> Traced:
         self.synchronize()
         with profile(use_cpu=False, use_device="cuda", use_kineto=True) as profiler:
             result = work()
@@ -121,7 +121,7 @@ class CudaDevice:
         found.sort(key=lambda event: event.start_ns())
         events = [
             Event(
-                name=event.name()[:4000],
+                name=event.name()[:MAX_TEXT],
                 start_us=(event.start_ns() - found[0].start_ns()) / 1000,
                 duration_us=event.duration_ns() / 1000,
             )

@@ -107,5 +107,5 @@ class Device(Protocol):
 
     def new_clock(self) -> Clock: ...
 
-    def trace(self, work: Callable[[], Any], extensions: set[str]) -> Traced:
-        """Runs `work` under the profiler. `extensions` names the kernel's own native modules."""
+    def trace(self, work: Callable[[], Any]) -> Traced:
+        """Runs `work` under the profiler."""

@@ -30,7 +30,6 @@ class BuildForwarder:
     def __init__(self, ask: Callable[[Extension], BuildAnswer]) -> None:
         self._ask = ask
         self._loaded: dict[str, ModuleType | str] = {}
-        self.module_names: set[str] = set()
 
     def load_inline(self, *args: Any, **kwargs: Any) -> ModuleType | str:
         try:
@@ -60,7 +59,6 @@ class BuildForwarder:
             spec.loader.exec_module(module)
         except (ImportError, OSError) as error:
             raise BuildFailed(_explain(str(error.__cause__ or error).replace(f"{library}: ", ""))) from None
-        self.module_names |= {spec.name, module.__name__}
         return module
 
 

@@ -22,6 +22,7 @@ from kernelsweep.worker.construction import ModelSpec, construct, seed_everythin
 from kernelsweep.worker.devices import DEVICES
 from kernelsweep.worker.forwarding import BuildFailed, BuildForwarder
 from kernelsweep.worker.guards import GuardBands
+from kernelsweep.worker.launch_watcher import LaunchWatcher
 from kernelsweep.worker.tamper_check import BrokenRule, TamperCheck
 from kernelsweep.worker.weights import WeightLoader, held_tensors, mean_magnitude, named_weights
 
@@ -74,6 +75,10 @@ class _Worker:
             case protocol.DescribeTensors():
                 tensors = held_tensors(self._caller.model)
                 return protocol.Done(magnitudes=[(each.numel(), mean_magnitude(each)) for each in tensors])
+            case protocol.WatchLaunches():
+                self._watcher = LaunchWatcher()
+            case protocol.NameAuthors():
+                return protocol.Done(authors=self._watcher.stop())
             case protocol.Attach():
                 self._caller.attach(fds[0], command.size)
             case protocol.RefillCache():
@@ -109,7 +114,7 @@ class _Worker:
             case protocol.MeasureLaunchGap():
                 return [self._caller.measure_launch_gap()]
             case protocol.Trace():
-                return [self._caller.trace(command.call, self._forwarder.module_names)]
+                return [self._caller.trace(command.call)]
             case protocol.MeasureMemory():
                 return [self._caller.measure_memory(command.call)]
             case protocol.Profile():

@@ -109,6 +109,16 @@ class MeasureLaunchGap:
 
 
 @dataclass(frozen=True)
+class WatchLaunches:
+    """Starts to note whose each GPU kernel is, as it is launched."""
+
+
+@dataclass(frozen=True)
+class NameAuthors:
+    """Ends `WatchLaunches`, and asks what it found. It must come before the first `Trace`."""
+
+
+@dataclass(frozen=True)
 class Trace:
     call: ModelCall
 
@@ -155,13 +165,16 @@ Command = (
     | RefillCache
     | RunCalls
     | MeasureLaunchGap
+    | WatchLaunches
+    | NameAuthors
     | Trace
     | MeasureMemory
     | Profile
     | Loop
 )
 
-_BoundedText = Annotated[str, Field(max_length=4000)]
+MAX_TEXT = 4000
+_BoundedText = Annotated[str, Field(max_length=MAX_TEXT)]
 Microseconds = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
 Bytes = Annotated[int, Field(ge=0, lt=1 << 50)]
 
@@ -201,6 +214,13 @@ class CallReport(Data):
     techniques: Annotated[list[Technique], Field(max_length=10)] = []
 
 
+class Authors(Data):
+    own: dict[_BoundedText, bool] = {}
+    """By name, whether each GPU kernel that was launched is the candidate's own code."""
+    error: _BoundedText | None = None
+    """Why `own` can't be relied on."""
+
+
 class Done(Data):
     kind: Literal["done"] = "done"
     calls: list[CallReport] = []
@@ -212,6 +232,8 @@ class Done(Data):
     """After the last `LoadWeights`."""
     magnitudes: list[tuple[int, float]] = []
     """After `DescribeTensors`."""
+    authors: Authors = Authors()
+    """After `NameAuthors`."""
 
 
 class Raised(Data):

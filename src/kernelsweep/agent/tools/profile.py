@@ -133,12 +133,13 @@ def _by_kernel(launches: Sequence[Launch], counted: dict[int, Counters]) -> list
 
 def _breakdown(kernels: list[hints.KernelTotal], trace: ProfilingRecord) -> Iterator[str]:
     if trace.kernel is None or trace.reference is None:
-        yield f"No trace: {trace.not_measured.get('kernel')}"
+        yield f"No trace: {trace.not_measured.get('kernel') or trace.not_measured.get('reference')}"
         return
     counts = f"{len(trace.kernel)} against {len(trace.reference)}"
-    yield f"Launches: {counts}; {trace.custom_share:.0%} of the time is your code"
+    is_known = trace.custom_share is not None
+    yield f"Launches: {counts}" + (f"; {trace.custom_share:.0%} of the time is your code" if is_known else "")
     for rank, kernel in enumerate(kernels[:_SHOWN]):
-        whose = "" if kernel.custom else " (library)"
+        whose = "" if kernel.custom or not is_known else " (library)"
         yield f"- {kernel.name}{whose} ×{kernel.launches}: {kernel.time_us:.1f} µs, {kernel.share:.0%}"
         if kernel.counters and rank < _SHOWN_WITH_COUNTERS:
             yield from (f"    {line}" for line in _counter_lines(kernel.counters))
