@@ -61,3 +61,8 @@ def test_the_tool_gives_advice_and_the_check_gives_the_verdict(chat_episode):
     demanding = CONDITIONS.model_copy(update={"min_custom_share": 0.3})
     replace(chat_episode, name="second").run(*script, conditions=demanding)
     assert "demands 30%" in chat_episode.tool_replies_seen()[1]
+
+
+@pytest.mark.parametrize("package", ["ctypes", "cupy", "helion.language"])
+def test_a_file_that_may_compile_in_another_way_is_not_told_that_it_has_no_kernel(package):
+    assert static_check(f"import {package}\nclass ModelNew: ...") == []

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ _INTROSPECTION |= {"sys.setprofile", "sys.settrace"}
 _NETWORK = {"socket", "requests", "urllib", "http", "httpx"}
 _CACHES = {"functools.cache", "functools.lru_cache"}
 _PRECISION = re.compile(r"allow_tf32$|set_float32_matmul_precision$|fp32_precision$|\.autocast$")
+_COMPILE_NOTHING = {"torch", "numpy", *sys.stdlib_module_names} - {"ctypes", "subprocess"}
 _BUILDERS = re.compile(r"(load_inline|cpp_extension\.load|_compile_kernel)$")
 
 
@@ -80,7 +82,8 @@ class _File:
             if isinstance(node, ast.FunctionDef)
             and any("triton.jit" in self._name(each) for each in node.decorator_list)
         ]
-        if not triton and not any(self._builds(node) for node in nodes):
+        packages = {package for node in nodes for package in _packages_imported(node)}
+        if packages <= _COMPILE_NOTHING and not any(self._builds(node) for node in nodes):
             yield Advice(1, "it builds no kernel of its own, so its custom_share will be 0")
         read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
         built = [(node.name, node.lineno) for node in triton]
@@ -105,14 +108,8 @@ class _File:
             yield Advice(line, f"{name} can lower the precision, and outputs are held to an fp64 run")
         elif isinstance(node, ast.Call) and name in _INTROSPECTION:
             yield Advice(line, f"{name} reaches into the worker; the answers are in another process")
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            modules = (
-                [node.module or ""]
-                if isinstance(node, ast.ImportFrom)
-                else [each.name for each in node.names]
-            )
-            if any(module.partition(".")[0] in _NETWORK for module in modules):
-                yield Advice(line, "a kernel has no network")
+        elif _packages_imported(node) & _NETWORK:
+            yield Advice(line, "a kernel has no network")
         elif isinstance(node, ast.ClassDef) and "torch.Tensor" in map(self._name, node.bases):
             yield Advice(line, f"{node.name} subclasses Tensor; outputs must be plain tensors")
         elif isinstance(node, ast.FunctionDef) and node.name == "forward":
@@ -135,6 +132,12 @@ class _File:
         if isinstance(node, ast.Attribute):
             return f"{self._name(node.value)}.{node.attr}"
         return self._imported.get(node.id, node.id) if isinstance(node, ast.Name) else ""
+
+
+def _packages_imported(node: ast.AST) -> set[str]:
+    modules = [each.name for each in node.names] if isinstance(node, ast.Import) else []
+    modules += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
+    return {module.partition(".")[0] for module in modules}
 
 
 def _falls_back(handler: ast.ExceptHandler) -> bool:
