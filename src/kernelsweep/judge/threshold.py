@@ -68,6 +68,8 @@ def admit_near_ties(disputed: Disputed) -> None:
 
 def _admit(disputed: Disputed, most: dict[str, float], runs: Iterator[_Rerun]) -> None:
     """Clears the elements that some rerun gives too, unless a result has more than `most` wrong elements."""
+    if disputed.expected.least_scales and disputed.unreliable >= disputed.wrong.keys():
+        return  # a value trial that the reference itself fails is not counted, so the reruns would be wasted
     wrong_elements = {}
     for name, mask in disputed.wrong.items():
         if (number := count(mask)) > most[name]:
