@@ -36,9 +36,7 @@ def built_by(task: Task, method: str) -> Candidate:
 
 def compare(task: Task, resources: StageResources) -> str:
     with contextlib.ExitStack() as stack:
-        processes = [
-            WorkerProcess(built_by(task, method), resources, timed=True) for method in ("fast", "stock")
-        ]
+        processes = [WorkerProcess(built_by(task, method), resources) for method in ("fast", "stock")]
         problem = LoadedProblem(
             task.problem, task.conditions, task.candidate.limits, resources.device, resources.folder
         )

@@ -1,6 +1,6 @@
 """How far the measurements are from what is known to be true, and what they cost. All need a GPU.
 
-python benchmarks/measurement_error.py self      a reference against itself, and against twice its work
+python benchmarks/measurement_error.py self      a reference against itself, and against twice its work [--reward]
 python benchmarks/measurement_error.py energy    five readings of one kernel
 python benchmarks/measurement_error.py sol       a large copy and a large bf16 matrix product
 python benchmarks/measurement_error.py cost      how long each stage holds the GPU
@@ -13,7 +13,7 @@ from pathlib import Path
 import typer
 
 from kernelsweep import executor
-from kernelsweep.config.settings import Conditions, Precision
+from kernelsweep.config.settings import Conditions, Depth, Precision
 from kernelsweep.records.base import Record, Source
 from kernelsweep.records.measurements import TimingRecord
 from kernelsweep.records.requests import (
@@ -85,11 +85,11 @@ def example(name: str) -> Task:
     return task(bundled(name), (PROJECT / f"examples/cuda/{name}.py").read_text())
 
 
-def timings(what: Task, count: int) -> Iterator[TimingRecord]:
-    """As a sweep takes them, with spot-check rounds."""
-    checked = executor.run(CorrectnessRequest(task=what))
+def timings(what: Task, count: int, depth: Depth = "time") -> Iterator[TimingRecord]:
+    """As an Evaluator takes them: each in a new worker, after that worker's correctness trials."""
     for _ in range(count):
-        record = executor.run(TimingRequest(task=what, correctness=checked))
+        checked = executor.run(CorrectnessRequest(task=what, depth=depth))
+        record = executor.run(TimingRequest(task=what, correctness=checked, is_rough=depth == "reward"))
         assert not (checked.failure or record.failure), (checked.failure, record.failure)
         yield record
 
@@ -107,11 +107,11 @@ def describe(record: TimingRecord) -> str:
 
 
 @app.command("self")
-def against_itself(repeats: int = 10) -> None:
+def against_itself(repeats: int = 10, reward: bool = False) -> None:
     records = []
     with executor.serving():
         for name, problem in (LAUNCH_BOUND | GPU_BOUND).items():
-            for record in timings(task(problem, problem + ITSELF), repeats):
+            for record in timings(task(problem, problem + ITSELF), repeats, "reward" if reward else "time"):
                 print(f"{name}: {describe(record)}", flush=True)
                 records.append(record)
         [twice] = timings(task(GPU_BOUND["rms_norm"], GPU_BOUND["rms_norm"] + TWICE), 1)
@@ -160,7 +160,7 @@ def cost(problem: str = "rms_norm") -> None:
     records: dict[str, Record] = {}
     with executor.serving():
         records["audit"] = executor.run(AuditRequest(problem=what.problem, conditions=what.conditions))
-        records["correctness"] = checked = executor.run(CorrectnessRequest(task=what))
+        records["correctness"] = checked = executor.run(CorrectnessRequest(task=what, depth="full"))
         records["timing"] = timing = executor.run(TimingRequest(task=what, correctness=checked))
         records["profiling"] = executor.run(ProfilingRequest(task=what, timing=timing))
         records["energy"] = executor.run(EnergyRequest(task=what, timing=timing))

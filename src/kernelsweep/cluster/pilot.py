@@ -7,7 +7,8 @@ from kernelsweep import executor
 from kernelsweep.cluster.nodes import require_card
 from kernelsweep.cluster.relay import frame, frames
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.executor.client import FAULT, exchange
+from kernelsweep.executor.client import exchange
+from kernelsweep.executor.messages import FAULT
 
 
 def main(*card: str) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 
 from kernelsweep.cluster.slurm import Allocation, outside_any_job
-from kernelsweep.executor.client import FAULT
+from kernelsweep.executor.messages import FAULT
 
 _TRIES = 3
 _TAG = b"kernelsweep-frame"

@@ -22,7 +22,7 @@ from kernelsweep.errors import InfrastructureError, UsageError
 from kernelsweep.evaluation.inputs import TextOrPath, as_pair, problem_from, submission_from
 from kernelsweep.evaluation.loop import run_stages
 from kernelsweep.evaluation.memory_store import MemoryStore, SharedRecords
-from kernelsweep.evaluation.queue import FairQueue
+from kernelsweep.evaluation.queue import FairQueue, RunTurns
 from kernelsweep.evaluation.result import Result, result_of
 from kernelsweep.executor.client import run_in
 from kernelsweep.executor.process import ServerProcess
@@ -36,6 +36,7 @@ from kernelsweep.stages import DECIDING, STAGES
 from kernelsweep.stages.settings import StageSettings
 from kernelsweep.stages.verdict import verdict
 
+_MOST_PER_GPU = 6
 _Pairs = Iterable[tuple[TextOrPath, TextOrPath]]
 
 
@@ -61,10 +62,12 @@ class Evaluator:
         self._hardware = hardware = device if isinstance(device, Hardware) else find_hardware(device)
         self._settings = RunSettings(hardware.name, sections.limits, sections.of_stages())
         cores = len(os.sched_getaffinity(0))
-        # One more request waits at each GPU's lock, so that the card does not idle between two requests.
-        self._device_queue = FairQueue(2 * hardware.slots if hardware.device == "cuda" else 1)
+        # Several requests share a GPU while their workers start and are checked, which is mostly CPU work.
+        on_devices = hardware.slots * min(max(cores // (2 * hardware.slots), 2), _MOST_PER_GPU)
+        on_devices = on_devices if hardware.device == "cuda" else 1
+        self._device_queue = FairQueue(on_devices)
         self._host_queue = FairQueue(cores)
-        self._at_once = cores + 2 * hardware.slots
+        self._at_once = cores + on_devices
         self._tickets = itertools.count()
         self._shared = SharedRecords()
         self._async_pool = ThreadPoolExecutor(self._at_once, "kernelsweep")
@@ -154,8 +157,15 @@ class Evaluator:
 
         Stages that only add context run for a correct kernel alone, and a fault in one loses only its record.
         """
+        with contextlib.closing(RunTurns(next(self._tickets), self._device_queue, self._host_queue)) as turns:
+            return self._run_stages(
+                cell, StageContext(partial(self._send, turns), RESULTS), tolerated, with_context
+            )
+
+    def _run_stages(
+        self, cell: Cell, context: StageContext, tolerated: Container[str], with_context: bool
+    ) -> Run:
         store = MemoryStore(cell, self._shared)
-        context = StageContext(partial(self._send, next(self._tickets)), RESULTS)
         run = run_stages(cell, DECIDING, store, context, tolerated)
         adding_context = STAGES.keys() - DECIDING - run.left_out.keys()
         if with_context and verdict(run).outcome is Outcome.CORRECT:
@@ -178,13 +188,8 @@ class Evaluator:
     def _evaluate(self, cell: Cell) -> Result:
         return result_of(cell, self.run_cell(cell))
 
-    def _send(self, ticket: int, request: Request[R], /) -> R:
-        on_gpu = request.device_kind == "cuda" and request.uses_device
-        with contextlib.ExitStack() as turns:
-            if on_gpu or request.is_timed:
-                turns.enter_context(self._device_queue.turn(ticket))
-            if not on_gpu:
-                turns.enter_context(self._host_queue.turn(ticket))
+    def _send(self, turns: RunTurns, request: Request[R], /) -> R:
+        with turns.for_request(request):
             return run_in(self._running_server(), request)
 
     def _running_server(self) -> ServerProcess:

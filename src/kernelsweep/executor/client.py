@@ -3,22 +3,19 @@
 import contextlib
 import logging
 import os
-import signal
+import socket
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Protocol, cast
 
 from kernelsweep.errors import InfrastructureError
+from kernelsweep.executor.messages import AGAIN, FAULT, KILLED, dispatcher_address, encoded
 from kernelsweep.executor.process import ServerProcess
 from kernelsweep.records.requests import R, Request
 from kernelsweep.sandbox.channel import Channel, ChannelClosed
-from kernelsweep.sandbox.child import SERVER_VARIABLE, Child, NoServer, server_folder
+from kernelsweep.sandbox.child import SERVER_VARIABLE, NoServer, server_address, server_folder
 
-RECORD, FAULT, AGAIN = b"R", b"F", b"A"
-"""The first byte of a stage's reply."""
-KILLED = b"K"
-"""Goes before a reply if one of the stage's workers or compilers was killed, perhaps from outside."""
 _ATTEMPTS = 3
 
 logger = logging.getLogger(__name__)
@@ -78,8 +75,7 @@ def serving() -> Iterator[None]:
 
 
 def _run(request: Request[R], ask: Callable[[bytes], bytes]) -> R:
-    kind = next(each for each in type(request).__mro__ if "handler" in vars(each))
-    reply = ask(f"{request.stage} {kind.__module__}:{kind.__name__}\n{request.model_dump_json()}".encode())
+    reply = ask(encoded(request))
     if reply[:1] == AGAIN:
         return _run(request.model_validate_json(reply[1:]), ask)
     if reply[:1] == FAULT:
@@ -98,15 +94,16 @@ def _ask_server(folder: Path, message: bytes) -> bytes:
 
 
 def _attempt(folder: Path, message: bytes) -> bytes:
-    with contextlib.closing(Child("kernelsweep.executor.handler:main", server=folder)) as child:
+    with socket.socket(socket.AF_UNIX) as connection:
         try:
-            child.channel.send(message)
-            return child.channel.receive(limit=None)
+            connection.connect(dispatcher_address(server_address(folder)))
+        except ConnectionError as error:
+            raise NoServer(f"the executor started no process ({error})") from error
+        try:
+            (channel := Channel(connection)).send(message)
+            return channel.receive(limit=None)
         except ChannelClosed:
-            status = child.wait(5)
-    hint = "; that is how Linux ends a process for lack of memory" if status == -signal.SIGKILL else ""
-    stage = message.partition(b" ")[0]
-    return FAULT + b"the %s stage died " % stage + f"(status {status}){hint}".encode()
+            return FAULT + b"the executor has stopped"
 
 
 def _ask_relay(channel: Channel, message: bytes) -> bytes:

@@ -1,84 +1,83 @@
-"""Runs one request, in a fresh fork of the warm server."""
+"""A judge's process: a fork of the warm server that runs requests, all of them for one problem."""
 
 import contextlib
+import gc
 import pkgutil
-import resource
-import signal
+import select
+import shutil
 import socket
 import time
-import traceback
-from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
-import psutil
 import torch
 
-from kernelsweep.config.gpus import processor_name
-from kernelsweep.errors import InfrastructureError
-from kernelsweep.executor.client import AGAIN, FAULT, KILLED, RECORD
+from kernelsweep.config.gpus import visible_gpus
+from kernelsweep.executor.attempts import reply_to
 from kernelsweep.executor.lending import ResourceLease
-from kernelsweep.executor.slots import usable_memory_bytes
-from kernelsweep.records import requests
-from kernelsweep.records.base import Failed, Record
-from kernelsweep.records.requests import Request, StartAgain
-from kernelsweep.sandbox.channel import Channel
-from kernelsweep.sandbox.machine_faults import MachineFaultCheck
+from kernelsweep.executor.messages import ENDS, KEEPS_KERNEL, STAYS, Header
+from kernelsweep.executor.staying import WarmState
+from kernelsweep.judge.warm_workers import WARM
+from kernelsweep.records.requests import Request
+from kernelsweep.sandbox.channel import Channel, ChannelClosed
+
+_KERNEL_IDLE_S, _IDLE_S = 5, 120
+"""After these times without a request, a kept kernel's worker ends, and then the judge."""
+_POLL_S = 0.2
 
 
 def main(connection: socket.socket) -> None:
-    channel = Channel(connection)
-    header, _, body = channel.receive(limit=None).partition(b"\n")
-    kind = pkgutil.resolve_name(header.decode().split()[1])
-    try:
-        reply = RECORD + _run(kind.model_validate_json(body)).model_dump_json().encode()
-    except StartAgain as again:
-        reply = AGAIN + again.request.model_dump_json().encode()
-    except (InfrastructureError, OSError) as error:
-        reply = FAULT + str(error).encode(errors="replace")
-    except (torch.OutOfMemoryError, MemoryError) as error:
-        reply = FAULT + f"the {kind.stage} stage ran out of memory: {str(error)[:300]}".encode()
-    except Exception as error:  # a defect of ours, which must not count against the model
-        traceback.print_exc()
-        reply = FAULT + f"the {kind.stage} stage failed: {error!r}".encode(errors="replace")
-    channel.send(KILLED + reply if MachineFaultCheck.saw_a_kill else reply)
-
-
-def _run(request: Request[Any]) -> Record:
+    """The first message names the GPU, and each later message is a request."""
     torch.set_num_threads(1)  # idle OpenMP threads spin, and would disturb a timed call
-    if isinstance(request, requests.AuditRequest) and request.device_kind == "cpu":
-        _fail_rather_than_swap()
-    lease = ResourceLease(request.device_kind, request.uses_device, request.is_timed)
-    started_at, started = datetime.now(UTC), time.monotonic()
-    with lease.resources() as resources, _failing_if_suspended():
-        try:
-            record: Record = pkgutil.resolve_name(request.handler)(request, resources)
-        except Failed as error:
-            record = request.record_type(failure=error.failure)
-    device_name = lease.gpu.name if lease.gpu else processor_name()
-    return record.model_copy(
-        update={
-            "started_at": started_at,
-            "wall_s": time.monotonic() - started,
-            "waited_s": lease.waited_s,
-            "device_name": device_name if request.uses_device else None,
-            "device_held_s": lease.lease.held_s if lease.lease else None,
-        }
-    )
+    channel = Channel(connection)
+    uuid = channel.receive().decode()
+    request = _receive(channel)
+    gpu = next((each for each in visible_gpus() if each.uuid == uuid), None)
+    lease = ResourceLease(request.device_kind, gpu)
+    try:
+        with contextlib.suppress(ChannelClosed):
+            _serve(channel, request, lease)
+        # The lease is held until the process ends, since only that frees its part of the GPU.
+        if lease.turn.mode is None:
+            lease.take(exclusive=False)
+        WARM.close()
+    finally:
+        shutil.rmtree(lease.resources.folder, ignore_errors=True)
 
 
-@contextlib.contextmanager
-def _failing_if_suspended() -> Iterator[None]:
-    """The clocks run on while a scheduler has suspended us, so a time or a timeout would be wrong."""
-    resumed = []
-    signal.signal(signal.SIGCONT, lambda number, _: resumed.append(number))
-    yield
-    if resumed:
-        raise InfrastructureError("the job was suspended during this stage")
+def _serve(channel: Channel, request: Request[Any], lease: ResourceLease) -> None:
+    state = WarmState(lease.resources)
+    while not state.is_outdated():
+        reply, went_well = reply_to(request, lease)
+        if state.served and not went_well:
+            return  # what the earlier requests left behind may be to blame, so a new judge tries
+        if not (went_well and request.problem_key and state.can_stay() and not lease.memory_is_wanted):
+            WARM.close()
+            shutil.rmtree(lease.resources.folder, ignore_errors=True)
+            channel.send(ENDS + reply)
+            return
+        lease.release()
+        channel.send((KEEPS_KERNEL if WARM.keeps_kernel else STAYS) + reply)
+        if not _wait_for_request(channel, lease):
+            return
+        request = _receive(channel)
 
 
-def _fail_rather_than_swap() -> None:
-    """A problem that is too large then gets an error that says so, and not the out-of-memory killer."""
-    free = min(psutil.virtual_memory().available, usable_memory_bytes())
-    limit, hard = psutil.Process().memory_info().data + free, resource.getrlimit(resource.RLIMIT_DATA)[1]
-    resource.setrlimit(resource.RLIMIT_DATA, (limit if hard < 0 else min(limit, hard), hard))
+def _wait_for_request(channel: Channel, lease: ResourceLease) -> bool:
+    """Meanwhile gets ready for the next kernel. Returns False when the judge should exit instead."""
+    poller, since = select.poll(), time.monotonic()
+    poller.register(channel, select.POLLIN)
+    while (idle_s := time.monotonic() - since) < _IDLE_S and not lease.memory_is_wanted:
+        if WARM.needs_tidying and (not WARM.keeps_kernel or idle_s > _KERNEL_IDLE_S):
+            lease.take(exclusive=False)
+            WARM.tidy(lease.resources)
+            lease.release()
+            gc.collect(1)
+        if poller.poll(_POLL_S * 1000):
+            return True
+    return False
+
+
+def _receive(channel: Channel) -> Request[Any]:
+    message = channel.receive(limit=None)
+    kind: type[Request[Any]] = pkgutil.resolve_name(Header.of(message).kind)
+    return kind.model_validate_json(message.partition(b"\n")[2])

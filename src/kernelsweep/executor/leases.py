@@ -1,4 +1,4 @@
-"""Exclusive use of a GPU, a build slot or a request slot, across jobs, sweeps and users.
+"""The use of a GPU or a build slot, across jobs, sweeps and users.
 
 A lease is a `flock` lock, which the operating system releases when its holder dies. filelock does not fit: it
 refuses another user's lock file in a shared folder such as /tmp, early 3.x versions follow symlinks, and it
@@ -11,6 +11,9 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
+
+Mode = Literal["shared", "exclusive"] | None
 
 
 def _lock_folder() -> Path:
@@ -47,26 +50,72 @@ class Lease:
         self._fd = fds.pop(self.index)
         for fd in fds:
             os.close(fd)
-        self._since = time.monotonic()
-
-    @property
-    def held_s(self) -> float:
-        """The seconds that the lease has been held, without the time inside `released()`."""
-        return time.monotonic() - self._since
-
-    @contextlib.contextmanager
-    def released(self) -> Iterator[None]:
-        """Lets other jobs have the resource during the block, and then waits to get it back."""
-        held = self.held_s
-        fcntl.flock(self._fd, fcntl.LOCK_UN)
-        try:
-            yield
-        finally:
-            fcntl.flock(self._fd, fcntl.LOCK_EX)
-            self._since = time.monotonic() - held
 
     def close(self) -> None:
         os.close(self._fd)
+
+
+class SharedLease:
+    """A lease that many jobs can share, or one job can have exclusively. It starts released.
+
+    A job waits while it holds a second lock, the queue, so a stream of sharers can't starve the others.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._fd, self._queue = (_open(_lock_folder() / each) for each in (name, f"{name}-queue"))
+        self.mode: Mode = None
+        self.waited_s = self._held_s = self._since = 0.0
+
+    @property
+    def held_s(self) -> float:
+        """The time so far for which it has been held, in either mode."""
+        return self._held_s + (time.monotonic() - self._since if self.mode else 0)
+
+    def set(self, mode: Mode) -> None:
+        """Waits for the lease in that mode. Other jobs may have it during a change of mode."""
+        if mode == self.mode:
+            return
+        fcntl.flock(self._fd, fcntl.LOCK_UN)
+        self._held_s, self.mode, asked = self.held_s, None, time.monotonic()
+        if mode:
+            fcntl.flock(self._queue, fcntl.LOCK_EX)
+            fcntl.flock(self._fd, fcntl.LOCK_EX if mode == "exclusive" else fcntl.LOCK_SH)
+            fcntl.flock(self._queue, fcntl.LOCK_UN)
+        self.mode, self._since = mode, time.monotonic()
+        self.waited_s += self._since - asked
+
+    @contextlib.contextmanager
+    def changed_to(self, mode: Mode) -> Iterator[None]:
+        """Has that mode within the block. After an error it stays exclusive, until the workers have ended."""
+        before = self.mode
+        self.set(mode)
+        try:
+            yield
+        except BaseException:
+            self.set(mode or before)
+            raise
+        self.set(before)
+
+    def is_wanted(self) -> bool:
+        """Whether another job is waiting for it."""
+        return not _could_lock(self._queue, fcntl.LOCK_SH)
+
+
+def is_taken(name: str) -> bool:
+    fd = _open(_lock_folder() / name)
+    try:
+        return not _could_lock(fd, fcntl.LOCK_EX)
+    finally:
+        os.close(fd)
+
+
+def _could_lock(fd: int, operation: int) -> bool:
+    try:
+        fcntl.flock(fd, operation | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    fcntl.flock(fd, fcntl.LOCK_UN)
+    return True
 
 
 def _lock_any(fds: list[int]) -> int:

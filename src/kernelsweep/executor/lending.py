@@ -1,8 +1,7 @@
-"""Reserves the device, a scratch folder and build slots for one stage."""
+"""Reserves the device, a scratch folder and build slots for one judge."""
 
 import contextlib
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,9 +13,8 @@ from kernelsweep.builds.extension import Extension
 from kernelsweep.builds.jobs import CompilerJobs
 from kernelsweep.config.gpus import Gpu, visible_gpus
 from kernelsweep.config.settings import DeviceKind
-from kernelsweep.errors import InfrastructureError
 from kernelsweep.executor.cores import build_cores, timing_core
-from kernelsweep.executor.leases import Lease
+from kernelsweep.executor.leases import Mode, SharedLease
 from kernelsweep.executor.slots import build_slot
 from kernelsweep.records.requests import Candidate
 from kernelsweep.sandbox.child import server_folder
@@ -24,51 +22,63 @@ from kernelsweep.worker.resources import StageResources
 
 
 class ResourceLease:
-    """Waits for a free GPU and sets CUDA_VISIBLE_DEVICES to it. A timed CPU stage waits for the CPU instead.
+    """A judge's two leases on its device. It also sets CUDA_VISIBLE_DEVICES to `gpu`.
 
-    The device is held until this process ends, since only that frees its memory. It is released meanwhile for
-    a build that is not in the cache.
+    `turn` is for running on the device: exclusive for a measurement, and shared for other work on a GPU.
+    `memory` is for keeping processes on a GPU: shared as a rule, and exclusive for a stage that needs all of
+    the GPU's memory, for which the other judges exit.
     """
 
-    def __init__(self, kind: DeviceKind, uses_device: bool, is_timed: bool) -> None:
-        self._kind = kind
-        self.waited_s = 0.0
-        """The time spent waiting for build slots."""
-        self.lease: Lease | None = None
-        self.gpu: Gpu | None = None
-        if kind == "cuda" and uses_device:
-            if not (gpus := visible_gpus()):
-                raise InfrastructureError("no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES")
-            self.lease = Lease([gpu.uuid for gpu in gpus])
-            self.gpu = gpus[self.lease.index]
-            os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu.selector
-        elif is_timed:
-            self.lease = Lease(["cpu"])
-
-    @contextlib.contextmanager
-    def resources(self) -> Iterator[StageResources]:
-        """Yields the stage's resources. Their scratch folder is deleted on exit."""
+    def __init__(self, kind: DeviceKind, gpu: Gpu | None) -> None:
+        self.turn = SharedLease(gpu.uuid if gpu else "cpu")
+        self.memory = SharedLease(f"{gpu.uuid}-memory") if gpu else None
+        self._slots_waited_s = 0.0
+        if gpu:
+            os.environ["CUDA_VISIBLE_DEVICES"] = gpu.selector
         folder = Path(tempfile.mkdtemp(dir=server_folder()))
-        try:
-            yield StageResources(self._kind, self.gpu, self._build, folder, timing_core(self.gpu))
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        self.resources = StageResources(kind, gpu, self._build, folder, timing_core(gpu), self._exclusively)
+
+    @property
+    def waited_s(self) -> float:
+        """The time so far that was spent waiting for the device and for build slots."""
+        return self._slots_waited_s + self.turn.waited_s + (self.memory.waited_s if self.memory else 0)
+
+    def take(self, exclusive: bool, is_alone: bool = False) -> None:
+        """Waits for the device, and if `is_alone` for all its memory. Shared CPU work needs no lease."""
+        mode: Mode = "exclusive" if exclusive or is_alone else "shared"
+        if self.memory:
+            if is_alone:
+                self.turn.set(None)  # the other judges need it in order to exit
+            self.memory.set("exclusive" if is_alone else "shared")
+        self.turn.set(mode if self.memory or exclusive else None)
+
+    def release(self) -> None:
+        self.turn.set(None)
+        if self.memory:
+            self.memory.set("shared")
+
+    @property
+    def memory_is_wanted(self) -> bool:
+        return self.memory is not None and self.memory.is_wanted()
+
+    def _exclusively(self) -> contextlib.AbstractContextManager[None]:
+        return self.turn.changed_to("exclusive") if self.memory else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def _slot(self, cores: int, needed_bytes: int) -> Iterator[None]:
         started = time.monotonic()
         with build_slot(cores, needed_bytes):
-            self.waited_s += time.monotonic() - started
+            self._slots_waited_s += time.monotonic() - started
             yield
 
     def _build(self, extension: Extension, candidate: Candidate) -> Built:
+        """The device is released for a build that is not in the cache."""
         cores = build_cores(visible_gpus())
         jobs = CompilerJobs(candidate.limits, candidate.hidden_paths, partial(self._slot, len(cores)), cores)
         with contextlib.ExitStack() as building:
 
             @cache
             def release_device() -> None:
-                if self.lease is not None:
-                    building.enter_context(self.lease.released())
+                building.enter_context(self.turn.changed_to(None))
 
             return build_extension(extension, candidate, jobs, release_device)

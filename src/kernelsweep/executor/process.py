@@ -12,6 +12,7 @@ import tempfile
 import weakref
 from pathlib import Path
 
+from kernelsweep.executor.messages import dispatcher_address
 from kernelsweep.logs import VERBOSE_VARIABLE
 from kernelsweep.sandbox.child import SERVER_VARIABLE, server_address
 from kernelsweep.sandbox.paths import WORKING_FOLDER_VARIABLE
@@ -32,15 +33,18 @@ class ServerProcess:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="kernelsweep-"))
         """The server's scratch folder, which also names its socket. The server deletes it as it ends."""
-        with socket.socket(socket.AF_UNIX) as listener:
+        address = server_address(self.folder)
+        with socket.socket(socket.AF_UNIX) as for_forks, socket.socket(socket.AF_UNIX) as for_requests:
             # Listening here lets clients queue up while the server imports torch.
-            listener.bind(server_address(self.folder))
-            listener.listen(1024)
+            for listener, name in ((for_forks, address), (for_requests, dispatcher_address(address))):
+                listener.bind(name)
+                listener.listen(1024)
+            fds = [for_forks.fileno(), for_requests.fileno()]
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "kernelsweep.executor.server", str(listener.fileno())],
+                [sys.executable, "-P", "-m", "kernelsweep.executor.server", *map(str, fds)],
                 stdin=subprocess.PIPE,
                 stdout=2,  # standard output is for results alone
-                pass_fds=[listener.fileno()],
+                pass_fds=fds,
                 env=_environment(self.folder),
                 cwd=self.folder,
                 start_new_session=True,  # so that Ctrl-C leaves it alive to end the workers

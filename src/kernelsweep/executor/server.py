@@ -37,7 +37,8 @@ def main() -> None:
         if missing := what_is_missing():
             print(f"kernelsweep: warning: {missing}", file=sys.stderr)
         gc.freeze()  # a collection in a fork would copy every page, in the middle of a timed call
-        forkserver.serve(socket.socket(fileno=int(sys.argv[1])), sys.stdin.fileno())
+        for_forks, for_requests = (socket.socket(fileno=int(fd)) for fd in sys.argv[1:])
+        forkserver.serve(for_forks, sys.stdin.fileno(), "kernelsweep.executor.dispatcher:serve", for_requests)
     finally:
         shutil.rmtree(server_folder(), ignore_errors=True)
 

@@ -1,7 +1,9 @@
 """The correctness stage: the kernel against the reference, trial by trial."""
 
+import contextlib
 import math
 from collections import Counter
+from collections.abc import Callable
 
 import torch
 
@@ -21,21 +23,33 @@ from kernelsweep.worker.resources import StageResources
 from kernelsweep.worker.tensors import describe
 
 
-def correctness(request: CorrectnessRequest, resources: StageResources) -> CorrectnessRecord:
+def correctness(
+    request: CorrectnessRequest, resources: StageResources, before_loading: Callable[[StageWorkers], object]
+) -> CorrectnessRecord:
     """Runs the trials until one fails. Returns a record of the trials passed, and of any failure."""
     seed = secret_seed() if request.seed is None else request.seed
     request = request.model_copy(update={"seed": seed})
-    checks = [_CorrectnessCheck(request)]
+    checks, is_timed_next = [_CorrectnessCheck(request)], request.depth != "check"
+    # A kernel may tune itself in its first call, and other work on the GPU would mislead it.
+    turn = resources.exclusively if request.depth in ("time", "full") else contextlib.nullcontext
     try:
-        with start_workers(request.task, resources, seed, guarded=True) as workers:
+        with start_workers(
+            request.task, resources, seed, with_reference=is_timed_next, guarded=True
+        ) as workers:
             checks[0].confinement = workers.kernel.process.confinement
+            before_loading(workers)
             workers.load_kernel()
-            checks[0].run(workers)
-            if checks[0].failure and workers.kernel.had_other_weights:
-                # Its constructor may have folded or transposed the weights that were then overwritten.
-                checks.append(_CorrectnessCheck(request, checks[0].confinement))
-                workers.loads_weights, workers.trials = False, TrialGenerator(workers.trials.problem, seed)
-                checks[1].run(workers)
+            with turn():
+                checks[0].run(workers)
+                if checks[0].failure and workers.kernel.had_other_weights:
+                    # Its constructor may have folded or transposed the weights that were then overwritten.
+                    checks.append(_CorrectnessCheck(request, checks[0].confinement))
+                    workers.loads_weights, workers.trials = (
+                        False,
+                        TrialGenerator(workers.trials.problem, seed),
+                    )
+                    checks[1].run(workers)
+            workers.keeps_kernel = is_timed_next and checks[-1].failure is None
     except Failed as error:
         checks[-1].failure = error.failure
     return max(checks, key=lambda check: (check.failure is None, len(check.passed))).record()

@@ -2,18 +2,23 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import torch
 
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.records.base import Failed, Outcome
+from kernelsweep.records.base import Failed, Failure, Outcome
 from kernelsweep.worker.device import Device
 from kernelsweep.worker.process import WorkerProcess
+from kernelsweep.worker.resources import StageResources
 
 # Libraries that can't get their workspace say so in several ways.
 _NO_MEMORY = re.compile(r"out of memory|OutOfMemory|ALLOC_FAILED|NOT_INITIALIZED|STATUS_INTERNAL_ERROR")
 _FOREIGN_SHARE = 0.1
+
+
+def may_be_for_lack_of_memory(failure: Failure) -> bool:
+    return bool(_NO_MEMORY.search(failure.reason))
 
 
 def _require_a_working_card(device: Device, error: Failed) -> None:
@@ -30,25 +35,25 @@ def _require_a_working_card(device: Device, error: Failed) -> None:
 
 @contextlib.contextmanager
 def attributing_memory_errors(
-    device: Device, kernel: WorkerProcess, others: Sequence[WorkerProcess]
+    resources: StageResources, kernel: WorkerProcess, close_the_others: Callable[[], None]
 ) -> Iterator[None]:
     """Turns an out-of-memory error in the block into the kernel's failure or an InfrastructureError.
 
     A kernel can print any message, so the verdict rests on who holds the memory. To find that out, this
     closes the workers one after another.
     """
+    device = resources.device
     try:
         yield
     except (torch.OutOfMemoryError, Failed) as error:
         if isinstance(error, Failed) and "CUDA error" in error.failure.reason:
             _require_a_working_card(device, error)
-        if isinstance(error, Failed) and not _NO_MEMORY.search(error.failure.reason):
+        if isinstance(error, Failed) and not may_be_for_lack_of_memory(error.failure):
             raise
         before = device.memory()
         kernel.close()
         held = device.memory().free - before.free
-        for process in others:
-            process.close()
+        close_the_others()
         if (foreign := device.memory().foreign) > _FOREIGN_SHARE * before.total:
             raise InfrastructureError(
                 f"another process holds {foreign / 2**30:.0f} GB of the GPU; wait for it to end"

@@ -26,6 +26,7 @@ from kernelsweep.worker.tensors import footprint, is_float4, leaves, map_leaves
 from kernelsweep.worker.weights import held_tensors, named_weights
 
 Tensors = dict[str, torch.Tensor]
+_Copy = Callable[[torch.Tensor], torch.Tensor]
 _HALF_TYPES: dict[torch.dtype, Precision] = {torch.float16: "fp16", torch.bfloat16: "bf16"}
 
 
@@ -68,13 +69,13 @@ class Oracle:
         return Expected(self, inputs, seed, outputs, changed, before if self.stateful else None)
 
     def call(
-        self, model: Callable[..., Any], inputs: list[Any], seed: int
+        self, model: Callable[..., Any], inputs: list[Any], seed: int, copy: _Copy = torch.clone
     ) -> tuple[Tensors, list[torch.Tensor]]:
         """Runs `model` on copies of the inputs. Returns its outputs, and those copies after the call.
 
         What the call stores in an argument, such as a cache's new length, is among the outputs.
         """
-        private = map_leaves(torch.clone, inputs)
+        private = map_leaves(copy, inputs)
         tensors = leaves(private)
         with self.problem.running("forward"), torch.no_grad():
             arguments = Arguments.unpacked(private)
@@ -120,7 +121,7 @@ class Expected:
         self.has_own_check = oracle.problem.has_own_check
         watched = tuple(name for name in outputs if name.startswith(CHANGED_PART))
         output_bytes = sum(footprint(each.shape, each.dtype) for each in outputs.values())
-        self.case = Case(inputs, seed, output_bytes, watched=watched)
+        self.case = Case(inputs, seed, output_bytes, watched=watched, may_borrow=not oracle.stateful)
 
     @functools.cached_property
     def dtypes(self) -> set[torch.dtype]:
@@ -236,14 +237,16 @@ class Expected:
                 return model(*arguments, **keywords)
 
         try:
-            return self._rerun(in_fp64, widened(self.case.inputs))
+            return self._rerun(in_fp64, self.case.inputs, copy=lambda each: widened(each.clone()))
         except (BrokenProblem, torch.OutOfMemoryError):
             return None
 
-    def _rerun(self, model: Callable[..., Any], inputs: list[Any], seed: int | None = None) -> Tensors:
+    def _rerun(
+        self, model: Callable[..., Any], inputs: list[Any], seed: int | None = None, copy: _Copy = torch.clone
+    ) -> Tensors:
         """Runs `model` from this call's state and seed. Drops results whose name or shape has changed."""
         with self._rewound():
-            outputs, after = self._oracle.call(model, inputs, self.case.seed if seed is None else seed)
+            outputs, after = self._oracle.call(model, inputs, self.case.seed if seed is None else seed, copy)
         found = outputs | {input_name(index): tensor for index, tensor in enumerate(after)}
         return {
             name: found[name]

@@ -1,37 +1,40 @@
-"""Chooses two workers whose CUDA contexts have the same launch gap.
+"""Finds a worker for the reference whose CUDA context has the same launch gap as the kernel's.
 
 The launch gap is the pause between one kernel and the next, and a context keeps its gap for life. On an H100
-the gaps fall in two groups 0.2 µs apart, which is 6% of a chain of small kernels. Of any three workers, two
-are in one group.
+the gaps fall in two groups 0.2 µs apart, which is 6% of a chain of small kernels.
 """
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from kernelsweep.errors import InfrastructureError
-from kernelsweep.records.base import Failed
 from kernelsweep.worker import protocol
-from kernelsweep.worker.process import WorkerProcess
+from kernelsweep.worker.remote_model import RemoteModel
+
+_SAME_GROUP = 0.025
+T = TypeVar("T")
 
 
-def closest_pair(processes: Sequence[WorkerProcess]) -> tuple[list[WorkerProcess], float]:
-    """Returns the two closest workers and the relative difference of their gaps. Kills the other workers."""
-    for process in processes:
-        process.wait_until_started()
-    try:
-        gaps_us = {
-            each: each.ask(protocol.MeasureLaunchGap(), "its set-up").calls[0].time_us or 0
-            for each in processes
-        }
-    except Failed as error:  # no untrusted code has run yet
-        raise InfrastructureError(f"a worker did not start: {error}") from None
+def launch_gap_us(model: RemoteModel) -> float:
+    """The time of a fixed chain of small kernels in the model's worker."""
+    calls = model.process.ask(protocol.MeasureLaunchGap(), "its set-up").calls
+    return next((each.time_us for each in calls if each.time_us), 1)
 
-    def difference(pair: tuple[WorkerProcess, WorkerProcess]) -> float:
-        return abs(math.log(gaps_us[pair[0]] / gaps_us[pair[1]]))
 
-    pair = min(itertools.combinations(processes, 2), key=difference)
-    for process in processes:
-        if process not in pair:
-            process.kill()
-    return list(pair), difference(pair)
+def closest(
+    kernel: T, references: Sequence[T], gap_us: Callable[[T], float], start: Callable[[], T], starts: int
+) -> list[tuple[float, T]]:
+    """Each reference with the relative difference of its gap from the kernel's, the closest first.
+
+    While none is in the kernel's group, `start` gives another reference, at most `starts` times.
+    """
+    own_us = gap_us(kernel)
+
+    def compared(reference: T) -> tuple[float, T]:
+        return abs(math.log(gap_us(reference) / own_us)), reference
+
+    found = [compared(each) for each in references]
+    for _ in range(starts):
+        if all(difference > _SAME_GROUP for difference, _ in found):
+            found.append(compared(start()))
+    return sorted(found, key=lambda each: each[0])

@@ -88,7 +88,9 @@ class LoadedProblem:
             arguments = _packed(
                 self._module.get_init_inputs(), self._module.Model.__init__, "get_init_inputs"
             )
-        return ModelSpec(arguments, seed, self.conditions.precision)
+        return ModelSpec(
+            arguments, seed, self.conditions.precision, draws_on_gpu=self.conditions.device == "cuda"
+        )
 
     def construct(self, model_spec: ModelSpec) -> nn.Module:
         with self.running("its construction"):

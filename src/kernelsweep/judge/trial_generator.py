@@ -1,6 +1,7 @@
 """Makes each trial's inputs and right answer."""
 
-from typing import Any
+import contextlib
+from typing import Any, Self
 
 from kernelsweep.judge import values
 from kernelsweep.judge.closeness import count_not_finite, scale_of
@@ -28,8 +29,9 @@ class TrialGenerator:
     The oracle's model is constructed again only when its `ModelSpec` changes.
     """
 
-    def __init__(self, problem: LoadedProblem, seed: int) -> None:
+    def __init__(self, problem: LoadedProblem, seed: int, weights_seed: int | None = None) -> None:
         self.problem, self._seed = problem, seed
+        self._weights_seed = seed if weights_seed is None else weights_seed
         self._calls = 0
         self._least_scales: dict[str, float] | None = None
         self.oracle = Oracle(problem, self._model_spec(DEFAULT))
@@ -39,21 +41,38 @@ class TrialGenerator:
 
         May replace `oracle`, so construct the kernel afterwards. Raises NotApplicable for a pointless trial.
         """
-        jitters = self.problem.conditions.shapes == "jitter" and self.problem.sizes.used
-        if trial.is_extra and trial.sizes != "fixed" and not jitters:
+        if trial.is_extra and trial.sizes != "fixed" and not self._jitters:
             raise NotApplicable
         if trial.perturbs_weights:
             self.perturb_weights()
         else:
-            model_spec, current = self._model_spec(trial), self.oracle.model_spec
-            may_have_other_shapes = self.oracle.is_lazy and jitters
-            if (
-                current.perturbed
-                or may_have_other_shapes
-                or not same(model_spec.arguments, current.arguments)
-            ):
-                self.oracle = Oracle(self.problem, model_spec)
+            self._construct_for(trial)
         return self._expect(trial.name, trial.change)
+
+    def reseeded(self, seed: int) -> Self:
+        """For a later stage, whose inputs come from `seed`. The model stays."""
+        self._seed, self._calls = seed, 0
+        return self
+
+    def use_default_shapes(self, perturbed: bool) -> None:
+        """For measured calls. With `perturbed`, any weight that can be perturbed is."""
+        if perturbed and self.oracle.model_spec.perturbed:
+            self._model_spec(DEFAULT)  # sets the sizes
+            return
+        self._construct_for(DEFAULT)
+        if perturbed:
+            with contextlib.suppress(NotApplicable):
+                self.perturb_weights()
+
+    @property
+    def _jitters(self) -> bool:
+        return self.problem.conditions.shapes == "jitter" and self.problem.sizes.used
+
+    def _construct_for(self, trial: Trial) -> None:
+        model_spec, current = self._model_spec(trial), self.oracle.model_spec
+        may_have_other_shapes = self.oracle.is_lazy and self._jitters
+        if current.perturbed or may_have_other_shapes or not same(model_spec.arguments, current.arguments):
+            self.oracle = Oracle(self.problem, model_spec)
 
     def perturb_weights(self) -> None:
         """Replaces `oracle` by a model with perturbed weights, at the default shapes.
@@ -81,7 +100,7 @@ class TrialGenerator:
 
     def _expect(self, label: object, change: values.InputChange | None) -> Expected:
         inputs, seed = self.draw_inputs(label)
-        expected = self.oracle.expect(self._changed(inputs, seed, change) if change else inputs, seed)
+        expected = self._changed(inputs, seed, change) if change else self.oracle.expect(inputs, seed)
         if change:
             expected.least_scales = self._least_scales or {}
         elif self._least_scales is None:
@@ -92,10 +111,10 @@ class TrialGenerator:
 
     def _model_spec(self, trial: Trial) -> ModelSpec:
         size_seed = derive(self._seed, "sizes", trial.name)
-        return self.problem.model_spec(trial.sizes, size_seed, derive(self._seed, "weights"))
+        return self.problem.model_spec(trial.sizes, size_seed, derive(self._weights_seed, "weights"))
 
-    def _changed(self, inputs: list[Any], seed: int, change: values.InputChange) -> list[Any]:
-        """Applies `change` to as many inputs as it can without more NaNs or infinities in the answer."""
+    def _changed(self, inputs: list[Any], seed: int, change: values.InputChange) -> Expected:
+        """The call with `change` applied to as many inputs as give no more NaNs or infinities."""
         changed = {id(each.tensor): each.changed(change) for each in self.problem.ranges.of(inputs)}
         if not (keys := [key for key, tensor in changed.items() if id(tensor) != key]):
             raise NotApplicable
@@ -103,20 +122,30 @@ class TrialGenerator:
         def only(chosen: list[int]) -> list[Any]:
             return list(map_leaves(lambda each: changed[id(each)] if id(each) in chosen else each, inputs))
 
-        def not_finite(chosen: list[int]) -> float:
+        def attempt(chosen: list[int]) -> tuple[Expected | None, float]:
+            """The call, and how many of its results are not finite."""
             try:
                 expected = self.oracle.expect(only(chosen), seed)
             except BrokenProblem:
                 self.problem.device.synchronize()  # raises if that broke the device's context
-                return float("inf")
-            expected.undo()
-            return sum(map(count_not_finite, expected.results.values()))
+                return None, float("inf")
+            return expected, sum(map(count_not_finite, expected.results.values()))
 
-        if not (found := not_finite(keys)) or found <= (usual := not_finite([])):
-            return only(keys)
-        kept: list[int] = []
-        for key in keys:
-            kept += [key] if not_finite([*kept, key]) <= usual else []
+        def not_finite(expected: Expected | None, count: float) -> float:
+            if expected:
+                expected.undo()
+            return count
+
+        first, found = attempt(keys)
+        if first and not found:
+            return first
+        not_finite(first, found)
+        del first
+        kept = keys
+        if found > (usual := not_finite(*attempt([]))):
+            kept = []
+            for key in keys:
+                kept += [key] if not_finite(*attempt([*kept, key])) <= usual else []
         if not kept:
             raise BrokenProblem("the reference does not stay finite")
-        return only(kept)
+        return self.oracle.expect(only(kept), seed)

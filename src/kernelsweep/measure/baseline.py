@@ -49,13 +49,12 @@ def _time(request: BaselineRequest, name: Baseline, resources: StageResources) -
     candidate = Candidate(kernel=source, limits=request.limits)
     task = Task(problem=request.problem, candidate=candidate, conditions=request.conditions)
     order, settings = random.Random(_SEED), request.settings
-    with start_workers(
-        task, resources, _SEED, references=1, timed=True, match_launch_gaps=True, threads=settings.cpu_threads
-    ) as workers:
+    with start_workers(task, resources, _SEED, with_reference=True, threads=settings.cpu_threads) as workers:
+        workers.match_launch_gaps()
         # Compiled code draws other random numbers, and TF32 misses the tolerance.
         workers.rules = replace(workers.rules, checks_measured_calls=False)
         workers.load_kernel()
-        plan = warm_up(workers, workers.trials.unchecked_case(), order)
+        plan = warm_up(workers, workers.trials.unchecked_case().without_values(), order)
         attempt = measure_until_undisturbed(
             f"the {name} baseline",
             resources,

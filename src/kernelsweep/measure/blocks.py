@@ -7,6 +7,7 @@ A stopped worker wakes on a cold core, and launches slowly for several calls. He
 come first and warm the host for the plain calls.
 """
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -61,6 +62,11 @@ class Block:
 
 def times_us(reports: Sequence[CallReport]) -> list[float]:
     return [each.time_us or 0.0 for each in reports]
+
+
+def median_us(blocks: Sequence[Block]) -> float:
+    """Of the blocks' plain calls."""
+    return statistics.median(each for block in blocks for each in times_us(block.plain))
 
 
 def calls_per_block(case: Case, call_us: float, device_bytes: int) -> int:

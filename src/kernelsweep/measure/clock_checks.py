@@ -60,7 +60,7 @@ def against_a_known_delay(workers: StageWorkers, order: random.Random) -> str | 
     wait_us, cases = order.uniform(*_DELAYS_US), [Case([], 0, 0)] * _DELAY_CALLS
     true, read = (
         min(times_us([each.report for each in model.run(cases, "a timed call", "delay", wait_us)]))
-        for model in (workers.references[0], workers.kernel)
+        for model in (workers.reference, workers.kernel)
     )
     return (
         None

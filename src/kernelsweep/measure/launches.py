@@ -1,8 +1,12 @@
 """The profiling stage: what the reference and the kernel launch and allocate in one call."""
 
+from collections.abc import Callable
+from typing import NamedTuple, cast
+
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.judge.stage_workers import StageWorkers, start_workers
+from kernelsweep.judge.warm_workers import WARM
 from kernelsweep.measure.authorship import own_kernels
 from kernelsweep.measure.clock_checks import against_the_trace
 from kernelsweep.measure.memory import memory_use
@@ -12,9 +16,11 @@ from kernelsweep.records.base import Failed, Failure, Outcome
 from kernelsweep.records.measurements import Launch, ProfilingRecord
 from kernelsweep.records.requests import ProfilingRequest
 from kernelsweep.worker.protocol import Authors, CallReport, Event, NameAuthors, WatchLaunches
+from kernelsweep.worker.remote_model import Case, RemoteModel, Returned
 from kernelsweep.worker.resources import StageResources
 
 _WARM_UP_CALLS, _TRACES = 3, 3
+_MEMORY_FIELDS = ("reference_memory_bytes", "kernel_memory_bytes")
 _EMPTY = "both traces are empty; another profiler may be holding CUPTI"
 _STALLED = "the kernel stalled while its launches were watched"
 
@@ -25,10 +31,14 @@ def profiling(request: ProfilingRequest, resources: StageResources) -> Profiling
     The record has a rule violation if that share is too low, or if the trace contradicts the timing.
     Raises InfrastructureError if the variant demands a share, and our tracing could not measure it.
     """
-    try:
-        return _profiling(request, resources, None if resources.gpu else Authors())
-    except _Stalled:
-        return _profiling(request, resources, Authors(error=_STALLED))
+    authors, resumes = None if resources.gpu else Authors(), True
+    while True:
+        try:
+            return _profiling(request, resources, authors, resumes)
+        except _Stalled:
+            authors = Authors(error=_STALLED)
+        except _NeedsNewWorker:
+            resumes = False
 
 
 class _Stalled(Exception):
@@ -38,21 +48,36 @@ class _Stalled(Exception):
     """
 
 
+class _NeedsNewWorker(Exception):
+    """In the earlier stages the kernel captured a CUDA graph unwatched, or kept buffers for other shapes."""
+
+
+class _Side(NamedTuple):
+    traces: list[CallReport]
+    weighed: CallReport | None
+    disturbance: str | None
+
+
 def _profiling(
-    request: ProfilingRequest, resources: StageResources, authors: Authors | None
+    request: ProfilingRequest, resources: StageResources, authors: Authors | None, resumes: bool
 ) -> ProfilingRecord:
     """Without `authors`, the kernel's launches are watched to find them."""
-    with start_workers(request.task, resources, secret_seed(), references=1, timed=True) as workers:
+    with start_workers(request.task, resources, secret_seed(), resumes=resumes) as workers:
+        workers.trials.use_default_shapes(perturbed=bool(workers.trials.oracle.model_spec.perturbed))
+        reference_side = _of_the_reference(workers, request)
         if authors is None:
             authors = _watched_warm_up(workers)
         else:
             _warm_up(workers)
-        attempt = measure_until_undisturbed(
-            "the traces", resources, lambda monitor: _traces(workers, monitor)
-        )
-        (of_reference, of_kernel), disturbance = attempt.result, attempt.disturbance
-        memory = memory_use(workers, request.task.candidate.kernel.text)
+        kernel_side = _measured(workers, workers.kernel, weighs=not request.is_rough)
+        if workers.is_resumed and _is_marked_by_earlier_stages(kernel_side, reference_side):
+            raise _NeedsNewWorker
         builds = workers.kernel.process.builds
+    of_reference, of_kernel = reference_side.traces, kernel_side.traces
+    disturbance = kernel_side.disturbance or reference_side.disturbance
+    memory = ProfilingRecord(not_measured=dict.fromkeys(_MEMORY_FIELDS, "depth reward leaves it out"))
+    if reference_side.weighed and kernel_side.weighed:
+        memory = memory_use(reference_side.weighed, kernel_side.weighed, request.task.candidate.kernel.text)
     reference, kernel = _typical(of_reference), _typical(of_kernel)
     missing = _what_is_missing(of_reference, of_kernel, authors, disturbance)
     minimum = request.task.conditions.min_custom_share
@@ -138,31 +163,68 @@ def _watched_warm_up(workers: StageWorkers) -> Authors:
 
 
 def _warm_up(workers: StageWorkers) -> None:
-    """Loads the kernel, and calls both models a few times."""
-    [reference] = workers.references
+    """Loads the kernel, and calls it a few times."""
     workers.load_kernel()
+    for _ in range(1 if workers.is_resumed else _WARM_UP_CALLS):
+        _call(workers, workers.kernel, _plain_call, "a warm-up call")
+
+
+def _of_the_reference(workers: StageWorkers, request: ProfilingRequest) -> _Side:
+    """An earlier run's trace will do, unless the GPU times are to come from the traces."""
+    may_reuse = request.is_rough or (request.timing and request.timing.device)
+    if known := may_reuse and WARM.facts.get("trace"):
+        return cast(_Side, known)
     for _ in range(_WARM_UP_CALLS):
-        expected = workers.trials.next_call()
-        reference.run([expected.case], "a warm-up call")
-        reference.release_large_cache()
-        workers.require_correct(
-            expected, workers.kernel.run([expected.case], "a warm-up call")[0], "a warm-up call"
+        _call(workers, workers.reference, _plain_call, "a warm-up call")
+    side = _measured(workers, workers.reference, weighs=True)
+    if workers.resources.gpu:
+        workers.retire_reference()
+    if not side.disturbance and _typical(side.traces):
+        WARM.facts["trace"] = side
+    return side
+
+
+def _measured(workers: StageWorkers, model: RemoteModel, weighs: bool) -> _Side:
+    def traces(monitor: DisturbanceMonitor) -> list[CallReport]:
+        reports = []
+        for _ in range(_TRACES):
+            reports.append(_call(workers, model, RemoteModel.trace, "a traced call"))
+            monitor.sample()
+        return reports
+
+    if workers.resources.gpu:  # the profiler's slow start needs no GPU to itself
+        _call(workers, model, RemoteModel.trace, "a traced call")
+    with workers.resources.exclusively():
+        attempt = measure_until_undisturbed(
+            "the traces", workers.resources, traces, own_processes=2 + len(WARM.references)
         )
+    weighed = _call(workers, model, RemoteModel.measure_memory, "a weighed call") if weighs else None
+    return _Side(attempt.result, weighed, attempt.disturbance)
 
 
-def _traces(workers: StageWorkers, monitor: DisturbanceMonitor) -> tuple[list[CallReport], list[CallReport]]:
-    """Traces both models. Returns the reference's reports, then the kernel's."""
-    [reference] = workers.references
-    pairs = []
-    for _ in range(_TRACES):
-        expected = workers.trials.next_call()
-        returned = workers.kernel.trace(expected.case)
-        workers.require_correct(expected, returned, "a traced call")
-        pairs.append((reference.trace(expected.case).report, returned.report))
-        reference.release_large_cache()
-        workers.kernel.release_large_cache()
-        monitor.sample()
-    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+def _plain_call(model: RemoteModel, case: Case) -> Returned:
+    return model.run([case], "a warm-up call")[0]
+
+
+def _call(
+    workers: StageWorkers, model: RemoteModel, how: Callable[[RemoteModel, Case], Returned], activity: str
+) -> CallReport:
+    """One call on new values. The kernel's outputs are checked."""
+    expected = workers.trials.next_call()
+    returned = how(model, expected.case)
+    if model is workers.kernel:
+        workers.require_correct(expected, returned, activity)
+    else:
+        expected.undo()  # the kernel does not get this call
+    model.release_large_cache()
+    return returned.report
+
+
+def _is_marked_by_earlier_stages(kernel: _Side, reference: _Side) -> bool:
+    keeps_more = (
+        kernel.weighed and reference.weighed and kernel.weighed.kept_bytes > reference.weighed.kept_bytes
+    )
+    return bool(keeps_more) or any("cuda_graphs" in report.techniques for report in kernel.traces)
 
 
 def _successful(reports: list[CallReport]) -> list[list[Event]]:

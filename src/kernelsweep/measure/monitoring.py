@@ -21,6 +21,7 @@ _THROTTLES = {0x4: "power_cap", 0x8: "slowdown", 0x20: "thermal", 0x40: "thermal
 _WAITED_S = 0.001
 """A busy process keeps the GPU for a time slice of about 2 ms, and an idle one for none."""
 _WAITED_SHARE = 0.3
+_ANOTHER_PROCESS = "another process was using the GPU"
 
 
 class GpuSample(NamedTuple):
@@ -67,6 +68,11 @@ class DisturbanceMonitor:
         """What disturbed the measurement so far, or None."""
         return disturbance_in(self._samples)
 
+    def require_no_other_judge(self) -> None:
+        """Raises InfrastructureError if a stopped worker of another judge may have kept the GPU busy."""
+        if self.disturbance() == _ANOTHER_PROCESS and not self._resources.is_alone:
+            raise InfrastructureError(_ANOTHER_PROCESS)
+
     def card_state(self) -> CardState | None:
         """A summary of the samples, or None if there are none."""
         if not (samples := self._samples):
@@ -94,7 +100,7 @@ class DisturbanceMonitor:
 
 def disturbance_in(samples: list[GpuSample]) -> str | None:
     if sum(each.waited for each in samples) > _WAITED_SHARE * len(samples):
-        return "another process was using the GPU"
+        return _ANOTHER_PROCESS
     if reasons := {name for each in samples for name in each.throttling} - {"power_cap"}:
         return f"the card slowed its clocks ({', '.join(sorted(reasons))})"
     return None

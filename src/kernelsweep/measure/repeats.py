@@ -46,6 +46,9 @@ def measure_until_undisturbed(
 
     Returns:
         The last attempt. It may still be disturbed or rejected, and the caller decides what that means.
+
+    Raises:
+        InfrastructureError: If another judge's worker may be the disturbance, so the stage must run alone.
     """
     for number in range(1, MAX_ATTEMPTS + 1):
         monitor = DisturbanceMonitor(resources, own_processes)
@@ -54,4 +57,5 @@ def measure_until_undisturbed(
         if number == MAX_ATTEMPTS or not (reason := disturbance or rejection):
             break
         _log.info("repeating %s (attempt %d of %d), since %s", label, number + 1, MAX_ATTEMPTS, reason)
+    monitor.require_no_other_judge()
     return MeasurementAttempt(result, number, monitor, disturbance, rejection)

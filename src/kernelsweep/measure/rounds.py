@@ -19,7 +19,7 @@ from kernelsweep.worker.remote_model import Case, Returned
 
 _WARM_UP_CALLS, _PILOTS = 4, 3
 _HOLD_MULTIPLE, _HOLD_MARGIN_US, _MAX_HOLD_US = 1.6, 150, 100_000
-_SPOT_CHECK_SHARE = 0.3
+_CALLS_PER_SPOT_CHECK = 4
 
 
 class Round(NamedTuple):
@@ -59,39 +59,56 @@ def adapted(plan: BlockPlan, last: Round) -> BlockPlan:
     return replace(plan, hold_us=min(_HOLD_MULTIPLE * queue_us + _HOLD_MARGIN_US, _longest_hold(last)))
 
 
-def time_round(
-    workers: StageWorkers, plan: BlockPlan, order: random.Random, spot_check: Trial | None = None
-) -> Round:
-    """Times one block of each model. Raises Failed if an output of the kernel is wrong.
-
-    With `spot_check`, some calls get that value trial's inputs. The round looks like any other to the kernel,
-    so it catches a kernel that takes shortcuts only while it is timed.
-    """
+def time_round(workers: StageWorkers, plan: BlockPlan, order: random.Random) -> Round:
+    """Times one block of each model. Raises Failed if an output of the kernel is wrong."""
     reference, kernel = Block(), Block()
     for holds in plan.requests:
-        # Both halves get a spot check, since a kernel may tell held calls from plain ones.
-        certain = {order.randrange(len(holds) // 2 or 1), order.randrange(len(holds) // 2, len(holds))}
-        expected = [
-            _next_call(
-                workers, spot_check if index in certain or order.random() < _SPOT_CHECK_SHARE else None
-            )
-            for index in range(len(holds))
-        ]
-        activity = f"a timed call, with '{spot_check.name}' among them" if spot_check else "a timed call"
-        part = _time_both_models(workers, expected, holds, order, activity)
+        part = _time_both_models(workers, [workers.trials.next_call() for _ in holds], holds, order)
         reference, kernel = reference + part.reference, kernel + part.kernel
     return Round(reference, kernel)
+
+
+def spot_check(workers: StageWorkers, plan: BlockPlan, order: random.Random, trials: Sequence[Trial]) -> None:
+    """Runs blocks of the kernel in which some calls get the value trials' inputs, and checks each call.
+
+    A block looks like any other to the kernel, so it catches a kernel that takes shortcuts only while timed.
+    """
+    per_block = max(plan.calls // _CALLS_PER_SPOT_CHECK, 1)
+    for start in range(0, len(trials), per_block):
+        for holds in plan.requests:
+            _spot_check_block(workers, holds, order, trials[start : start + per_block])
+            workers.kernel.release_large_cache()
+
+
+def _spot_check_block(
+    workers: StageWorkers, holds: Sequence[float], order: random.Random, trials: Sequence[Trial]
+) -> None:
+    # Both halves get every trial, since a kernel may tell held calls from plain ones.
+    halves = filter(None, (range(len(holds) // 2), range(len(holds) // 2, len(holds))))
+    placed = {
+        index: trial
+        for half in halves
+        for index, trial in zip(order.sample(half, len(trials)), trials, strict=True)
+    }
+    expected = [_next_call(workers, placed.get(index)) for index in range(len(holds))]
+    cases = [replace(each.case, hold_us=hold) for each, hold in zip(expected, holds, strict=True)]
+    if workers.trials.oracle.stateful:  # state can affect cost, so both models get the same calls
+        workers.reference.run(cases, "a timed call", "call")
+        workers.reference.release_large_cache()
+    for index, returned in enumerate(workers.kernel.run(cases, "a timed call", "call")):
+        among = f", with '{placed[index].name}' among them" if index in placed else ""
+        workers.require_correct(expected[index], returned, f"a timed call{among}")
 
 
 def _longest_hold(last: Round) -> float:
     return min(3 * max(statistics.median(times_us(block.plain)) for block in last) + 3000, _MAX_HOLD_US)
 
 
-def _next_call(workers: StageWorkers, spot_check: Trial | None) -> Expected:
-    if spot_check is None:
+def _next_call(workers: StageWorkers, trial: Trial | None) -> Expected:
+    if trial is None:
         return workers.trials.next_call()
     try:
-        return workers.trials.next_call(spot_check.change)
+        return workers.trials.next_call(trial.change)
     except (BrokenProblem, NotApplicable):
         return workers.trials.next_call()
 
@@ -101,7 +118,6 @@ def _time_both_models(
     expected: list[Expected],
     holds: Sequence[float],
     order: random.Random,
-    activity: str = "a timed call",
 ) -> Round:
     """Sends the same calls to both models in random order, and checks the kernel's outputs."""
     cases = [replace(each.case, hold_us=hold) for each, hold in zip(expected, holds, strict=True)]
@@ -110,10 +126,10 @@ def _time_both_models(
 
     def check() -> None:
         for right, got in zip(expected, unchecked, strict=False):
-            workers.require_correct(right, got, activity)
+            workers.require_correct(right, got, "a timed call")
         unchecked.clear()
 
-    for model in order.sample([workers.references[0], workers.kernel], 2):
+    for model in order.sample([workers.reference, workers.kernel], 2):
         returned = model.run(cases, "a timed call", "call")
         blocks[model] = Block([each.report for each in returned], model.wall_s * 1e6, sum(holds))
         if model is workers.kernel:
@@ -122,4 +138,4 @@ def _time_both_models(
                 check()
         model.release_large_cache()
     check()
-    return Round(blocks[workers.references[0]], blocks[workers.kernel])
+    return Round(blocks[workers.reference], blocks[workers.kernel])

@@ -8,11 +8,13 @@ from kernelsweep.config.settings import TimingSettings
 from kernelsweep.judge.stage_workers import StageWorkers
 from kernelsweep.judge.trials import Trial
 from kernelsweep.measure.blocks import BlockPlan, times_us
-from kernelsweep.measure.rounds import Round, adapted, time_round
+from kernelsweep.measure.rounds import Round, adapted, spot_check, time_round
 from kernelsweep.measure.statistics import GPU_BIAS, HOST_BIAS, compare_times
 from kernelsweep.records.measurements import Comparison, TimingRecord, is_launch_bound
 
 _TIGHT = 0.02
+_ROUGH_TIGHT, _ROUGH_ROUNDS, _ROUGH_BIAS = 0.06, 3, 0.04
+"""A bootstrap over so few rounds is too narrow, and the workers' launch gaps may differ."""
 _LATER_SPOT_CHECK_SHARE = 0.1
 _HELD_SHARE = 0.8
 
@@ -24,44 +26,47 @@ def time_rounds(
     order: random.Random,
     spot_checks: Sequence[Trial] = (),
     after_each: Callable[[], None] = lambda: None,
+    is_rough: bool = False,
 ) -> list[Round]:
-    """Returns at least `settings.min_rounds` timed rounds, and calls `after_each` after every one.
+    """Returns at least `settings.min_rounds` timed rounds, or fewer if `is_rough`.
 
-    Spot-check rounds, at least one for each trial in `spot_checks`, run at random places among them. Their
-    times are not kept.
+    It calls `after_each` after every round. Blocks with the trials in `spot_checks` run at random places
+    among the rounds, and their times are not kept.
     """
-    least, deadline = settings.min_rounds, time.monotonic() + settings.max_seconds
+    least, width = (_ROUGH_ROUNDS, _ROUGH_TIGHT) if is_rough else (settings.min_rounds, _TIGHT)
+    deadline = time.monotonic() + settings.max_seconds * least / settings.min_rounds
     # Spot checks come late, to catch a kernel that is honest only in its first calls.
-    due = [(order.randrange(least // 2, least), trial) for trial in spot_checks]
+    spot_checks_after = order.randrange(least // 2, least)
     rounds: list[Round] = []
     while len(rounds) < least or (
-        time.monotonic() < deadline and not (len(rounds) % least == 0 and _is_tight(rounds))
+        time.monotonic() < deadline and not (len(rounds) % least == 0 and _is_tight(rounds, width))
     ):
         rounds.append(time_round(workers, plan, order))
         after_each()
         plan = adapted(plan, rounds[-1])
-        if spot_checks and order.random() < _LATER_SPOT_CHECK_SHARE:
-            due.append((len(rounds) - 1, order.choice(spot_checks)))
-        for trial in [trial for after, trial in due if after == len(rounds) - 1]:
-            time_round(workers, plan, order, spot_check=trial)
+        if len(rounds) - 1 == spot_checks_after:
+            spot_check(workers, plan, order, spot_checks)
+        elif spot_checks and order.random() < _LATER_SPOT_CHECK_SHARE:
+            spot_check(workers, plan, order, [order.choice(spot_checks)])
     return rounds
 
 
-def summarise(rounds: Sequence[Round], workers: StageWorkers) -> TimingRecord:
+def summarise(rounds: Sequence[Round], workers: StageWorkers, is_rough: bool = False) -> TimingRecord:
     """Compares the models by call time and, if the GPU could be held, by GPU time."""
-    call = _compare(rounds, "plain", HOST_BIAS)
+    host_bias, gpu_bias = (_ROUGH_BIAS, _ROUGH_BIAS) if is_rough else (HOST_BIAS, GPU_BIAS)
+    call = _compare(rounds, "plain", host_bias)
     if not _were_held(rounds):
         on_gpu = workers.resources.kind == "cuda"
         why = "a call synchronises or overfills the launch queue" if on_gpu else "GPU time needs a GPU"
         return TimingRecord(call=call, not_measured={"device": why})
-    device = _compare(rounds, "lead_in", GPU_BIAS)
+    device = _compare(rounds, "lead_in", gpu_bias)
     pairs = (call.reference, device.reference), (call.kernel, device.kernel)
     if any(is_launch_bound(plain.median_us, held.median_us) for plain, held in pairs):
         # A launch-bound model's kernels are short, so the gaps between them matter.
         return TimingRecord(
-            call=call, device=_compare(rounds, "lead_in", GPU_BIAS + workers.launch_gap_difference)
+            call=call, device=_compare(rounds, "lead_in", gpu_bias + workers.launch_gap_difference)
         )
-    return TimingRecord(call=_compare(rounds, "plain", GPU_BIAS), device=device)
+    return TimingRecord(call=_compare(rounds, "plain", gpu_bias), device=device)
 
 
 def _were_held(rounds: Sequence[Round]) -> bool:
@@ -77,6 +82,6 @@ def _compare(rounds: Sequence[Round], part: str, bias: float = 0) -> Comparison:
     return compare_times(reference, [times_us(getattr(each.kernel, part)) for each in rounds], bias)
 
 
-def _is_tight(rounds: Sequence[Round]) -> bool:
+def _is_tight(rounds: Sequence[Round], width: float) -> bool:
     found = [_compare(rounds, part) for part in (["plain", "lead_in"] if _were_held(rounds) else ["plain"])]
-    return all(each.high - each.low <= _TIGHT * each.speedup for each in found)
+    return all(each.high - each.low <= width * each.speedup for each in found)

@@ -1,28 +1,26 @@
 """The timing stage: times the reference and the kernel in alternating blocks, and checks the clocks."""
 
 import random
-import statistics
-from collections.abc import Sequence
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.seeds import derive, secret_seed
 from kernelsweep.judge.stage_workers import StageWorkers, start_workers
 from kernelsweep.judge.trials import VALUE_TRIALS
 from kernelsweep.measure import clock_checks
-from kernelsweep.measure.blocks import Block, BlockPlan, calls_per_block, time_alone, times_us
+from kernelsweep.measure.blocks import BlockPlan, median_us, time_alone
 from kernelsweep.measure.floor import below_the_floor
 from kernelsweep.measure.monitoring import versions
 from kernelsweep.measure.repeats import MeasurementAttempt, measure_until_undisturbed
 from kernelsweep.measure.rounds import Round, warm_up
 from kernelsweep.measure.series import summarise, time_rounds
+from kernelsweep.measure.solo import replace_solo_us, solo_us
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.measurements import TimingRecord
 from kernelsweep.records.requests import TimingRequest
-from kernelsweep.worker.remote_model import Case
 from kernelsweep.worker.resources import StageResources
 from kernelsweep.worker.tensors import describe
 
-_SOLO_BLOCKS, _SLOWED = 3, 1.3
+_SLOWED = 1.3
 
 
 def timing(request: TimingRequest, resources: StageResources) -> TimingRecord:
@@ -35,12 +33,14 @@ def timing(request: TimingRequest, resources: StageResources) -> TimingRecord:
             task,
             resources,
             seed,
-            references=1,
-            timed=True,
-            match_launch_gaps=True,
+            weights_seed=checked.seed,
+            resumes=request.seed is None and threads == 1,
+            with_reference=True,
             threads=threads,
-            perturbed=bool(checked.perturbed_weights),
         ) as workers:
+            workers.trials.use_default_shapes(perturbed=bool(checked.perturbed_weights))
+            workers.match_launch_gaps(may_start=not request.is_rough)
+            workers.keeps_kernel = threads == 1
             return _measure(workers, request, seed)
     except Failed as error:
         return TimingRecord(failure=error.failure, seed=seed)
@@ -49,24 +49,19 @@ def timing(request: TimingRequest, resources: StageResources) -> TimingRecord:
 def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> TimingRecord:
     """Times the reference alone first, to notice a kernel that slows the reference down, and then both."""
     order = random.Random(derive(seed, "order"))
-    case, [reference] = workers.trials.unchecked_case(), workers.references
-    cold = [time_alone(reference, case, BlockPlan(1)) for _ in range(2)][-1]
-    solo = BlockPlan(calls_per_block(case, _median([cold]), workers.resources.device.memory().total))
-    before = [time_alone(reference, case, solo) for _ in range(_SOLO_BLOCKS)]
-    if workers.trials.oracle.stateful:  # state can affect cost, so both models start afresh
-        workers.construct(reference, afresh=True)
+    before_us, case = solo_us(workers), workers.trials.unchecked_case().without_values()
     workers.load_kernel()
     plan = warm_up(workers, case, order)
     attempt = _verified_rounds(workers, request, plan, order)
     rounds = attempt.result
     flags = {"disturbed": attempt.disturbance} if attempt.disturbance else {}
-    beside = _median([each.reference for each in rounds])
-    if beside > _SLOWED * _median(before) and (alone := _without_the_kernel(workers, case, plan, rounds)):
+    beside = median_us([each.reference for each in rounds])
+    if beside > _SLOWED * before_us and (alone := _without_the_kernel(workers, plan, rounds)):
         flags["reference_slowed"] = (
             f"the reference took {beside:.1f} µs beside the kernel, so it was timed alone"
         )
         rounds = alone
-    record = summarise(rounds, workers)
+    record = summarise(rounds, workers, request.is_rough)
     assert record.call
     kernel_us = (record.device or record.call).kernel.median_us
     if why := below_the_floor(case, kernel_us, workers.resources.device):
@@ -94,7 +89,9 @@ def _verified_rounds(
     attempt = measure_until_undisturbed(
         "the timing",
         workers.resources,
-        lambda monitor: time_rounds(workers, plan, request.settings, order, spot_checks, monitor.sample),
+        lambda monitor: time_rounds(
+            workers, plan, request.settings, order, spot_checks, monitor.sample, request.is_rough
+        ),
         reject=clock_discrepancy,
     )
     if not attempt.rejection:
@@ -104,19 +101,15 @@ def _verified_rounds(
     raise Failed(Outcome.RULE_VIOLATION, f"the kernel hides time: {attempt.rejection}")
 
 
-def _without_the_kernel(
-    workers: StageWorkers, case: Case, plan: BlockPlan, rounds: list[Round]
-) -> list[Round] | None:
+def _without_the_kernel(workers: StageWorkers, plan: BlockPlan, rounds: list[Round]) -> list[Round] | None:
     """Ends the kernel's worker and times the reference alone.
 
     Returns the rounds with the reference's new times if it is now much faster, and otherwise None.
     """
     workers.kernel.close()
-    after = [time_alone(workers.references[0], case, plan) for _ in rounds]
-    if _median([each.reference for each in rounds]) <= _SLOWED * _median(after):
+    case = workers.trials.unchecked_case()
+    after = [time_alone(workers.reference, case, plan) for _ in rounds]
+    replace_solo_us(workers, median_us(after))
+    if median_us([each.reference for each in rounds]) <= _SLOWED * median_us(after):
         return None
     return [Round(alone, each.kernel) for alone, each in zip(after, rounds, strict=True)]
-
-
-def _median(blocks: Sequence[Block]) -> float:
-    return statistics.median(each for block in blocks for each in times_us(block.plain))

@@ -6,12 +6,13 @@ from kernelsweep.config.settings import (
     BuildSettings,
     Conditions,
     CounterSettings,
+    Depth,
     DeviceKind,
     EnergySettings,
     Limits,
     TimingSettings,
 )
-from kernelsweep.records.base import Data, Record, Source
+from kernelsweep.records.base import Data, Record, Source, digest
 from kernelsweep.records.inspections import DisassemblyRecord, SanitizerCheck, SanitizerRecord
 from kernelsweep.records.measurements import (
     BaselineRecord,
@@ -48,6 +49,11 @@ class Task(Data):
     loads_weights: bool = True
     """Whether a kernel with a matching `state_dict` is loaded with the reference's."""
 
+    @property
+    def run_key(self) -> str:
+        """The same for all the stages of one run."""
+        return digest(self.model_dump_json(exclude={"loads_weights"}))
+
     def after(self, correctness: CorrectnessRecord) -> "Task":
         """The task for the later stages, whose kernel gets its weights as it did when it passed."""
         return self.model_copy(update={"loads_weights": bool(correctness.loads_weights)})
@@ -60,6 +66,8 @@ class Request(Data, Generic[R]):
     """The `module:function` that the executor calls, with the request and the stage's resources."""
     is_timed: ClassVar[bool] = False
     """Whether the request must run alone even on the CPU."""
+    shares_gpu: ClassVar[bool] = False
+    """Whether it starts beside other requests on a GPU. It then asks for the GPU when it needs to."""
 
     @property
     def device_kind(self) -> DeviceKind:
@@ -69,6 +77,20 @@ class Request(Data, Generic[R]):
     def uses_device(self) -> bool:
         return True
 
+    @property
+    def problem_key(self) -> str:
+        """Requests with the same key may share a warm judge. Empty for a judge of its own."""
+        return ""
+
+    @property
+    def run_key(self) -> str:
+        """Requests with the same key may share a kernel's worker."""
+        return ""
+
+
+def _problem_key(problem: Source, conditions: Conditions) -> str:
+    return digest(problem.text, conditions.device, conditions.precision)
+
 
 class TaskRequest(Request[R]):
     task: Task
@@ -76,6 +98,18 @@ class TaskRequest(Request[R]):
     @property
     def device_kind(self) -> DeviceKind:
         return self.task.conditions.device
+
+
+class WarmRequest(TaskRequest[R]):
+    """A request whose judge stays for the next."""
+
+    @property
+    def problem_key(self) -> str:
+        return _problem_key(self.task.problem, self.task.conditions)
+
+    @property
+    def run_key(self) -> str:
+        return self.task.run_key
 
 
 class StartAgain(Exception):
@@ -103,6 +137,10 @@ class AuditRequest(ProblemRequest[AuditRecord]):
     timed: bool = False
     swaps_inputs: bool = True
     """False once an input from another draw has tripped an assertion on the device."""
+
+    @property
+    def problem_key(self) -> str:
+        return "" if self.timed else _problem_key(self.problem, self.conditions)
 
 
 class BaselineRequest(ProblemRequest[BaselineRecord]):
@@ -132,18 +170,21 @@ class CompileRequest(Request[CompileRecord]):
         return False
 
 
-class CorrectnessRequest(TaskRequest[CorrectnessRecord]):
+class CorrectnessRequest(WarmRequest[CorrectnessRecord]):
     stage = "correctness"
     record_type = CorrectnessRecord
-    handler = "kernelsweep.judge.correctness:correctness"
+    handler = "kernelsweep.measure.solo:correctness_before_timing"
+    shares_gpu = True
 
+    depth: Depth = "check"
+    """Of the whole run. Beyond `check`, the kernel's worker is kept for the timing."""
     seed: int | None = None
     """Replays a stored run. Without it the judge draws a secret one."""
     skipped: tuple[str, ...] = ()
     """Trials in which the reference has tripped an assertion on the device."""
 
 
-class TimingRequest(TaskRequest[TimingRecord]):
+class TimingRequest(WarmRequest[TimingRecord]):
     stage = "timing"
     record_type = TimingRecord
     handler = "kernelsweep.measure.timing:timing"
@@ -152,22 +193,28 @@ class TimingRequest(TaskRequest[TimingRecord]):
     settings: TimingSettings = TimingSettings()
     correctness: CorrectnessRecord = CorrectnessRecord()
     """The kernel's correctness record. The trials that passed are repeated during the timing."""
+    is_rough: bool = False
+    """Whether a speedup to about 5% will do."""
     seed: int | None = None
 
 
-class ProfilingRequest(TaskRequest[ProfilingRecord]):
+class ProfilingRequest(WarmRequest[ProfilingRecord]):
     stage = "profiling"
     record_type = ProfilingRecord
     handler = "kernelsweep.measure.launches:profiling"
+    shares_gpu = True
 
     timing: TimingRecord | None = None
     """The kernel's timing, if any, which is checked against the trace."""
+    is_rough: bool = False
+    """Whether to leave out the memory, and to take the reference's trace from any earlier run."""
 
 
-class EnergyRequest(TaskRequest[EnergyRecord]):
+class EnergyRequest(WarmRequest[EnergyRecord]):
     stage = "energy"
     record_type = EnergyRecord
     handler = "kernelsweep.measure.energy:energy"
+    shares_gpu = True
 
     timing: TimingRecord
     settings: EnergySettings = EnergySettings()

@@ -56,6 +56,9 @@ class Channel:
             raise OversizedMessage(f"a message of {size} bytes, where the limit is {limit}")
         return self._read(size, deadline, fds)
 
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
     def close(self) -> None:
         self._socket.close()
 

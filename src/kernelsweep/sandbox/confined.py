@@ -142,7 +142,7 @@ class Confined(Child):
             self._stop(f"used more than {memory_gb:.3g} GB of memory (limits.memory_gb)")
         if self.log.stat().st_size > limits.output_mb * 2**20:
             self._stop(f"printed more than {limits.output_mb:g} MB (limits.output_mb)")
-        size, self.file_count = _contents(self.home)
+        size, self.file_count = folder_contents(self.home)
         if size > limits.disk_gb * 2**30 or self.file_count > _MAX_FILES:
             self._stop(f"wrote more than {limits.disk_gb:g} GB or {_MAX_FILES} files (limits.disk_gb)")
         self._watch()
@@ -172,7 +172,7 @@ def describe_exit(status: int) -> str:
     return f"was killed by {name} ({signal.strsignal(-status)})"
 
 
-def _contents(folder: Path) -> tuple[int, int]:
+def folder_contents(folder: Path) -> tuple[int, int]:
     """The bytes and the number of files under `folder`. It stops counting after `_MAX_FILES`."""
     size = count = 0
     pending = [str(folder)]

@@ -21,19 +21,24 @@ NUMBER = struct.Struct("<i")
 """The server sends two on each connection: the child's process id, then its exit status."""
 
 
-def serve(listener: socket.socket, lifeline: int) -> None:
-    """Runs until the owner writes to the pipe `lifeline`, or closes it by dying."""
-    children: dict[int, socket.socket] = {}
+def serve(listener: socket.socket, lifeline: int, first_entry: str, first_socket: socket.socket) -> None:
+    """Runs until the owner writes to the pipe `lifeline` or closes it by dying, or the first child ends.
+
+    The first child runs `first_entry` on `first_socket`.
+    """
+    first_ended, first_control = socket.socketpair()
+    with first_socket:
+        children = {_fork(first_entry, first_socket.fileno()): first_control}
     woken, wake = os.pipe2(os.O_NONBLOCK)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     selector = selectors.PollSelector()
-    for source in (listener.fileno(), lifeline, woken):
+    for source in (listener.fileno(), lifeline, woken, first_ended.fileno()):
         selector.register(source, selectors.EVENT_READ)
     try:
         while True:
             for key, _ in selector.select():
-                if key.fd == lifeline:
+                if key.fd in (lifeline, first_ended.fileno()):
                     return
                 if key.fd == listener.fileno():
                     if started := _accept(listener):
@@ -57,31 +62,40 @@ def signal_group(pid: int, number: signal.Signals) -> None:
         os.killpg(pid, number)
 
 
+def is_own_user(connection: socket.socket) -> bool:
+    """Whether this user made the connection. Any user can reach an abstract socket."""
+    _, user, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return bool(user == os.getuid())
+
+
 def _accept(listener: socket.socket) -> tuple[int, socket.socket] | None:
     control, _ = listener.accept()
     fds: list[int] = []
     try:
-        _, user, _ = struct.unpack("3i", control.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-        if user != os.getuid():
+        if not is_own_user(control):
             raise PermissionError
         control.settimeout(10)
         entry, fds, _, _ = socket.recv_fds(control, 256, 1)
         if not fds:
             raise ConnectionAbortedError
-        pid = os.fork()
+        pid = _fork(entry.decode(), fds[0])
     except OSError:
         control.close()
         for fd in fds:
             os.close(fd)
         return None
-    if pid == 0:
-        _become(entry.decode(), fds[0])
     os.close(fds[0])
-    with contextlib.suppress(OSError):  # the child has done it first, or the client has gone
-        os.setpgid(pid, pid)
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError):  # the client has gone
         control.sendall(NUMBER.pack(pid))
     return pid, control
+
+
+def _fork(entry: str, channel: int) -> int:
+    if (pid := os.fork()) == 0:
+        _become(entry, channel)
+    with contextlib.suppress(OSError):  # the child has done it first
+        os.setpgid(pid, pid)
+    return pid
 
 
 def _become(entry: str, channel: int) -> NoReturn:

@@ -21,7 +21,7 @@ class MachineFaultCheck:
     """Create this before the untrusted work starts, and call `check` if that work fails."""
 
     saw_a_kill: ClassVar[bool] = False
-    """Whether a signal from outside may have ended any work of this process, which runs a single stage."""
+    """Whether a signal from outside may have ended any work of the stage that this process runs."""
 
     def __init__(self) -> None:
         self._oom_kills = _oom_kills()

@@ -28,7 +28,7 @@ class OwnFiles:
     """Folders that are never granted whole, such as the working folder."""
     closed: frozenset[Path]
 
-    @functools.cache  # noqa: B019 (a judge lives for one stage, and starts several confined processes)
+    @functools.cache  # noqa: B019 (a judge lives for minutes, and starts many confined processes)
     def select(self, folder: Path, wanted: re.Pattern[str]) -> tuple[Path, ...]:
         """The files under `folder` whose names match `wanted`, and for MODULES the packages with their data.
 

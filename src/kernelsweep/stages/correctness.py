@@ -20,4 +20,4 @@ class CorrectnessStage(RequestStage):
     }
 
     def request(self, cell: Cell, earlier: Run) -> CorrectnessRequest:
-        return CorrectnessRequest(task=task_of(cell, earlier))
+        return CorrectnessRequest(task=task_of(cell, earlier), depth=cell.settings.depth)

@@ -25,4 +25,6 @@ class ProfilingStage(RequestStage):
         return super().is_included(cell) or cell.conditions.min_custom_share > 0
 
     def request(self, cell: Cell, earlier: Run) -> ProfilingRequest:
-        return ProfilingRequest(task=task_of(cell, earlier), timing=earlier.timing)
+        return ProfilingRequest(
+            task=task_of(cell, earlier), timing=earlier.timing, is_rough=cell.settings.depth == "reward"
+        )

@@ -26,7 +26,16 @@ class TimingStage(RequestStage):
         **{f"{prefix}_time_std_us": Column("call", f"{side}.std_us") for prefix, side in SIDES.items()},
     }
 
+    def key(self, cell: Cell) -> tuple[str, ...]:
+        """A rough timing must not stand in for a precise timing."""
+        return (*super().key(cell), *(["rough"] if cell.settings.depth == "reward" else []))
+
     def request(self, cell: Cell, earlier: Run) -> TimingRequest:
         assert earlier.correctness
         settings = cell.settings.get(TimingSettings)
-        return TimingRequest(task=task_of(cell, earlier), settings=settings, correctness=earlier.correctness)
+        return TimingRequest(
+            task=task_of(cell, earlier),
+            settings=settings,
+            correctness=earlier.correctness,
+            is_rough=cell.settings.depth == "reward",
+        )

@@ -1,9 +1,11 @@
 """Calls a model on inputs from the arena (memory shared with the judge), and writes its outputs there."""
 
 import contextlib
+import gc
 import os
 import statistics
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,7 +14,7 @@ import torch
 from kernelsweep.worker.allocations import with_peak
 from kernelsweep.worker.arguments import Arguments
 from kernelsweep.worker.device import Arena, Clock, Device
-from kernelsweep.worker.guards import GuardBands
+from kernelsweep.worker.guards import BAND_BYTES, GuardBands
 from kernelsweep.worker.outputs import flatten_outputs
 from kernelsweep.worker.protocol import CallReport, Loop, ModelCall, OutputSpec, RunCalls, Slot
 from kernelsweep.worker.techniques import TechniqueDetector
@@ -42,19 +44,26 @@ class Caller:
 
     model: torch.nn.Module
 
-    def __init__(
-        self, device: Device, clock: Clock | None, core: int | None, guards: GuardBands | None
-    ) -> None:
-        self._device, self._clock, self._core, self._guards = device, clock, core, guards
+    def __init__(self, device: Device, clock: Clock | None, core: int) -> None:
+        self._device, self._clock, self._core = device, clock, core
+        self._guards: GuardBands | None = None
         self._arena: Arena | None = None
         self._techniques = TechniqueDetector()
-        self._own_bytes = device.allocated_bytes()
+        self._own_bytes, self._band_bytes = device.allocated_bytes(), 0
+
+    def begin_stage(self, guards: GuardBands | None) -> None:
+        self._band_bytes += self._guards.bytes_in_use() if self._guards else 0
+        self._guards = guards
 
     def attach(self, fd: int, size: int) -> None:
         """Maps the judge's new arena, and releases the previous arena."""
+        self.detach()
+        self._arena = self._device.open_arena(fd, size)
+
+    def detach(self) -> None:
         if self._arena is not None:
             self._arena.release()
-        self._arena = self._device.open_arena(fd, size)
+        self._arena = None
 
     def run(self, command: RunCalls) -> list[CallReport]:
         if command.clocking == "none":
@@ -98,14 +107,13 @@ class Caller:
         result, peak, error = _observed(inputs.given_to(self.model), lambda work: with_peak(work, device)[1])
         outputs = self._write_outputs(call, inputs, result)
         del inputs, result
-        kept = max(self._device.allocated_bytes() - self._own_bytes, 0)
+        gc.collect()  # of the worker's earlier models
+        kept = max(self._device.allocated_bytes() - self._own_bytes - self._band_bytes, 0)
         return CallReport(outputs=outputs, peak_bytes=peak or 0, kept_bytes=kept, tracing_error=error)
 
     def profile(self, call: ModelCall) -> None:
-        inputs = self._inputs(call)
-        assert self._arena is not None
-        self._arena.release()  # a profiler saves and restores all the memory that a kernel can reach
-        self._arena = None
+        inputs = self._inputs(replace(call, borrows=False))
+        self.detach()  # a profiler saves and restores all the memory that a kernel can reach
         self._device.seed(call.seed)
         with self._device.profiled():
             inputs.given_to(self.model)()
@@ -138,7 +146,7 @@ class Caller:
         outputs = self._write_outputs(call, inputs, result)
         with _without_hooks():
             overrun = self._guards and self._guards.overrun(dict(flatten_outputs(result)))
-        return CallReport(outputs=outputs, overrun=overrun or None)
+        return CallReport(outputs=outputs, overrun=overrun or None, techniques=self._techniques.seen())
 
     def _timed_call(self, call: ModelCall, command: RunCalls) -> CallReport:
         assert self._clock is not None
@@ -153,7 +161,9 @@ class Caller:
         return CallReport(outputs=outputs, time_us=time_us, queue_us=queue_us, held=held)
 
     def _inputs(self, call: ModelCall) -> _CallInputs:
-        """Copies the call's inputs out of the arena."""
+        """Copies the call's inputs out of the arena, unless the call borrows them."""
+        if call.borrows:
+            return self._borrowed(call)
         with _without_hooks():
             views = self.views(call.inputs)
             private = map_leaves(_empty_like, views)
@@ -165,6 +175,23 @@ class Caller:
                     self._guards.guard(tensor, f"input {index}", keep_values=False)
                 _copy(tensor, values)
         return _CallInputs(arguments, tensors)
+
+    def _borrowed(self, call: ModelCall) -> _CallInputs:
+        """Each tensor gets a storage of its own, with the room for a guard band that follows its slot."""
+        assert self._arena is not None
+        whole = self._arena.memory.untyped_storage()
+
+        def borrow(slot: Slot) -> torch.Tensor:
+            like = self._view(slot)
+            storage = whole[slot.offset : slot.offset + like.nbytes + BAND_BYTES]
+            return like.new_empty(0).set_(storage, 0, like.shape, like.stride())
+
+        with _without_hooks():
+            inputs = map_leaves(borrow, call.inputs, Slot)
+            for index, tensor in enumerate(leaves(inputs)):
+                if self._guards:
+                    self._guards.watch(tensor.untyped_storage(), f"input {index}", is_borrowed=True)
+        return _CallInputs(Arguments.unpacked(inputs), leaves(inputs))
 
     def _write_outputs(self, call: ModelCall, inputs: _CallInputs, result: Any) -> list[OutputSpec]:
         """Copies the outputs, and the inputs as they are now, to the arena. Returns the outputs' layouts.
@@ -184,7 +211,7 @@ class Caller:
                     OutputSpec(path=path, dtype=dtype, device=device, shape=slot.shape, order=slot.order)
                 )
             for slot, tensor in zip(leaves(call.inputs, Slot), inputs.tensors, strict=True):
-                if _shape(tensor) == slot.shape:
+                if _shape(tensor) == slot.shape and not call.borrows:
                     _copy(self._view(slot), tensor)
         self._device.synchronize()
         return specs
@@ -220,10 +247,10 @@ def _observed(
 
 
 @contextlib.contextmanager
-def _pinned(core: int | None) -> Iterator[None]:
-    """Runs the block on one CPU core, unless `core` is None."""
+def _pinned(core: int) -> Iterator[None]:
+    """Runs the block on one CPU core, unless torch has several threads, which would all inherit that core."""
     anywhere = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, anywhere if core is None else {core})
+    os.sched_setaffinity(0, anywhere if torch.get_num_threads() > 1 else {core})
     try:
         yield
     finally:

@@ -14,6 +14,7 @@ from torch import nn
 
 from kernelsweep.config.settings import Precision
 from kernelsweep.worker.arguments import Arguments
+from kernelsweep.worker.large_draws import DrawingOn
 from kernelsweep.worker.perturbing import Constant, constants_made, pair, perturbing
 from kernelsweep.worker.tensors import map_leaves
 
@@ -29,6 +30,8 @@ class ModelSpec:
     precision: Precision
     perturbed: tuple[Constant, ...] = ()
     """The reference's weights that get new values as the constructor makes them."""
+    draws_on_gpu: bool = False
+    """Whether large random weights are drawn on the GPU."""
 
 
 def seed_host(seed: int) -> None:
@@ -46,7 +49,8 @@ def instantiate(model_class: Callable[..., nn.Module], model_spec: ModelSpec) ->
     """Seeds the global generators, and calls the constructor on copies of its arguments."""
     arguments = Arguments.unpacked(copy.deepcopy(model_spec.arguments))
     seed_everything(model_spec.seed)
-    return model_class(*arguments.positional, **arguments.keywords)
+    with DrawingOn(torch.device("cuda")) if model_spec.draws_on_gpu else contextlib.nullcontext():
+        return model_class(*arguments.positional, **arguments.keywords)
 
 
 def construct(

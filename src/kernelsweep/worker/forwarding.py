@@ -1,4 +1,4 @@
-"""The `load_inline` that kernels get: it asks the parent for the build, and loads what comes back."""
+"""The `load_inline` and `load` that kernels get: they ask the parent for the build."""
 
 import importlib.util
 import inspect
@@ -17,6 +17,7 @@ from kernelsweep.builds.extension import Extension
 from kernelsweep.worker.protocol import BuildAnswer
 
 _SIGNATURE = inspect.signature(cpp_extension.load_inline)
+_stock_load = cpp_extension.load
 _HEADER_SUFFIXES = {".h", ".hpp", ".cuh", ".inl", ".inc", ".cu"}
 
 
@@ -25,7 +26,7 @@ class BuildFailed(RuntimeError):
 
 
 class BuildForwarder:
-    """Replaces torch's `load_inline` in a worker. `ask` sends a build to the judge and waits for it."""
+    """Replaces torch's builders in a worker. `ask` sends a build to the judge and waits for it."""
 
     def __init__(self, ask: Callable[[Extension], BuildAnswer]) -> None:
         self._ask = ask
@@ -37,13 +38,26 @@ class BuildForwarder:
         except TypeError as error:
             raise TypeError(f"load_inline(): {error}") from None
         arguments.apply_defaults()
-        extension = _extension(arguments.arguments)
+        return self._built(_extension(arguments.arguments), arguments.arguments["is_python_module"])
+
+    def load(self, *args: Any, **kwargs: Any) -> Any:
+        """As `load_inline`, for at most one C++ and one CUDA file. Torch builds anything else."""
+        try:
+            arguments = inspect.signature(_stock_load).bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"load(): {error}") from None
+        arguments.apply_defaults()
+        if (extension := _extension_from_files(arguments.arguments)) is None:
+            return _stock_load(*args, **kwargs)
+        return self._built(extension, arguments.arguments["is_python_module"])
+
+    def _built(self, extension: Extension, is_python_module: bool) -> ModuleType | str:
         key = extension.normalised().model_dump_json()
         if key not in self._loaded:
             answer = self._ask(extension)
             if answer.library is None:
                 raise BuildFailed(answer.diagnostic)
-            self._loaded[key] = self._load(answer.library, extension, arguments.arguments["is_python_module"])
+            self._loaded[key] = self._load(answer.library, extension, is_python_module)
         return self._loaded[key]
 
     def _load(self, library: Path, extension: Extension, is_python_module: bool) -> ModuleType | str:
@@ -106,6 +120,33 @@ def _extension(arguments: dict[str, Any]) -> Extension:
         with_pytorch_error_handling=arguments["with_pytorch_error_handling"],
         no_implicit_headers=arguments["no_implicit_headers"],
     )
+
+
+def _extension_from_files(arguments: dict[str, Any]) -> Extension | None:
+    """Makes an Extension of `load`'s arguments, with the headers that lie beside its sources."""
+    listed = arguments["sources"]
+    paths = [Path(each).absolute() for each in ([listed] if isinstance(listed, str | Path) else listed)]
+    cuda = [path for path in paths if path.suffix == ".cu"]
+    cpp = [path for path in paths if path.suffix in (".cpp", ".cc", ".cxx")]
+    if len(cuda) > 1 or len(cpp) > 1 or len(cuda + cpp) < len(paths) or arguments["is_standalone"]:
+        return None
+    inline = {
+        "cpp_sources": [path.read_text() for path in cpp],
+        "cuda_sources": [path.read_text() for path in cuda],
+        "functions": None,
+        "with_pytorch_error_handling": True,
+        "no_implicit_headers": True,
+    }
+    extension = _extension(arguments | inline)
+    headers, pending = dict(extension.headers), list(paths)
+    for path in pending:
+        for name in re.findall(r'#\s*include\s*"([^"]+)"', path.read_text()):
+            if (header := path.parent / name).is_file() and header not in pending:
+                if not re.fullmatch(r"\w[\w.+-]*", name):  # a header in another folder
+                    return None
+                headers[name] = header.read_text()
+                pending.append(header)
+    return extension.model_copy(update={"headers": headers})
 
 
 def _joined(sources: str | list[str]) -> str:

@@ -1,5 +1,6 @@
 """Guard bands: known bytes after the end of a buffer, which show a write past that end."""
 
+import gc
 import sys
 import traceback
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from torch._C._dynamo import eval_frame
 from kernelsweep.worker.dispatch import OperatorMode
 from kernelsweep.worker.tensors import describe
 
-_BAND_BYTES = 4096
+BAND_BYTES = 4096
 _PATTERNS = (0xBA, 0xBB, 0xBC, 0xBD)
 """Ordinary negative numbers in every float type. They take turns, so a copy between two bands shows."""
 _SWEEP_BYTES = 256 << 20
@@ -33,6 +34,7 @@ class _Band(NamedTuple):
     start: int
     pattern: int
     label: str
+    is_borrowed: bool
 
 
 class GuardBands(OperatorMode):
@@ -53,10 +55,16 @@ class GuardBands(OperatorMode):
     def guard(self, tensor: torch.Tensor, label: str, keep_values: bool = True) -> None:
         """Moves the tensor's storage into a larger allocation that ends with a band."""
         storage = tensor.untyped_storage()
-        band = _Band(storage, storage.nbytes(), _PATTERNS[self._count % len(_PATTERNS)], label)
+        size = storage.nbytes()
         if not keep_values:
             storage.resize_(0)  # frees it first, so that no second buffer is needed
-        storage.resize_(band.start + _BAND_BYTES)
+        storage.resize_(size + BAND_BYTES)
+        self.watch(storage, label)
+
+    def watch(self, storage: torch.UntypedStorage, label: str, is_borrowed: bool = False) -> None:
+        """Makes a band of the storage's last bytes. A borrowed storage is watched only for this call."""
+        pattern = _PATTERNS[self._count % len(_PATTERNS)]
+        band = _Band(storage, storage.nbytes() - BAND_BYTES, pattern, label, is_borrowed)
         _bytes_of(band).fill_(band.pattern)
         self._bands.append(band)
         self._count, self._unswept_bytes = self._count + 1, self._unswept_bytes + storage.nbytes()
@@ -64,10 +72,17 @@ class GuardBands(OperatorMode):
     def overrun(self, names: dict[str, torch.Tensor]) -> str | None:
         """The first buffer whose band was written to, by its name among `names` if it is there."""
         self._sweep()
+        self._bands = [band for band in self._bands if not band.is_borrowed]
         if (band := self._overrun) is None:
             return None
         own = (name for name, each in names.items() if each.untyped_storage() is band.storage)
         return next(own, band.label)
+
+    def bytes_in_use(self) -> int:
+        """What the bands add to the buffers that the kernel still holds."""
+        gc.collect()
+        self._sweep()
+        return BAND_BYTES * len(self._bands)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
@@ -82,7 +97,7 @@ class GuardBands(OperatorMode):
     def _sweep(self) -> None:
         """Checks every band, and lets go of the buffers that nothing else holds."""
         # A band is gone if its buffer was resized.
-        bands = [band for band in self._bands if band.storage.nbytes() == band.start + _BAND_BYTES]
+        bands = [band for band in self._bands if band.storage.nbytes() == band.start + BAND_BYTES]
         for device in {band.storage.device for band in bands}:
             if device.type == "cuda":
                 torch.cuda.synchronize()  # a band may have been filled on another stream
@@ -98,7 +113,7 @@ class GuardBands(OperatorMode):
 
 def _bytes_of(band: _Band) -> torch.Tensor:
     view = torch.empty(0, dtype=torch.uint8, device=band.storage.device)
-    return view.set_(band.storage, band.start, (_BAND_BYTES,), (1,))
+    return view.set_(band.storage, band.start, (BAND_BYTES,), (1,))
 
 
 def _can_guard(result: Any) -> bool:

@@ -1,6 +1,7 @@
 """The worker's command loop. Everything after `Load` shares a process with untrusted code."""
 
 import faulthandler
+import os
 import pickle
 import threading
 from collections.abc import Callable
@@ -65,7 +66,11 @@ class _Worker:
         match command:
             case protocol.StartWorker():
                 self._start(command)
+            case protocol.BeginStage():
+                torch.set_num_threads(command.cpu_threads)
+                self._caller.begin_stage(GuardBands() if command.guarded else None)
             case protocol.Load():
+                os.environ.update(command.environment)
                 self._path = command.path
                 seed_everything(0)  # as the judge does, for what a file draws as it is imported
                 module = run_as_module(command.path, SizeSampler(command.small_sizes))
@@ -88,6 +93,8 @@ class _Worker:
             case protocol.RefillCache():
                 self._device.refill_cache()
             case protocol.ReleaseCache():
+                if command.with_arena:
+                    self._caller.detach()
                 self._device.release_cache()
             case _:
                 with torch.no_grad():
@@ -128,8 +135,8 @@ class _Worker:
         return []
 
     def _start(self, command: protocol.StartWorker) -> None:
-        torch.set_num_threads(command.cpu_threads)
-        cpp_extension.load_inline = self._forwarder.load_inline
+        torch.set_num_threads(1)
+        cpp_extension.load_inline, cpp_extension.load = self._forwarder.load_inline, self._forwarder.load
         if command.device is None:
             for name in ("_lazy_init", "is_available", "device_count"):
                 setattr(torch.cuda, name, self._noting_gpu_use(getattr(torch.cuda, name)))
@@ -137,9 +144,7 @@ class _Worker:
         else:
             self._device = DEVICES[command.device]()
             clock = self._device.new_clock() if command.timed else None
-            # Not pinned with several threads, since they would all inherit the one core.
-            core = command.core if command.cpu_threads == 1 else None
-            self._caller = Caller(self._device, clock, core, GuardBands() if command.guarded else None)
+            self._caller = Caller(self._device, clock, command.core)
             self._tamper_check = TamperCheck(self._device, self._caller, *([clock] if clock else []))
 
     def _noting_gpu_use(self, function: Callable[..., Any]) -> Callable[..., Any]:

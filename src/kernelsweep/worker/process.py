@@ -25,6 +25,7 @@ from kernelsweep.sandbox.channel import ChannelClosed, OversizedMessage
 from kernelsweep.sandbox.confined import Confined, LimitExceeded, describe_exit
 from kernelsweep.sandbox.machine_faults import ENDED_FROM_OUTSIDE, MachineFaultCheck
 from kernelsweep.worker import imports, protocol, shipping
+from kernelsweep.worker.compile_cache import CompileCache
 from kernelsweep.worker.deadline import Deadline
 from kernelsweep.worker.resources import StageResources
 
@@ -51,20 +52,17 @@ class WorkerProcess:
         resources: StageResources,
         *,
         with_device: bool = True,
-        timed: bool = False,
-        guarded: bool = False,
-        threads: int = 1,
         tool: Sequence[str] = (),
         environment: Mapping[str, str] = {},
     ) -> None:
         """Starts the worker without waiting for it.
 
-        Without `with_device` it can only import and build. `timed` gives it a clock, and `threads` is torch's
-        thread count. `tool` is a profiler's command line, under which the worker runs. `guarded` gives its
-        buffers guard bands.
+        Without `with_device` it can only import and build. `tool` is a profiler's command line, under which
+        the worker runs, with no clock of its own.
         """
         self._candidate, self._resources = candidate, resources
-        self._trusted = self._started = False
+        self._trusted = self._started = self._is_ended = self.is_loaded = False
+        self._compile_cache: CompileCache | None = None
         self._under_a_tool = bool(tool)
         self.limits = candidate.limits
         self._fault_check = MachineFaultCheck()
@@ -85,11 +83,23 @@ class WorkerProcess:
         self._path = self._process.inbox / "kernel.py"
         self._process.channel.send(
             pickle.dumps(
-                protocol.StartWorker(
-                    resources.kind if with_device else None, threads, timed, resources.timing_core, guarded
-                )
+                protocol.StartWorker(resources.kind if with_device else None, not tool, resources.timing_core)
             )
         )
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._is_ended and self._process.wait(0) is None
+
+    def begin_stage(self, threads: int = 1, guarded: bool = False) -> None:
+        """Sets torch's thread count, and whether the worker's buffers get guard bands."""
+        self._fault_check = MachineFaultCheck()
+        self.ask(protocol.BeginStage(threads, guarded), "its set-up")
+
+    def use_for_kernel(self, candidate: Candidate) -> None:
+        """For a worker that has loaded nothing, and was started with the same limits and hidden paths."""
+        assert not self.is_loaded
+        self._candidate = candidate
 
     def use_for_reference(self, problem: Source) -> None:
         """Makes this worker load the problem instead of the kernel. Its failures become BROKEN_PROBLEM."""
@@ -97,9 +107,16 @@ class WorkerProcess:
 
     def close(self) -> None:
         """Kills the worker and deletes its folder."""
+        if self._compile_cache and self._compile_cache.environment:
+            self.kill()
+            with contextlib.suppress(InfrastructureError):
+                self._process.wait(30)
+            self._compile_cache.put_away()
+        self._is_ended = True
         self._process.close()
 
     def kill(self) -> None:
+        self._is_ended = True
         self._process.kill()
 
     def finish(self, seconds: float) -> str:
@@ -148,8 +165,11 @@ class WorkerProcess:
         An error in the import raises Failed with the outcome `on_error`.
         """
         self._path.write_text(self._candidate.kernel.text, encoding="utf-8")
+        self.is_loaded, self._compile_cache = True, CompileCache(self._candidate, self._process.home)
         self.ask(
-            protocol.Load(self._path, class_name, self._resources.kind == "cpu"),
+            protocol.Load(
+                self._path, class_name, self._resources.kind == "cpu", self._compile_cache.environment
+            ),
             "its import",
             on_error=on_error,
         )

@@ -40,17 +40,23 @@ class ModelCall:
     """How long the GPU waits before a timed call, so that the host's launch time is not measured."""
     watched: tuple[str, ...] = ()
     """The parts of the arguments that the reference replaces, which are returned with the outputs."""
+    borrows: bool = False
+    """Whether the model gets the inputs where they lie in the arena, to save the memory of copies."""
 
 
 @dataclass(frozen=True)
 class StartWorker:
     device: DeviceKind | None
     """None imports the kernel with no device, to build it."""
-    cpu_threads: int
     timed: bool
     core: int
     """The CPU core on which measured calls run."""
-    guarded: bool = False
+
+
+@dataclass(frozen=True)
+class BeginStage:
+    cpu_threads: int
+    guarded: bool
     """Whether its buffers get guard bands."""
 
 
@@ -59,6 +65,7 @@ class Load:
     path: Path
     class_name: str
     small_sizes: bool
+    environment: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -89,6 +96,9 @@ class Attach:
 @dataclass(frozen=True)
 class ReleaseCache:
     """Returns the unused memory in torch's caching allocator to the GPU, for other processes to use."""
+
+    with_arena: bool = False
+    """Whether to unmap the arena too."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +167,7 @@ class BuildAnswer:
 
 Command = (
     StartWorker
+    | BeginStage
     | Load
     | Construct
     | LoadWeights

@@ -12,11 +12,13 @@ from kernelsweep.worker import protocol
 from kernelsweep.worker.arguments import pack
 from kernelsweep.worker.construction import ModelSpec
 from kernelsweep.worker.device import Arena, Device
+from kernelsweep.worker.guards import BAND_BYTES
 from kernelsweep.worker.process import WorkerProcess
 from kernelsweep.worker.tensors import footprint, leaves, map_leaves, memory_order, view
 
 _ARENA_STEP = 32 << 20
 MAX_COPY_BYTES = 1 << 30
+"""A larger arena is not copied, and is released after each use."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,19 @@ class Case:
     output_bytes: int
     hold_us: float = 0
     watched: tuple[str, ...] = ()
-    """As in `ModelCall`."""
+    may_borrow: bool = False
+    """`watched` and `may_borrow` are as in `ModelCall`. Only a large case is borrowed."""
 
     @property
     def size(self) -> int:
         """The bytes that the inputs and outputs take in the arena."""
         return self.output_bytes + sum(footprint(each.shape, each.dtype) for each in leaves(self.inputs))
+
+    def without_values(self) -> "Case":
+        """A case of the same shapes that takes no memory."""
+        return replace(
+            self, inputs=map_leaves(lambda each: torch.empty_like(each, device="meta"), self.inputs)
+        )
 
 
 @dataclass(frozen=True)
@@ -67,25 +76,40 @@ class RemoteModel:
         self._arena: Arena | None = None
         self._model_spec: ModelSpec | None = None
         self._has_large_cache = self._cache_released = self._outputs_copied = False
-        self.had_other_weights = False
+        self.has_used_torch_compile = self.had_other_weights = False
         """Whether loading the reference's weights has ever changed the model's own."""
         self.wall_s = 0.0
         """How long the last request took by the judge's own clock."""
 
     def close(self) -> None:
         self.process.close()
+        self._release_arena()
+
+    def rest(self) -> None:
+        """Frees the arena and the worker's cached memory. No earlier result can be read afterwards."""
+        if self._arena is not None:
+            self.process.ask(protocol.ReleaseCache(with_arena=True), "its clean-up")
+            self._release_arena()
+        self._has_large_cache = self._cache_released = False
+
+    def _release_arena(self) -> None:
         if self._arena is not None:
             self._arena.release()
-            self._arena = None
+        self._arena = None
 
     def release_large_cache(self) -> None:
-        """Has the worker free its allocator's cache if that is large, so that other processes have room.
+        """Frees the worker's cached memory and the arena if they are large, to give other processes room.
 
         Call this only after checking the outputs, since the worker runs untimed and could still change them.
         """
-        if self._has_large_cache:
+        is_large = self._arena is not None and len(self._arena.memory) > MAX_COPY_BYTES + _ARENA_STEP
+        if is_large:
+            self.rest()
+        elif self._has_large_cache:
             self.process.ask(protocol.ReleaseCache(), "its clean-up")
-            self._has_large_cache, self._cache_released = False, True
+        else:
+            return
+        self._has_large_cache, self._cache_released = False, True
 
     @property
     def can_defer_check(self) -> bool:
@@ -179,6 +203,7 @@ class RemoteModel:
         started = time.perf_counter()
         done = self.process.ask(command, activity, extra_seconds=extra_seconds)
         reports, self._has_large_cache = done.calls, done.has_large_cache
+        self.has_used_torch_compile |= any("torch_compile" in each.techniques for each in reports)
         memory = self._arena.memory[: calls[-1].outputs_until]
         self._outputs_copied = copy_outputs and len(memory) <= MAX_COPY_BYTES
         if self._outputs_copied:
@@ -197,20 +222,23 @@ class RemoteModel:
         if self._cache_released:  # this is untimed, so it comes before the worker can see the inputs
             self.process.ask(protocol.RefillCache(), "its set-up")
             self._cache_released = False
-        memory = self._room_for(sum(case.size for case in cases))
+        size = sum(case.size for case in cases)
+        borrows = size > MAX_COPY_BYTES and all(case.may_borrow for case in cases)
+        gap = BAND_BYTES if borrows else 0
+        memory = self._room_for(size + gap * sum(len(leaves(case.inputs)) for case in cases))
         offset = 0
 
         def place(tensor: torch.Tensor) -> protocol.Slot:
             nonlocal offset
             slot = protocol.Slot(offset, tuple(tensor.shape), memory_order(tensor), tensor.dtype)
             view(memory, offset, slot.shape, slot.order, slot.dtype).copy_(tensor)
-            offset += footprint(slot.shape, slot.dtype)
+            offset += footprint(slot.shape, slot.dtype) + gap
             return slot
 
         calls = []
         for case in cases:
             call = protocol.ModelCall(
-                map_leaves(place, case.inputs), case.seed, 0, 0, case.hold_us, case.watched
+                map_leaves(place, case.inputs), case.seed, 0, 0, case.hold_us, case.watched, borrows
             )
             calls.append(replace(call, outputs_from=offset, outputs_until=offset + case.output_bytes))
             offset += case.output_bytes
@@ -219,9 +247,7 @@ class RemoteModel:
     def _room_for(self, size: int) -> torch.Tensor:
         """The arena's memory, after replacing the arena if it has fewer than `size` bytes."""
         if self._arena is None or len(self._arena.memory) < size:
-            if self._arena is not None:
-                self._arena.release()
-                self._arena = None
+            self._release_arena()
             size = (size // _ARENA_STEP + 1) * _ARENA_STEP
             self._arena = self._device.new_arena(size)
             self.process.ask(protocol.Attach(size), "its set-up", fds=[self._arena.fd])

@@ -1,5 +1,6 @@
 """What the executor gives a stage: a device, a way to build, and a scratch folder."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +25,10 @@ class StageResources:
     folder: Path
     """The judge's own scratch folder."""
     timing_core: int
+    exclusively: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+    """Within it, a stage that shares its GPU has the GPU's time to itself."""
+    is_alone: bool = False
+    """Whether no other judge has any process on the GPU."""
 
     @functools.cached_property
     def device(self) -> Device:

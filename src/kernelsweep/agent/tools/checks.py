@@ -5,6 +5,7 @@ from typing import Self
 from kernelsweep.agent.tools.result import ToolResult
 from kernelsweep.agent.tools.session import ToolSession
 from kernelsweep.backends import backend_named
+from kernelsweep.config.settings import Depth
 from kernelsweep.records.base import Failed, Failure, Outcome
 from kernelsweep.records.inspections import SanitizerCheck, SanitizerRecord
 from kernelsweep.records.requests import (
@@ -119,13 +120,13 @@ def built(session: ToolSession) -> CompileRecord:
     return record
 
 
-def checked(session: ToolSession) -> CorrectnessRecord:
+def checked(session: ToolSession, depth: Depth = "check") -> CorrectnessRecord:
     """Runs the stages that give the verdict. Returns the correctness record, which may hold a failure.
 
     Raises `Failed` if another stage fails the kernel.
     """
     built(session)  # first, so that no GPU is waited for in vain
-    record = session.attempt(CorrectnessRequest(task=session.task))
+    record = session.attempt(CorrectnessRequest(task=session.task, depth=depth))
     if record.failure is None and session.task.conditions.min_custom_share:
         session.run(ProfilingRequest(task=session.task.after(record)))
     return record

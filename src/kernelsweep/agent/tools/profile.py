@@ -95,7 +95,7 @@ class ProfileResult(CheckedResult):
 
 
 def profile_kernel(session: ToolSession) -> ProfileResult:
-    correctness = checked(session)
+    correctness = checked(session, "time")
     if correctness.failure:
         return ProfileResult.of_failure(correctness)
     task, settings, counters = session.task.after(correctness), session.settings, None

@@ -1,0 +1,205 @@
+"""How fast a warm Evaluator gives its verdicts. All but `leaks` need a GPU.
+
+python benchmarks/verdict_speed.py reward              100 small kernels over 10 problems
+python benchmarks/verdict_speed.py one                 one small kernel at a time, at each depth
+python benchmarks/verdict_speed.py load                a kernel that cpp_extension.load builds
+python benchmarks/verdict_speed.py problems FILE...    each against itself: time, lease and peak memory
+python benchmarks/verdict_speed.py leaks               memory and open files over 1,000 verdicts on the CPU
+"""
+
+import contextlib
+import statistics
+import sys
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+import pynvml
+import typer
+
+from kernelsweep import Evaluator
+
+FORMULAS = {
+    "x.relu() * 2 + 1": "fmaxf(x, 0) * 2 + 1",
+    "x * x.sigmoid()": "x / (1 + expf(-x))",
+    "x.tanh() + x": "tanhf(x) + x",
+    "x.abs().sqrt() - x": "sqrtf(fabsf(x)) - x",
+    "(x * x).log1p()": "log1pf(x * x)",
+    "x.clamp(-1, 1) * x": "fminf(fmaxf(x, -1), 1) * x",
+    "x.sin() * 3 + x": "sinf(x) * 3 + x",
+    "(-x * x).exp() + 1": "expf(-x * x) + 1",
+    "x / (1 + x.abs())": "x / (1 + fabsf(x))",
+    "(x * x + 1).rsqrt()": "rsqrtf(x * x + 1)",
+}
+PROBLEM = """
+import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return {formula}
+
+def get_inputs():
+    return [torch.randn({side}, {side})]
+
+def get_init_inputs():
+    return []
+"""
+SOURCE = """
+#include <torch/extension.h>
+
+__global__ void apply(const float* from, float* to, int count) {{
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) {{
+        float x = from[i];
+        to[i] = {formula};
+    }}
+}}
+
+torch::Tensor forward(torch::Tensor x, int blocks) {{
+    auto y = torch::empty_like(x);
+    apply<<<blocks, 256>>>(x.data_ptr<float>(), y.data_ptr<float>(), x.numel());
+    return y;
+}}
+"""
+KERNEL = """
+import pathlib, torch
+from torch.utils.cpp_extension import load, load_inline
+
+SOURCE = '''{source}'''
+{build}
+
+class ModelNew(torch.nn.Module):
+    def forward(self, x):
+        return extension.forward(x, {blocks})
+"""
+INLINE = 'extension = load_inline("k", "torch::Tensor forward(torch::Tensor, int);", SOURCE, "forward")'
+FROM_A_FILE = """
+BINDING = 'PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("forward", &forward); }'
+pathlib.Path("k.cu").write_text(SOURCE + BINDING)
+extension = load("k", ["k.cu"])
+"""
+
+app = typer.Typer(add_completion=False)
+
+
+def pair(formula: str, blocks: int = 1024, build: str = INLINE, comment: str = "") -> tuple[str, str]:
+    source = SOURCE.format(formula=FORMULAS[formula]) + comment
+    return PROBLEM.format(formula=formula, side=2048), KERNEL.format(
+        source=source, build=build, blocks=blocks
+    )
+
+
+@contextlib.contextmanager
+def stopwatch() -> Iterator[list[float]]:
+    seconds, started = [], time.monotonic()
+    yield seconds
+    seconds.append(time.monotonic() - started)
+
+
+@app.command()
+def reward(each: int = 10) -> None:
+    """The kernels of a problem differ in their grids. Only the builds are made beforehand."""
+    with Evaluator("cuda") as evaluator:
+        evaluator.evaluate_many(map(pair, FORMULAS), depth="check")
+    pairs = [pair(formula, 512 + 128 * number) for formula in FORMULAS for number in range(each)]
+    with Evaluator("cuda") as evaluator, stopwatch() as seconds:
+        results = evaluator.evaluate_many(pairs, depth="reward")
+    print(f"{len(pairs)} in {seconds[0]:.1f} s with the start, {3600 * len(pairs) / seconds[0]:.0f} an hour")
+    print(Counter(str(result.outcome) for result in results), Counter(result.flags for result in results))
+    print(f"The lowest custom_share is {min(result.custom_share or 0 for result in results)}")
+
+
+@app.command()
+def one(repeats: int = 4) -> None:
+    """Each verdict starts a second after the last, as an agent's would at the soonest."""
+    with Evaluator("cuda") as evaluator:
+        for number in range(2):
+            evaluator.evaluate(*pair("x * x.sigmoid()", 256 + number))
+        for depth in ("check", "reward", "time"):
+            times = []
+            for number in range(repeats):
+                time.sleep(1)
+                with stopwatch() as seconds:
+                    result = evaluator.evaluate(*pair("x * x.sigmoid()", 1024 + number), depth=depth)
+                assert result.outcome == "correct", result.reason
+                times += seconds
+            print(f"{depth}: {statistics.median(times):.2f} s, and {max(times):.2f} s at most", flush=True)
+
+
+@app.command()
+def load() -> None:
+    with Evaluator("cuda") as evaluator:
+        evaluator.evaluate(*pair("x.tanh() + x"), depth="check")  # makes the precompiled headers
+        for name, build in (("load_inline", INLINE), ("load", FROM_A_FILE)):
+            unique = f"__global__ void k{uuid.uuid4().hex}() {{}}\n"
+            with stopwatch() as seconds:
+                result = evaluator.evaluate(*pair("x.tanh() + x", build=build, comment=unique))
+            print(f"{name}: {result.outcome} in {seconds[0]:.1f} s, custom_share {result.custom_share}")
+
+
+@contextlib.contextmanager
+def peak_gpu_gb() -> Iterator[list[float]]:
+    """Of the whole card, sampled every 5 ms."""
+    pynvml.nvmlInit()
+    card, peak, done = pynvml.nvmlDeviceGetHandleByIndex(0), [0.0], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.005):
+            peak[0] = max(peak[0], pynvml.nvmlDeviceGetMemoryInfo(card).used / 1e9)
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        yield peak
+    finally:
+        done.set()
+
+
+@app.command()
+def problems(files: list[Path], kernelbench: Path | None = None, precision: str = "fp32") -> None:
+    """With --kernelbench CHECKOUT, its evaluator then judges the same files, with 5 trials and 100 calls."""
+    pairs = [(text := file.read_text(), f"{text}\nModelNew = Model\n") for file in files]
+    with Evaluator("cuda") as evaluator:
+        evaluator.evaluate(PROBLEM.format(formula="x + 1", side=8), "ModelNew = 0", depth="check")
+        with stopwatch() as ours:
+            for file, each in zip(files, pairs, strict=True):
+                with stopwatch() as seconds, peak_gpu_gb() as peak:
+                    result = evaluator.evaluate(*each, precision=precision)
+                print(
+                    f"{file.name}: {result.outcome} {result.reason or result.speedup} in {seconds[0]:.1f} s, "
+                    f"with {peak[0]:.1f} GB of the GPU at most",
+                    flush=True,
+                )
+    print(f"kernelsweep: {ours[0]:.1f} s", flush=True)
+    if kernelbench:
+        sys.path.insert(0, str(kernelbench / "src"))
+        from kernelbench.eval import eval_kernel_against_ref
+
+        with stopwatch() as theirs:
+            for each in pairs:
+                eval_kernel_against_ref(
+                    *each, num_correct_trials=5, num_perf_trials=100, measure_performance=True
+                )
+        print(f"KernelBench: {theirs[0]:.1f} s. kernelsweep takes {ours[0] / theirs[0]:.2f} times that")
+
+
+@app.command()
+def leaks(count: int = 1000) -> None:
+    problem = PROBLEM.format(formula="x.relu()", side=32)
+    with Evaluator("cpu") as evaluator:
+        for number in range(1, count + 1):
+            kernel = f"import torch\nclass ModelNew(torch.nn.ReLU): number = {number}"
+            depth = "reward" if number % 10 == 0 else "check"
+            assert evaluator.evaluate(problem, kernel, depth=depth).outcome == "correct"
+            if number % (count // 5) == 0:
+                time.sleep(1)  # the judge tidies up
+                ours = [psutil.Process(), *psutil.Process().children(recursive=True)]
+                megabytes = sum(each.memory_full_info().pss for each in ours) / 1e6
+                files = sum(each.num_fds() for each in ours)
+                print(f"After {number}: {len(ours)} processes, {megabytes:.0f} MB, {files} files", flush=True)
+
+
+if __name__ == "__main__":
+    app()

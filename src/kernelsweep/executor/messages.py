@@ -1,0 +1,42 @@
+"""How requests and replies travel between a client, the dispatcher and a judge."""
+
+from typing import Any, NamedTuple, Self
+
+from kernelsweep.records.requests import Request
+
+RECORD, FAULT, AGAIN = b"R", b"F", b"A"
+"""The first byte of a stage's reply."""
+KILLED = b"K"
+"""Goes before a reply if one of the stage's workers or compilers was killed, perhaps from outside."""
+ENDS, STAYS, KEEPS_KERNEL = b"e", b"s", b"k"
+"""Goes before all that on the way to the dispatcher: what the judge does next."""
+
+
+class Header(NamedTuple):
+    """The first line of a request, which is all that the dispatcher reads."""
+
+    stage: str
+    kind: str
+    """The request's class, as `module:name`."""
+    device: str
+    """`cuda` if it needs a GPU, and else empty."""
+    problem_key: str
+    run_key: str
+    """These two are the request's properties of the same names."""
+
+    @classmethod
+    def of(cls, message: bytes) -> Self:
+        return cls(*message.partition(b"\n")[0].decode().split(" "))
+
+
+def encoded(request: Request[Any]) -> bytes:
+    kind = next(each for each in type(request).__mro__ if "handler" in vars(each))
+    device = "cuda" if request.device_kind == "cuda" and request.uses_device else ""
+    header = Header(
+        request.stage, f"{kind.__module__}:{kind.__name__}", device, request.problem_key, request.run_key
+    )
+    return f"{' '.join(header)}\n{request.model_dump_json()}".encode()
+
+
+def dispatcher_address(server_address: str) -> str:
+    return f"{server_address}-requests"
