@@ -2,9 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
-
-import torch
 
 from kernelsweep.config.settings import Precision
 from kernelsweep.judge import threshold
@@ -12,6 +9,7 @@ from kernelsweep.judge.closeness import count
 from kernelsweep.judge.disputed import Disputed
 from kernelsweep.judge.oracle import Tensors
 from kernelsweep.judge.rounding import within_rounding
+from kernelsweep.judge.ties import admit_ties
 
 _LARGEST_ROUNDING: dict[Precision, float] = {"fp32": 1e-2, "fp16": 5e-2, "bf16": 1e-1}
 _UNRELIABLE_ELEMENTS, _UNRELIABLE_MULTIPLE = 16, 4
@@ -31,23 +29,10 @@ def _tensor_cores(disputed: Disputed) -> None:
         _admit_rounding(disputed, rounded, expected.results | (expected.exact or {}))
 
 
-def _ties(disputed: Disputed) -> None:
-    """`sort` and `topk` give the indices of equal values in no set order."""
-    wrong = disputed.wrong
-    for (values_name, values), (name, indices) in pairwise(disputed.expected.outputs.items()):
-        is_pair = (
-            values.is_floating_point() and indices.dtype == torch.int64 and values.shape == indices.shape
-        )
-        if is_pair and name in wrong and values_name not in wrong and values.dim():
-            tied = values[..., 1:] == values[..., :-1]
-            wrong[name][..., 1:] &= ~tied
-            wrong[name][..., :-1] &= ~tied
-
-
 EXCUSES: dict[str, Callable[[Disputed], None]] = {
     "fp64": _fp64,
     "tensor_cores": _tensor_cores,
-    "ties": _ties,
+    "ties": admit_ties,
     "threshold": threshold.admit_flipped_decisions,
     "near_ties": threshold.admit_near_ties,
 }
