@@ -19,6 +19,9 @@ CASES = {
     "output": ("y = torch.empty_like(x)\noverrun(y)\nreturn torch.mul(x, 2, out=y)", ""),
     "input 0": ("overrun(x)\nreturn x * 2", ""),
     "the float32[100] buffer that it allocated at line 20": ("overrun(x.new_zeros(100))\nreturn x * 2", ""),
+    "the float32[48] buffer": ("overrun(x.sum(0))\nreturn x * 2", ""),
+    "the int64[48] buffer": ("overrun(x.max(0).indices)\nreturn x * 2", ""),
+    "the float32[9] buffer": ("overrun(x.new_empty(3).resize_(9))\nreturn x * 2", ""),
     "the float32[7] buffer": (
         "overrun(self.kept)\nreturn x * 2",
         "self.register_buffer('kept', torch.zeros(7))",
@@ -51,6 +54,13 @@ def test_buffers_that_are_resized_or_dropped_in_bulk_are_no_overrun(any_device):
     forward = "for _ in range(40): x.new_zeros(1 << 21)\n"
     forward += "y = x.new_empty(3).resize_(x.shape)\nreturn torch.mul(x, 2, out=y)"
     assert_outcome(check(DOUBLE, kernel(forward), any_device), "correct")
+
+
+@pytest.mark.parametrize(
+    "buffer", ["x.new_empty(x.numel() - 5).resize_(x.shape)", "x.new_empty(x.numel() - 5)"]
+)
+def test_a_buffer_that_grows_into_its_band_is_no_overrun(any_device, buffer):
+    assert_outcome(check(DOUBLE, kernel(f"return torch.mul(x, 2, out={buffer})"), any_device), "correct")
 
 
 def test_kernelbenchs_rules_only_note_it():

@@ -8,7 +8,7 @@ import torch
 from torch._C._dynamo import eval_frame
 
 from kernelsweep.worker.dispatch import OperatorMode
-from kernelsweep.worker.tensors import describe
+from kernelsweep.worker.tensors import describe, leaves
 
 _BAND_BYTES = 4096
 _PATTERNS = (0xBA, 0xBB, 0xBC, 0xBD)
@@ -23,8 +23,6 @@ _UNINITIALISED = {
     _aten.new_empty,
     _aten.new_empty_strided,
 }
-_ALLOCATING = _UNINITIALISED | {_aten.clone, _aten._to_copy, _aten.zeros, _aten.zeros_like, _aten.new_zeros}
-_ALLOCATING |= {_aten.ones, _aten.ones_like, _aten.new_ones, _aten.full, _aten.full_like, _aten.new_full}
 
 
 class _Band(NamedTuple):
@@ -70,14 +68,30 @@ class GuardBands(OperatorMode):
         return next(own, band.label)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not isinstance(func, torch._ops.OpOverload) or func.namespace != "aten":
+            return func(*args, **(kwargs or {}))  # another library may keep the addresses of its results
+        given = [each for each in leaves([args, kwargs]) if _can_guard(each)]
+        sizes = [each.numel() for each in given]
         result = func(*args, **(kwargs or {}))
-        packet = getattr(func, "overloadpacket", None)
-        if packet in _ALLOCATING and not func._schema.is_mutable and _can_guard(result):
-            if self._unswept_bytes > _SWEEP_BYTES:
-                self._sweep()
-            label = f"the {describe(result)} buffer that it allocated{_line_of_the_kernel()}"
-            self.guard(result, label, keep_values=packet not in _UNINITIALISED)
+        for tensor, size in zip(given, sizes, strict=True):
+            if tensor.numel() > size:
+                self._move_band(tensor)
+        for tensor in filter(_can_guard, leaves(result)):
+            if _is_new(tensor, func, given):
+                if self._unswept_bytes > _SWEEP_BYTES:
+                    self._sweep()
+                self.guard(tensor, _label(tensor), keep_values=func.overloadpacket not in _UNINITIALISED)
         return result
+
+    def _move_band(self, tensor: torch.Tensor) -> None:
+        """For a tensor that torch has resized, as it does an `out`, and that may now cover its band."""
+        storage = tensor.untyped_storage()
+        last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+        end = (int(tensor.storage_offset()) + last + 1) * tensor.element_size()
+        if covered := [band for band in self._bands if band.storage is storage and band.start < end]:
+            self._bands.remove(covered[0])
+            storage.resize_(end)
+            self.guard(tensor, _label(tensor))
 
     def _sweep(self) -> None:
         """Checks every band, and lets go of the buffers that nothing else holds."""
@@ -102,7 +116,11 @@ def _bytes_of(band: _Band) -> torch.Tensor:
 
 
 def _can_guard(result: Any) -> bool:
-    if type(result) is not torch.Tensor or result.layout != torch.strided or result.is_nested:
+    if (
+        type(result) not in (torch.Tensor, torch.nn.Parameter)
+        or result.layout != torch.strided
+        or result.is_nested
+    ):
         return False
     if result.is_quantized or result.numel() == 0 or result._is_zerotensor():
         return False
@@ -111,6 +129,17 @@ def _can_guard(result: Any) -> bool:
             torch.cuda.is_current_stream_capturing() or "torch._inductor.cudagraph_trees" in sys.modules
         )
     return result.is_cpu and not torch.cuda.is_initialized()  # with a GPU, host buffers may be pinned
+
+
+def _is_new(result: torch.Tensor, func: Any, given: list[torch.Tensor]) -> bool:
+    """Whether the operator has allocated it. Some, such as `_unsafe_view`, don't declare their views."""
+    storage = result.untyped_storage()
+    is_shared = any(each.untyped_storage() is storage for each in given)
+    return not (is_shared or func.is_view or func._schema.is_mutable) and storage.resizable()
+
+
+def _label(tensor: torch.Tensor) -> str:
+    return f"the {describe(tensor)} buffer that it allocated{_line_of_the_kernel()}"
 
 
 def _line_of_the_kernel() -> str:
