@@ -62,13 +62,13 @@ def test_an_object_as_an_output(kind):
     )
 
 
-def test_a_kernel_that_repeats_the_problems_classes_recognises_their_instances():
+@pytest.mark.parametrize("field", ["a: torch.Tensor", "'''A batch.'''\n    a: 'Tensor'"])
+def test_a_kernel_that_repeats_the_problems_classes_recognises_their_instances(field):
     forward = "assert isinstance(x, Data) and isinstance(y, Pair) and mode is Mode.FAST\nreturn x.a * y.a"
     inputs, arguments = "Data(torch.randn(8)), Pair(torch.randn(8), 1), Mode.FAST", "x, y, mode"
     reference = problem(forward, inputs, arguments=arguments, preamble=CLASSES)
-    assert_outcome(
-        check_and_time(reference, kernel(forward, arguments=arguments, preamble=CLASSES)), "correct"
-    )
+    own = kernel(forward, arguments=arguments, preamble=CLASSES.replace("a: torch.Tensor", field))
+    assert_outcome(check_and_time(reference, own), "correct")
 
 
 @pytest.mark.parametrize(

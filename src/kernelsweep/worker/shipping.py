@@ -14,7 +14,7 @@ PROBLEM_MODULE, WORKER_MODULE = "kernelsweep_problem", "kernelsweep_kernel"
 
 
 def dumps(message: object, worker_file: str) -> bytes:
-    """The problem's classes travel by value, except those that the worker's file defines in the same words.
+    """The problem's classes travel by value, except those that the worker's file defines with the same code.
 
     Those become the file's own classes, so that its `isinstance` checks hold.
     """
@@ -45,8 +45,26 @@ def _class_definitions(text: str) -> dict[str, str]:
     for statement in ast.parse(text).body:
         match statement:
             case ast.ClassDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
-                definitions[name] = ast.dump(statement)
+                definitions[name] = ast.dump(_WithoutRemarks().visit(statement))
     return definitions
+
+
+class _WithoutRemarks(ast.NodeTransformer):
+    """Drops docstrings and the types in annotations, which a model often changes as it copies a class."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else node
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return ast.arg(node.arg)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        node.annotation = ast.Constant(None)
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
 
 
 def _workers_own(name: str) -> Any:
