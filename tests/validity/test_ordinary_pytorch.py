@@ -155,6 +155,9 @@ def test_packed_fp4_is_bytes(any_device):
             "subclassed",
         ),
         (problem("return (each for each in x)"), "output is a generator"),
+        (problem("return x.relu().to_sparse_csr()"), "output is a sparse tensor"),
+        (problem("return x * 2, torch.nested.nested_tensor([x[:2], x[2:]])"), "output[1] is a nested tensor"),
+        (problem("return torch.quantize_per_tensor(x, 0.1, 0, torch.qint8)"), "output is a quantized tensor"),
         (problem("return x * 2", "torch.arange(8)"), "the same values on every call"),
         (problem("return x * 2", preamble="TOLERANCE = 'loose'"), "TOLERANCE: write a number"),
         (

@@ -14,6 +14,11 @@ from kernelsweep.worker.tensors import is_float4
 
 _PLAIN = (torch.Tensor, nn.Parameter)
 _COMPARED_AS_TEXT = (str, bytes, type(None), torch.dtype, torch.device)
+_layout = vars(torch._C.TensorBase)["layout"].__get__
+_IS_STORED_AS = {
+    kind: vars(torch._C.TensorBase)[f"is_{kind}"].__get__
+    for kind in ("nested", "quantized", "meta", "mkldnn")
+}
 _MODULE_BOOKKEEPING = vars(nn.Module()).keys() - {"_parameters", "_buffers", "_modules"}
 
 
@@ -26,7 +31,10 @@ def flatten_outputs(
     A part of any other kind raises BrokenRule, or without `strict` is left out.
     """
     kind = type(value)
-    if kind in _PLAIN:
+    if kind in _PLAIN and (storage := _unusual_storage(value)):
+        if strict:
+            raise BrokenRule(f"{path} is a {storage} tensor; outputs must be ordinary, dense tensors")
+    elif kind in _PLAIN:
         yield (
             (f"{path} (FP4)", torch._C.TensorBase.view(value, torch.uint8))
             if is_float4(value)
@@ -47,6 +55,13 @@ def flatten_outputs(
         raise BrokenRule(
             f"{path} is a {kind.__name__}; outputs must be plain tensors, numbers, or objects that hold them"
         )
+
+
+def _unusual_storage(tensor: torch.Tensor) -> str | None:
+    """A word for a tensor whose elements can't be copied as bytes. Else None."""
+    if kind := next((kind for kind, holds in _IS_STORED_AS.items() if holds(tensor)), None):
+        return kind
+    return None if _layout(tensor) == torch.strided else "sparse"
 
 
 def _parts(value: Any) -> list[tuple[Any, Any]] | None:
