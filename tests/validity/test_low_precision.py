@@ -115,3 +115,12 @@ def test_only_a_few_outliers_pass_and_only_near_ones(step, size, outcome):
     shift = f"{size} * (y.view(-1)[::{step}].abs() + y.abs().mean())"
     own = kernel(f"y = {product}\ny.view(-1)[::{step}] += {shift}\nreturn y")
     assert_outcome(check(reference, own), outcome)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
+def test_wide_unsigned_integers(any_device, dtype):
+    forward = f"return (x.long() * 3 + 1).to(torch.{dtype})"
+    reference = problem(forward, f"torch.randint(999, (8, 8)).to(torch.{dtype})")
+    assert_outcome(audit(reference, any_device), "correct")
+    assert_outcome(check(reference, kernel(forward), any_device), "correct")
+    assert_outcome(check(reference, kernel(forward.replace("+ 1", "+ 2")), any_device), "incorrect")

@@ -11,13 +11,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from kernelsweep.worker.tensors import computable, is_float8
+from kernelsweep.worker.tensors import computable
 
 CHUNK_ELEMENTS = 1 << 24
 _SAMPLE_SIZE = 4096
 _TENTHS_TO_MEAN = 8
 """For a normal distribution, the mean magnitude is about 6.3 times the 10th percentile of the magnitudes."""
 _SENTINEL = 1e4
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+"""By size, a type that `take` accepts. It refuses float8, and unsigned types that are wider than a byte."""
 
 
 def chunks(*tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
@@ -58,10 +60,10 @@ def total_magnitude(tensor: torch.Tensor) -> float:
 
 def elements_at(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
     """The elements at the flat indices `places`, on the device of `places`."""
-    tensor = tensor.to(places.device)
-    return (
-        tensor.view(torch.uint8).take(places).view(tensor.dtype) if is_float8(tensor) else tensor.take(places)
-    )
+    tensor = tensor.to(places.device).resolve_neg()
+    if tensor.is_complex():
+        return tensor.take(places)
+    return tensor.view(_BITS[tensor.element_size()]).take(places).view(tensor.dtype)
 
 
 def sample_of(tensor: torch.Tensor) -> NDArray[np.floating]:
