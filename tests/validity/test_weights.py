@@ -107,6 +107,15 @@ def test_a_plain_mistake_is_not_put_down_to_the_weights():
     assert record.failure.outcome == "incorrect" and "weights" not in record.failure.reason
 
 
+def test_nor_is_a_mistake_in_a_kernel_that_has_joined_its_weights():
+    reference = problem("return self.first(x) * self.second(x)", init=TWO)
+    init = "layers = nn.Linear(48, 48), nn.Linear(48, 48)\n"
+    init += "self.weight = torch.cat([each.weight.detach() for each in layers])\n"
+    init += "self.bias = torch.cat([each.bias.detach() for each in layers])"
+    record = check(reference, kernel("return torch.add(*(x @ self.weight.T + self.bias).chunk(2, 1))", init))
+    assert record.failure.outcome == "incorrect" and "weights" not in record.failure.reason
+
+
 def test_a_renamed_kernel_must_still_use_each_weight():
     _, own = HONEST["the same under other names, beside scratch space"]
     assert_outcome(check(NORMED, own.replace("* self.gamma", "* self.var")), "incorrect", "perturbed")

@@ -44,7 +44,16 @@ def other_weights(oracle: Oracle, kernel: RemoteModel) -> str | None:
         if magnitude
         and not any(size == weights[name].numel() and _is_same(own, magnitude, size) for size, own in held)
     ]
-    if not lacking:
+    joined = [(weights[name].numel(), magnitudes[name]) for name in lacking]
+    others = [
+        (size, own)
+        for size, own in held
+        if own
+        and not any(
+            size == each.numel() and _is_same(own, magnitudes[name], size) for name, each in weights.items()
+        )
+    ]
+    if not lacking or _have_same_values(joined, others):
         return None
     more = f" or of {len(lacking) - 1} more" if len(lacking) > 1 else ""
     return (
@@ -52,6 +61,13 @@ def other_weights(oracle: Oracle, kernel: RemoteModel) -> str | None:
         f"`{lacking[0]}`{more}. Give its state_dict the reference's names and shapes, or create its weights "
         "with the same calls in the same order"
     )
+
+
+def _have_same_values(first: list[tuple[int, float]], second: list[tuple[int, float]]) -> bool:
+    """Whether two lists of tensors' sizes and mean magnitudes could be one set of values, joined or split."""
+    sizes = [sum(size for size, _ in each) for each in (first, second)]
+    totals = [sum(size * magnitude for size, magnitude in each) for each in (first, second)]
+    return sizes[0] == sizes[1] and _is_same(totals[0], totals[1], sizes[0])
 
 
 def _is_same(first: float, second: float, size: int) -> bool:
