@@ -6,6 +6,10 @@ from kernelsweep.measure.roofline import roofline
 from kernelsweep.records.results import Work
 
 BAG = "return self.bag(torch.arange(4)[None]) * x[0]"
+BRANCH = (
+    "return torch.cond(x.abs().sum() > 0, lambda t: t @ t.T, lambda t: t.new_zeros(len(t), len(t)), (x,))"
+)
+NESTED = "return torch.cat(self.linear(torch.nested.as_nested_tensor([x[:2], x[2:]])).unbind())"
 X = 64 * 48 * 4
 LINEAR = "self.linear = nn.Linear(48, 10); self.unused = nn.Linear(100, 100)"
 
@@ -23,6 +27,9 @@ LINEAR = "self.linear = nn.Linear(48, 10); self.unused = nn.Linear(100, 100)"
         ("return sum(x[0] for _ in range(50))", "", 0, 2 * 48 * 4, ["add"]),
         ("x[3] = x[5]; return x[5].clone()", "", 0, 3 * 48 * 4, []),
         (BAG, "self.bag = nn.EmbeddingBag(1000, 48)", 0, (4 + 1 + 1) * 48 * 4, None),
+        (BRANCH, "", 2 * 64 * 48 * 64, X + 64 * 64 * 4, None),
+        ("with torch.inference_mode(): return x @ x.T", "", 2 * 64 * 48 * 64, X + 64 * 64 * 4, []),
+        (NESTED, LINEAR, 0, X + 4 * (480 + 10 + 640), None),
     ],
     ids=[
         "a copy",
@@ -35,12 +42,24 @@ LINEAR = "self.linear = nn.Linear(48, 10); self.unused = nn.Linear(100, 100)"
         "a slice read often",
         "a partial write",
         "a bag",
+        "the branch that is taken",
+        "in inference mode",
+        "a nested tensor",
     ],
 )
 def test_the_work_of_a_reference(forward, init, flops, moved, uncounted):
     work = audit(problem(forward, init=init)).work
     assert (sum(work.flops.values()), work.compulsory_bytes) == (flops, moved)
     assert uncounted in (work.uncounted, None)
+
+
+def test_a_count_that_fails_is_not_put_down_to_the_reference():
+    fails_when_counted = (
+        "assert 'Counter' not in str(torch.utils._python_dispatch._get_current_dispatch_mode())"
+    )
+    record = audit(problem(f"{fails_when_counted}\nreturn x * 2"))
+    assert record.failure is None and record.work is None
+    assert record.not_measured["work"].startswith("kernelsweep can't count its work: AssertionError")
 
 
 def test_flops_are_counted_by_their_precision():

@@ -63,7 +63,8 @@ def audit(request: AuditRequest, resources: StageResources) -> AuditRecord:
     try:
         work = count_work(first)
     except BrokenProblem as error:  # the reference has run before, so the counter is to blame
-        not_measured = dict.fromkeys(("work", "roofline"), f"its work can't be counted: {error}")
+        cause = f"{type(error.__cause__).__name__}: {error.__cause__}"[:300] if error.__cause__ else error
+        not_measured = dict.fromkeys(("work", "roofline"), f"kernelsweep can't count its work: {cause}")
     findings = []
     try:
         for finding in _findings(request, trials, first):

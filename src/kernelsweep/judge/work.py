@@ -1,7 +1,10 @@
 """Counts the arithmetic of one call of the reference, and the bytes that it can't avoid moving."""
 
+import contextlib
 import re
+import sys
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -25,7 +28,8 @@ _MOVES_ONLY = re.compile(
 def count_work(expected: Expected) -> Work:
     """Repeats the call, and returns its FLOPs by number format and its compulsory memory traffic."""
     counter = _WorkCounter()
-    stored = expected.under(counter, counter.start)
+    with _without_compiling():
+        stored = expected.under(counter, counter.start)
     # A part of an input that no operator reads, or an output that is only a view of it, need not move.
     read = sum(min(size, counter.read[address]) for address, size in counter.sources.items())
     written = sum(_distinct_bytes(each) for each in stored.values() if _address(each) not in counter.sources)
@@ -35,7 +39,16 @@ def count_work(expected: Expected) -> Work:
     return Work(flops=+counter.flops, uncounted=sorted(counter.uncounted), compulsory_bytes=read + written)
 
 
+def _without_compiling() -> Any:
+    """`torch.cond` would compile the counter itself. Dynamo is slow to import, so only if it is in use."""
+    if "torch._dynamo" not in sys.modules:
+        return contextlib.nullcontext()
+    return torch.compiler.set_stance("force_eager")
+
+
 class _WorkCounter(OperatorMode):
+    supports_higher_order_operators = True
+
     def __init__(self) -> None:
         from torch.utils.flop_counter import flop_registry  # late, since it imports Triton
 
@@ -50,15 +63,21 @@ class _WorkCounter(OperatorMode):
 
     def start(self, tensors: list[torch.Tensor]) -> None:
         """Notes the storage of the inputs and weights. Only reads from that storage count as traffic."""
-        self._kept = [each for each in tensors if each.layout == torch.strided]  # so no address is used again
+        self._kept = list(filter(_is_dense, tensors))  # so no address is used again
         self.sources = {_address(each): each.untyped_storage().nbytes() for each in self._kept}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            return self._look_inside(func, args, kwargs or {})
+        is_ragged = any(each.is_nested for each in leaves([args, kwargs]))  # a formula needs shapes
+        if _is_composite(func) and not is_ragged:
+            with self:
+                return func.decompose(*args, **(kwargs or {}))
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__.rstrip("_")
         if func.is_view or _READS_NOTHING.fullmatch(name):
             return result
-        tensors = [each for each in leaves([args, kwargs]) if each.layout == torch.strided]
+        tensors = list(filter(_is_dense, leaves([args, kwargs])))
         for index, tensor in enumerate(tensors):
             part = _address(tensor), tensor.storage_offset(), tensor.shape, tensor.stride()
             if index == 0 and (size := _partial_read(func, tensors, result)) is not None:
@@ -66,11 +85,34 @@ class _WorkCounter(OperatorMode):
             elif _address(tensor) in self.sources and part not in self._parts:
                 self._parts.add(part)
                 self.read[_address(tensor)] += _distinct_bytes(tensor)
-        if (formula := self._formulas.get(func.overloadpacket)) and tensors:
+        if (formula := self._formulas.get(func.overloadpacket)) and tensors and not is_ragged:
             self.flops[_arithmetic(name, tensors[0])] += formula(*args, **(kwargs or {}), out_val=result)
         elif name not in _GATHERS and not _MOVES_ONLY.fullmatch(name):
             self.uncounted.add(name)
         return result
+
+    def _look_inside(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Runs an operator such as `cond`, and counts the work of the functions that it calls."""
+
+        def counted(function: Callable[..., Any]) -> Callable[..., Any]:
+            def call(*arguments: Any, **keywords: Any) -> Any:
+                with self:
+                    return function(*arguments, **keywords)
+
+            return call
+
+        self.uncounted.add(func.name())
+        return func(*(counted(each) if callable(each) else each for each in args), **kwargs)
+
+
+def _is_composite(func: Any) -> bool:
+    """Such as `matmul`, which arrives whole where autograd is off: in `cond`, or in inference mode."""
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    return func.namespace == "aten" and torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), key)
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_nested
 
 
 def _partial_read(func: Any, tensors: list[torch.Tensor], result: Any) -> int | None:
