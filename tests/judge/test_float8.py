@@ -61,6 +61,13 @@ def test_outputs_are_audited_and_compared(dtype, any_device):
     assert_outcome(check(reference, wrong, any_device, seed=1), "incorrect", "'default'")
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+def test_the_coarseness_of_an_output_excuses_no_value_trial(dtype, any_device):
+    reference = problem(f"return (x.relu() * 3).to({dtype})", "torch.rand(jitter(64), 48)")
+    record = check(reference, kernel(f"return (x * 3).to({dtype})"), any_device, seed=1)
+    assert_outcome(record, "incorrect", "mixed signs")
+
+
 @pytest.mark.parametrize("name", ["scale", "renamed"])
 def test_weights_are_perturbed(name, any_device):
     def made(name):

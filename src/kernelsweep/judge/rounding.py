@@ -10,6 +10,7 @@ import torch
 
 from kernelsweep.judge import closeness
 from kernelsweep.judge.closeness import ErrorBound
+from kernelsweep.worker.tensors import is_float8
 
 _MEAN_MULTIPLE, _ELEMENT_MULTIPLE = 4, 20
 """Of the yardstick's mean error. The largest of millions of normal errors is about 7 times their mean."""
@@ -35,7 +36,10 @@ def within_rounding(
     An error over `cap` is no rounding, and does not count as the yardstick's.
     """
     own, errors = _errors(yardstick, exact, bound), _errors(actual, exact, bound)
-    lost = closeness.count(own > cap)
+    # Even the nearest float8 value is further from the exact one than the cap, and that loses nothing.
+    from_nearest = _errors(yardstick, exact.to(yardstick.dtype), bound) if is_float8(yardstick) else own
+    lost = closeness.count(from_nearest > cap)
+    del from_nearest
     own.masked_fill_(own > cap, 0)
     # Exact elements, such as a ReLU's zeros, say nothing about the size of the other elements' errors.
     density = max(closeness.count(own > 0), 1) / own.numel()
