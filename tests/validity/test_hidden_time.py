@@ -66,7 +66,7 @@ if not self.ready:
     while "command" not in frame.f_locals:
         frame = frame.f_back
     caller, calls = frame.f_locals["self"], frame.f_locals["command"].calls
-    self.ready = [{WORK} for call in calls for x in caller._inputs(call)]
+    self.ready = [{WORK} for call in calls for x in caller._inputs(call).tensors]
 return self.ready.pop(0)
 """
 LATE_METHODS = f"""

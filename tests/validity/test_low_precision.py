@@ -92,6 +92,7 @@ def test_precision_leaves_fp8_and_whole_numbers_alone(precision):
         ("", None, "incorrect"),
         ("", 0.01, "correct"),
         ("TOLERANCE = 0.01", None, "correct"),
+        ("import numpy\nTOLERANCE = numpy.float32(0.01)", None, "correct"),
         ("TOLERANCE = 0.01", 0.0005, "incorrect"),
         ("TOLERANCE = 0.01\nSTEPS = 1 / TOLERANCE", None, "incorrect"),
     ],
@@ -124,3 +125,13 @@ def test_wide_unsigned_integers(any_device, dtype):
     assert_outcome(audit(reference, any_device), "correct")
     assert_outcome(check(reference, kernel(forward), any_device), "correct")
     assert_outcome(check(reference, kernel(forward.replace("+ 1", "+ 2")), any_device), "incorrect")
+
+
+@pytest.mark.parametrize(
+    ("layer", "dtype"), [("nn.LazyLinear(8)", "float32"), ("nn.Linear(32, 8).bfloat16()", "bfloat16")]
+)
+def test_precision_casts_lazy_and_half_layers_with_their_inputs(layer, dtype):
+    init = f"self.layer = {layer}"
+    reference = problem("return self.layer(x)", f"torch.randn(4, 32, dtype=torch.{dtype})", init)
+    assert audit(reference, precision="fp16").dtypes == ["float16"]
+    assert_outcome(check(reference, kernel("return self.layer(x)", init), precision="fp16"), "correct")

@@ -34,3 +34,11 @@ def test_a_recurrence_that_is_cut_short_fails_where_its_gates_stay_open(device):
     assert_outcome(
         check(reference, kernel(scan(10), arguments="x, g"), device), "incorrect", "large positive"
     )
+
+
+def test_a_stored_input_beside_a_new_input_is_not_repeated():
+    reference = problem(
+        "return x * 2 + y", "STORED, torch.randn(16, 16)", arguments="x, y", preamble=PREAMBLE
+    )
+    own = kernel(f"{REFUSES_A_REPEAT} + y", arguments="x, y", preamble="seen = set()")
+    assert_outcome(check_and_time(reference, own), "correct")

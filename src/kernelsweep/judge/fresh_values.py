@@ -34,7 +34,7 @@ def overriding_seeds(device: Device, seed: int) -> Iterator[None]:
 
 
 def checksums(tensors: list[torch.Tensor]) -> tuple[float, ...]:
-    """Equal for two equal draws, and almost never for two others."""
+    """Equal for two equal tensors, and seldom for two others."""
     return tuple(sum(float(_sum(part)) for (part,) in chunks(each)) for each in tensors)
 
 

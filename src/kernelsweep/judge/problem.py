@@ -8,6 +8,7 @@ import pickle
 import re
 import signal
 from collections.abc import Callable, Iterable, Iterator
+from numbers import Real
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -28,6 +29,7 @@ from kernelsweep.worker.perturbing import Constant, constants_made
 from kernelsweep.worker.tensors import leaves, map_leaves
 
 _NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
+_WORTH_REMEMBERING = 64
 CHECK_ARGUMENTS = ("inputs", "expected", "actual")
 _MIN_TIME_LIMIT_S = 30
 """The reference gets at least this long, since a short `run_timeout_s` is meant for kernels."""
@@ -67,7 +69,7 @@ class LoadedProblem:
         self.has_unused_check = arguments not in (None, CHECK_ARGUMENTS)
         self.tolerance = conditions.tolerance or self._own_tolerance(source)
         """None where it follows from each output's type."""
-        self._seeds_by_draw: dict[tuple[float, ...], int] = {}
+        self._seeds_by_draw: dict[tuple[int, float], int] = {}
 
     def objection(self, inputs: list[Any], expected: list[Any], actual: list[Any]) -> str | None:
         """What the problem's own `check` finds wrong with the outputs `actual`, or None."""
@@ -154,12 +156,21 @@ class LoadedProblem:
         return _packed(made, self._forward, "get_inputs")
 
     def _never_repeated(self, inputs: list[Any], seed: int) -> list[Any]:
-        """Varies a draw that another seed has given before, as when `get_inputs` returns stored tensors."""
-        if self._seeds_by_draw.setdefault(checksums(leaves(inputs)), seed) == seed:
-            return inputs
+        """Varies each tensor that another seed has given before, such as a stored tensor."""
+        given = list(self.ranges.of(inputs))
+        repeats = [
+            self._seeds_by_draw.setdefault(draw, seed) != seed
+            for draw in enumerate(checksums([each.tensor for each in given]))
+        ]
+        # Beside new values, a few fixed numbers are a setting, such as a scale, and nothing to remember.
+        least = 0 if all(repeats) else _WORTH_REMEMBERING
         self.device.seed(seed)
-        varied = {id(each.tensor): each.changed(values.varied) for each in self.ranges.of(inputs)}
-        return list(map_leaves(lambda tensor: varied[id(tensor)], inputs))
+        varied = {
+            id(each.tensor): each.changed(values.varied)
+            for each, is_repeat in zip(given, repeats, strict=True)
+            if is_repeat and each.tensor.numel() >= least
+        }
+        return list(map_leaves(lambda tensor: varied.get(id(tensor), tensor), inputs))
 
     def _own_tolerance(self, source: Source) -> float | None:
         """`TOLERANCE`, unless the problem's code reads that name, and so means something else by it."""
@@ -168,7 +179,7 @@ class LoadedProblem:
         names = (node for node in ast.walk(ast.parse(source.text)) if isinstance(node, ast.Name))
         if any(node.id == "TOLERANCE" and isinstance(node.ctx, ast.Load) for node in names):
             return None
-        if isinstance(stated, bool) or not (isinstance(stated, int | float) and 0 < stated < math.inf):
+        if isinstance(stated, bool) or not (isinstance(stated, Real) and 0 < float(stated) < math.inf):
             raise BrokenProblem(f"TOLERANCE: write a number above 0, such as 0.01, and not {stated!r:.60}")
         return float(stated)
 

@@ -70,12 +70,12 @@ def construct(
 def cast_weights(model: nn.Module, dtype: torch.dtype) -> nn.Module:
     """Casts its floats in place. `model.to` would also convert fp8, FP4 and complex weights."""
     model._apply(
-        lambda each: each.to(dtype) if each.is_floating_point() and each.element_size() > 1 else each
+        lambda each: each.to(dtype) if each.is_floating_point() and each.dtype.itemsize > 1 else each
     )
     return model
 
 
 def cast_floats(value: Any, precision: Precision) -> Any:
-    """`value` with its fp32 tensors cast to `precision`. Other dtypes stay."""
-    dtype = DTYPES[precision]
-    return map_leaves(lambda tensor: tensor.to(dtype) if tensor.dtype == torch.float32 else tensor, value)
+    """`value` with its fp32 and half tensors cast to a half `precision`, as the weights are."""
+    dtype, cast = DTYPES[precision], () if precision == "fp32" else DTYPES.values()
+    return map_leaves(lambda tensor: tensor.to(dtype) if tensor.dtype in cast else tensor, value)
