@@ -92,6 +92,7 @@ def test_precision_leaves_fp8_and_whole_numbers_alone(precision):
         ("", None, "incorrect"),
         ("", 0.01, "correct"),
         ("TOLERANCE = 0.01", None, "correct"),
+        ("import numpy\nTOLERANCE = numpy.float32(0.01)", None, "correct"),
         ("TOLERANCE = 0.01", 0.0005, "incorrect"),
         ("TOLERANCE = 0.01\nSTEPS = 1 / TOLERANCE", None, "incorrect"),
     ],
@@ -115,3 +116,22 @@ def test_only_a_few_outliers_pass_and_only_near_ones(step, size, outcome):
     shift = f"{size} * (y.view(-1)[::{step}].abs() + y.abs().mean())"
     own = kernel(f"y = {product}\ny.view(-1)[::{step}] += {shift}\nreturn y")
     assert_outcome(check(reference, own), outcome)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
+def test_wide_unsigned_integers(any_device, dtype):
+    forward = f"return (x.long() * 3 + 1).to(torch.{dtype})"
+    reference = problem(forward, f"torch.randint(999, (8, 8)).to(torch.{dtype})")
+    assert_outcome(audit(reference, any_device), "correct")
+    assert_outcome(check(reference, kernel(forward), any_device), "correct")
+    assert_outcome(check(reference, kernel(forward.replace("+ 1", "+ 2")), any_device), "incorrect")
+
+
+@pytest.mark.parametrize(
+    ("layer", "dtype"), [("nn.LazyLinear(8)", "float32"), ("nn.Linear(32, 8).bfloat16()", "bfloat16")]
+)
+def test_precision_casts_lazy_and_half_layers_with_their_inputs(layer, dtype):
+    init = f"self.layer = {layer}"
+    reference = problem("return self.layer(x)", f"torch.randn(4, 32, dtype=torch.{dtype})", init)
+    assert audit(reference, precision="fp16").dtypes == ["float16"]
+    assert_outcome(check(reference, kernel("return self.layer(x)", init), precision="fp16"), "correct")

@@ -62,13 +62,13 @@ def test_an_object_as_an_output(kind):
     )
 
 
-def test_a_kernel_that_repeats_the_problems_classes_recognises_their_instances():
+@pytest.mark.parametrize("field", ["a: torch.Tensor", "'''A batch.'''\n    a: 'Tensor'"])
+def test_a_kernel_that_repeats_the_problems_classes_recognises_their_instances(field):
     forward = "assert isinstance(x, Data) and isinstance(y, Pair) and mode is Mode.FAST\nreturn x.a * y.a"
     inputs, arguments = "Data(torch.randn(8)), Pair(torch.randn(8), 1), Mode.FAST", "x, y, mode"
     reference = problem(forward, inputs, arguments=arguments, preamble=CLASSES)
-    assert_outcome(
-        check_and_time(reference, kernel(forward, arguments=arguments, preamble=CLASSES)), "correct"
-    )
+    own = kernel(forward, arguments=arguments, preamble=CLASSES.replace("a: torch.Tensor", field))
+    assert_outcome(check_and_time(reference, own), "correct")
 
 
 @pytest.mark.parametrize(
@@ -155,6 +155,9 @@ def test_packed_fp4_is_bytes(any_device):
             "subclassed",
         ),
         (problem("return (each for each in x)"), "output is a generator"),
+        (problem("return x.relu().to_sparse_csr()"), "output is a sparse tensor"),
+        (problem("return x * 2, torch.nested.nested_tensor([x[:2], x[2:]])"), "output[1] is a nested tensor"),
+        (problem("return torch.quantize_per_tensor(x, 0.1, 0, torch.qint8)"), "output is a quantized tensor"),
         (problem("return x * 2", "torch.arange(8)"), "the same values on every call"),
         (problem("return x * 2", preamble="TOLERANCE = 'loose'"), "TOLERANCE: write a number"),
         (
