@@ -1,6 +1,6 @@
 """How far the measurements are from what is known to be true, and what they cost. All need a GPU.
 
-python benchmarks/measurement_error.py self      a reference against itself, and against twice its work [--reward]
+python benchmarks/measurement_error.py self      a reference against itself and twice its work [--reward]
 python benchmarks/measurement_error.py energy    five readings of one kernel
 python benchmarks/measurement_error.py sol       a large copy and a large bf16 matrix product
 python benchmarks/measurement_error.py cost      how long each stage holds the GPU

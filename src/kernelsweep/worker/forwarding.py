@@ -135,7 +135,8 @@ def _extension_from_files(arguments: dict[str, Any]) -> Extension | None:
         "cuda_sources": [path.read_text() for path in cuda],
         "functions": None,
         "with_pytorch_error_handling": True,
-        "no_implicit_headers": True,
+        # These add nothing to files that include torch's headers, and the fast path is made for them.
+        "no_implicit_headers": not any("torch/extension.h" in path.read_text() for path in paths),
     }
     extension = _extension(arguments | inline)
     headers, pending = dict(extension.headers), list(paths)

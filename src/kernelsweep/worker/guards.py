@@ -16,6 +16,8 @@ _PATTERNS = (0xBA, 0xBB, 0xBC, 0xBD)
 """Ordinary negative numbers in every float type. They take turns, so a copy between two bands shows."""
 _SWEEP_BYTES = 256 << 20
 """After this much is allocated, the bands are checked, so that dropped buffers can be freed."""
+_MOST_COPIED_BYTES = 1 << 30
+"""An operator's larger result gets no band, since the move to a longer buffer would double its memory."""
 _aten = torch.ops.aten
 _UNINITIALISED = {
     _aten.empty,
@@ -92,10 +94,11 @@ class GuardBands(OperatorMode):
             if tensor.numel() > size:
                 self._move_band(tensor)
         for tensor in filter(_can_guard, leaves(result)):
-            if _is_new(tensor, func, given):
+            keeps_values = func.overloadpacket not in _UNINITIALISED
+            if _is_new(tensor, func, given) and not (keeps_values and tensor.nbytes > _MOST_COPIED_BYTES):
                 if self._unswept_bytes > _SWEEP_BYTES:
                     self._sweep()
-                self.guard(tensor, _label(tensor), keep_values=func.overloadpacket not in _UNINITIALISED)
+                self.guard(tensor, _label(tensor), keeps_values)
         return result
 
     def _move_band(self, tensor: torch.Tensor) -> None:
