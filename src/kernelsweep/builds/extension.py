@@ -12,7 +12,7 @@ MODULE_NAME = "kernelsweep_extension"
 MAIN_FILE, CUDA_FILE, LIBRARY_FILE = "main.cpp", "cuda.cu", "extension.so"
 
 _RelativePath = Annotated[str, Field(pattern=r"^(\w[\w.+-]*/)*\w[\w.+-]*$", max_length=200)]
-_NAME_IN_USE = re.compile(r"(?<!PYBIND11_MODULE\()TORCH_EXTENSION_NAME")
+_NAME_IN_USE = re.compile(r"(?<!PYBIND11_MODULE\()TORCH_EXTENSION_NAME|PyInit_")
 
 
 class Extension(Data):
