@@ -69,13 +69,14 @@ import pathlib, torch
 from torch.utils.cpp_extension import load, load_inline
 
 SOURCE = '''{source}'''
+HEAD = "torch::Tensor forward(torch::Tensor, int);"
 {build}
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
         return extension.forward(x, {blocks})
 """
-INLINE = 'extension = load_inline("k", "torch::Tensor forward(torch::Tensor, int);", SOURCE, "forward")'
+INLINE = 'extension = load_inline("k", HEAD, SOURCE, functions="forward")'
 FROM_A_FILE = """
 BINDING = 'PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("forward", &forward); }'
 pathlib.Path("k.cu").write_text(SOURCE + BINDING)
@@ -107,8 +108,9 @@ def reward(each: int = 10) -> None:
     pairs = [pair(formula, 512 + 128 * number) for formula in FORMULAS for number in range(each)]
     with Evaluator("cuda") as evaluator, stopwatch() as seconds:
         results = evaluator.evaluate_many(pairs, depth="reward")
+    assert all(result.outcome == "correct" for result in results), {result.reason for result in results}
     print(f"{len(pairs)} in {seconds[0]:.1f} s with the start, {3600 * len(pairs) / seconds[0]:.0f} an hour")
-    print(Counter(str(result.outcome) for result in results), Counter(result.flags for result in results))
+    print("Flags:", Counter(result.flags for result in results))
     print(f"The lowest custom_share is {min(result.custom_share or 0 for result in results)}")
 
 

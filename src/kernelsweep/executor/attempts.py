@@ -21,6 +21,7 @@ from kernelsweep.executor.lending import ResourceLease
 from kernelsweep.executor.messages import AGAIN, FAULT, KILLED, RECORD
 from kernelsweep.executor.slots import usable_memory_bytes
 from kernelsweep.judge.memory_faults import may_be_for_lack_of_memory
+from kernelsweep.judge.problem import TOO_SLOW
 from kernelsweep.judge.warm_workers import WARM
 from kernelsweep.records.base import Failed, Outcome, Record
 from kernelsweep.records.requests import AuditRequest, Request, StartAgain
@@ -80,7 +81,9 @@ def _on_a_gpu(request: Request[Any], lease: ResourceLease) -> Record:
         why = str(error)
     else:
         failure = record.failure
-        is_slow = was_shared and failure and failure.outcome is Outcome.TIMEOUT
+        is_slow = (
+            was_shared and failure and (failure.outcome is Outcome.TIMEOUT or TOO_SLOW in failure.reason)
+        )
         if not (is_slow or _shortages() > shortages or (failure and may_be_for_lack_of_memory(failure))):
             resources.is_alone = _is_large(lease)
             return record

@@ -69,6 +69,8 @@ def compare(expected: Expected, actual: Tensors) -> CheckResult:
         return objection
     results = expected.changed_inputs if expected.has_own_check else expected.results
     verdict = CheckResult(actual={name: actual[name] for name in results})
+    if all(torch.equal(actual[name], right) for name, right in results.items()):
+        return verdict
     bounds = {name: expected.bound(name) for name in results}
     disputed = Disputed(
         expected,

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.modules.batchnorm import _NormBase
 
 from kernelsweep.config.settings import TOLERANCE, Precision
 from kernelsweep.judge.closeness import ErrorBound, scale_of
@@ -45,6 +46,8 @@ class Oracle:
         """Whether its weights get their shapes from its first inputs."""
         self.stateful: bool | None = None
         """Whether a call changes the model. None until the first call."""
+        self.cost_may_change = False
+        """Whether it has state other than a norm's running statistics, such as a cache that fills up."""
         if self.is_lazy:
             self.call(self.model, problem.inputs(model_spec.seed), model_spec.seed)
         buffers = dict(self.model.named_buffers(remove_duplicate=False))
@@ -60,7 +63,7 @@ class Oracle:
         before = None if self.stateful is False else ModelState(self.model)
         outputs, after = self.call(self.model, inputs, seed)
         if before and not self.stateful:
-            self.stateful = before.has_changed()
+            self.stateful, self.cost_may_change = before.has_changed(), before.has_changed(ignored=_NormBase)
         changed = {
             input_name(index): now
             for index, (was, now) in enumerate(zip(leaves(inputs), after, strict=True))
@@ -121,7 +124,7 @@ class Expected:
         self.has_own_check = oracle.problem.has_own_check
         watched = tuple(name for name in outputs if name.startswith(CHANGED_PART))
         output_bytes = sum(footprint(each.shape, each.dtype) for each in outputs.values())
-        self.case = Case(inputs, seed, output_bytes, watched=watched, may_borrow=not oracle.stateful)
+        self.case = Case(inputs, seed, output_bytes, watched=watched, may_borrow=not oracle.cost_may_change)
 
     @functools.cached_property
     def dtypes(self) -> set[torch.dtype]:
@@ -236,8 +239,14 @@ class Expected:
             with InDoublePrecision(DTYPES[self.precision]):
                 return model(*arguments, **keywords)
 
+        def wide_copy(tensor: torch.Tensor) -> torch.Tensor:
+            wide: torch.Tensor = widened(tensor)
+            return tensor.clone() if wide is tensor else wide
+
+        if (device := self._oracle.problem.device).has_large_cache():
+            device.release_cache()  # its free blocks are too small for fp64 tensors
         try:
-            return self._rerun(in_fp64, self.case.inputs, copy=lambda each: widened(each.clone()))
+            return self._rerun(in_fp64, self.case.inputs, copy=wide_copy)
         except (BrokenProblem, torch.OutOfMemoryError):
             return None
 

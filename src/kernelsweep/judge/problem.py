@@ -30,6 +30,7 @@ from kernelsweep.worker.tensors import leaves, map_leaves
 
 _NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
 _WORTH_REMEMBERING = 64
+TOO_SLOW = "the reference took more than"
 CHECK_ARGUMENTS = ("inputs", "expected", "actual")
 _MIN_TIME_LIMIT_S = 30
 """The reference gets at least this long, since a short `run_timeout_s` is meant for kernels."""
@@ -130,7 +131,7 @@ class LoadedProblem:
         """
 
         def give_up(*_: object) -> NoReturn:
-            raise BrokenProblem(f"the reference took more than {self._time_limit_s:g} s during {activity}")
+            raise BrokenProblem(f"{TOO_SLOW} {self._time_limit_s:g} s during {activity}")
 
         signal.signal(signal.SIGALRM, give_up)
         signal.setitimer(signal.ITIMER_REAL, self._time_limit_s)

@@ -184,7 +184,7 @@ def _rest(workers: StageWorkers) -> None:
     """Frees the memory that the workers need only during a stage."""
     _rest_references()
     # State affects a call's cost, and after other shapes torch.compile runs slower code for the usual shapes.
-    is_as_new = not (workers.trials.oracle.stateful or workers.kernel.has_used_torch_compile)
+    is_as_new = not (workers.trials.oracle.cost_may_change or workers.kernel.has_used_torch_compile)
     workers.keeps_kernel &= is_as_new and workers.kernel.process.is_alive
     try:
         if workers.keeps_kernel:

@@ -14,16 +14,17 @@ class ModelState:
     """A snapshot of a model's buffers and plain attributes. Parameters are not copied."""
 
     def __init__(self, model: nn.Module) -> None:
+        self._owners = [module for module in model.modules() for _ in range(2)]
         self._tables: list[dict[str, Any]] = [
             table for module in model.modules() for table in (vars(module), module._buffers)
         ]
         self._saved = [_copied(table) for table in self._tables]
 
-    def has_changed(self) -> bool:
-        now = [_own(table) for table in self._tables]
+    def has_changed(self, ignored: type | tuple[()] = ()) -> bool:
+        """Apart from the modules of the `ignored` class."""
         return any(
-            old.keys() != new.keys() or not all(same(old[key], new[key]) for key in old)
-            for old, new in zip(self._saved, now, strict=True)
+            not (isinstance(owner, ignored) or same(saved, _own(table)))
+            for owner, table, saved in zip(self._owners, self._tables, self._saved, strict=True)
         )
 
     def restore(self) -> None:

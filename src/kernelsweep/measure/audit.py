@@ -20,7 +20,10 @@ def measured_audit(request: AuditRequest, resources: StageResources) -> AuditRec
         ceilings = card_ceilings(resources)
     except NoReading as why:
         not_measured["roofline"] = str(why)
-    gpu_demand = demand(request, resources) if request.timed and resources.gpu else None
+    gpu_demand = None
+    if request.timed and resources.gpu:
+        with resources.exclusively():
+            gpu_demand = demand(request, resources)
     record = audit(request, resources)
     return record.model_copy(
         update={

@@ -1,5 +1,6 @@
 """A GPU's peak memory bandwidth and FLOP rates, measured once and kept in the cache."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from functools import partial
@@ -49,7 +50,9 @@ def card_ceilings(resources: StageResources) -> Ceilings:
             )
         (folder / _FILE).write_text(attempt.result.model_dump_json())
 
-    entry = cache.fetch("ceilings", digest(resources.gpu.uuid, torch.__version__), make)
+    key = digest(resources.gpu.uuid, torch.__version__)
+    with contextlib.nullcontext() if cache.has("ceilings", key) else resources.exclusively():
+        entry = cache.fetch("ceilings", key, make)
     return Ceilings.model_validate_json((entry.folder / _FILE).read_bytes())
 
 

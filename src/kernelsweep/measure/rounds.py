@@ -92,7 +92,7 @@ def _spot_check_block(
     }
     expected = [_next_call(workers, placed.get(index)) for index in range(len(holds))]
     cases = [replace(each.case, hold_us=hold) for each, hold in zip(expected, holds, strict=True)]
-    if workers.trials.oracle.stateful:  # state can affect cost, so both models get the same calls
+    if workers.trials.oracle.cost_may_change:  # so that both models get the same calls
         workers.reference.run(cases, "a timed call", "call")
         workers.reference.release_large_cache()
     for index, returned in enumerate(workers.kernel.run(cases, "a timed call", "call")):

@@ -25,7 +25,7 @@ def solo_us(workers: StageWorkers) -> float:
             cold_us = median_us([time_alone(reference, case, BlockPlan(1))])
             plan = BlockPlan(calls_per_block(case, cold_us, workers.resources.device.memory().total))
             WARM.facts[key] = median_us([time_alone(reference, case, plan) for _ in range(_BLOCKS)])
-        if workers.trials.oracle.stateful:  # state can affect cost, so both models start afresh
+        if workers.trials.oracle.cost_may_change:  # so that both models start afresh
             workers.construct(reference, afresh=True)
     return float(WARM.facts[key])
 

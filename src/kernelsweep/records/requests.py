@@ -133,6 +133,7 @@ class AuditRequest(ProblemRequest[AuditRecord]):
     stage = "audit"
     record_type = AuditRecord
     handler = "kernelsweep.measure.audit:measured_audit"
+    shares_gpu = True
 
     timed: bool = False
     swaps_inputs: bool = True

@@ -50,10 +50,8 @@ class CudaDevice:
 
     @contextlib.contextmanager
     def poisoned(self, size: int) -> Iterator[None]:
-        # Puts free blocks in both of the allocator's pools, then fills every free block with NaN.
-        sizes = [min(4 * size + (32 << 20), _MAX_POISON_BYTES), *[_SMALL_POOL_BLOCK] * 4]
-        stock = [torch.empty(each, dtype=torch.uint8, device="cuda") for each in sizes]
-        del stock
+        # Fills every free block with NaN.
+        self._stock(min(4 * size + (32 << 20), _MAX_POISON_BYTES))
         for segment in torch.cuda.memory_snapshot():
             address = segment["address"]
             for block in segment["blocks"] if tuple(segment["segment_pool_id"]) == (0, 0) else []:
@@ -73,7 +71,13 @@ class CudaDevice:
 
     def refill_cache(self) -> None:
         with contextlib.suppress(torch.OutOfMemoryError):
-            torch.empty(self._released_bytes, dtype=torch.uint8, device="cuda")  # the allocator keeps it
+            self._stock(self._released_bytes)
+
+    def _stock(self, size: int) -> None:
+        """Puts free blocks in both of the allocator's pools."""
+        sizes = [size, *[_SMALL_POOL_BLOCK] * 4]
+        stock = [torch.empty(each, dtype=torch.uint8, device="cuda") for each in sizes]
+        del stock  # the allocator keeps them
 
     def memory(self) -> GpuMemory:
         free, total = torch.cuda.mem_get_info()
