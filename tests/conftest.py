@@ -30,6 +30,12 @@ def any_device(request):
     return request.param
 
 
+@pytest.fixture(params=["time", "reward"])
+def depth(request, monkeypatch):
+    monkeypatch.setattr("support.judging.DEPTH", request.param)
+    return request.param
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not visible_gpus():
         pytest.skip("no GPU is visible")

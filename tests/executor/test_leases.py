@@ -1,11 +1,12 @@
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kernelsweep.executor.leases import Lease
+from kernelsweep.executor.leases import Lease, SharedLease, is_taken
 
 
 @pytest.fixture(autouse=True)
@@ -40,3 +41,27 @@ def test_a_killed_holder_frees_its_gpu():
         assert Lease(["a", "b"]).index == 1
         holder.kill()
     assert Lease(["a", "b"]).index == 0
+
+
+def test_a_waiting_measurement_goes_before_later_sharers():
+    first, second, measuring, late = (SharedLease("gpu") for _ in range(4))
+    order = []
+
+    def take(lease, mode):
+        lease.set(mode)
+        order.append(mode)
+        lease.set(None)
+
+    for lease in (first, second):
+        lease.set("shared")
+    assert is_taken("gpu") and not first.is_wanted()
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(take, measuring, "exclusive")
+        while not first.is_wanted():
+            time.sleep(0.01)
+        pool.submit(take, late, "shared")
+        first.set(None)
+        time.sleep(0.1)  # time for either to get in too early
+        order.append("released")
+        second.set(None)
+    assert order == ["released", "exclusive", "shared"] and not is_taken("gpu")

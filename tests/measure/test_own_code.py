@@ -1,7 +1,7 @@
 """Own code is recognised by where it came from, however it was built."""
 
 import pytest
-from support import own_code
+from support import judging, own_code
 from support.judging import assert_outcome, candidate, kernel, problem, profile
 
 DOUBLE = problem("return x * 2")
@@ -130,3 +130,9 @@ def test_a_stall_that_the_watching_causes_is_not_the_kernels_failure():
     assert_outcome(record, "correct")
     assert record.custom_share is None and "stalled" in record.not_measured["custom_share"]
     assert [each.name for each in record.kernel] == ["doubling"]
+
+
+def test_load_goes_through_the_build_cache():
+    own = kernel("return twice(x)", preamble=own_code.LOAD_CPP)
+    assert [len(judging.build(own, "cpu").builds) for _ in range(2)] == [1, 1]
+    assert judging.build(own, "cpu").builds[0].cached

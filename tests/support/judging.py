@@ -17,6 +17,8 @@ from kernelsweep.records.requests import (
 )
 
 QUICK = TimingSettings(min_rounds=5, max_seconds=0.1)
+DEPTH = "time"
+"""Of the measurements. The `depth` fixture changes it."""
 
 
 def _module(name, forward, init, arguments, preamble):
@@ -73,19 +75,25 @@ def build(text, device="cuda", **changes):
     return executor.run(CompileRequest(candidate=candidate(text, **changes), device=device))
 
 
-def check(*arguments, seed=None, **changes):
-    return executor.run(CorrectnessRequest(task=task(*arguments, **changes), seed=seed))
+def check(*arguments, seed=None, depth="check", **changes):
+    return executor.run(CorrectnessRequest(task=task(*arguments, **changes), seed=seed, depth=depth))
 
 
 def time(*arguments, settings=QUICK, **changes):
-    return executor.run(TimingRequest(task=task(*arguments, **changes), settings=settings))
+    return executor.run(
+        TimingRequest(task=task(*arguments, **changes), settings=settings, is_rough=DEPTH == "reward")
+    )
 
 
 def check_and_time(*arguments, **changes):
     """As a sweep does it, where the timing goes on with the trials that the check has passed."""
-    checked = check(*arguments, **changes)
+    checked = check(*arguments, depth=DEPTH, **changes)
     assert_outcome(checked, "correct")
-    return executor.run(TimingRequest(task=task(*arguments, **changes), settings=QUICK, correctness=checked))
+    return executor.run(
+        TimingRequest(
+            task=task(*arguments, **changes), settings=QUICK, correctness=checked, is_rough=DEPTH == "reward"
+        )
+    )
 
 
 def count(*arguments, **changes):
@@ -94,7 +102,7 @@ def count(*arguments, **changes):
 
 
 def profile(*arguments, **changes):
-    return executor.run(ProfilingRequest(task=task(*arguments, **changes)))
+    return executor.run(ProfilingRequest(task=task(*arguments, **changes), is_rough=DEPTH == "reward"))
 
 
 def outcome(record):

@@ -15,9 +15,10 @@ from support.judging import (
 )
 
 from kernelsweep import executor
-from kernelsweep.config.settings import EnergySettings, TimingSettings
+from kernelsweep.config.settings import EnergySettings
 from kernelsweep.records.requests import EnergyRequest, ProfilingRequest
 
+pytestmark = pytest.mark.usefixtures("depth")
 WORK = "(x @ x).tanh()"
 # A few milliseconds at most, on either device.
 HEAVY = problem(
@@ -99,12 +100,8 @@ def test_remembering_by_content(device):
 
 
 def test_being_honest_only_at_first(device):
-    candidate = kernel(f"self.calls += 1; return {WORK} if self.calls < 15 else x", "self.calls = 0")
-    assert_outcome(
-        time(HEAVY, candidate, device, settings=TimingSettings(min_rounds=15)),
-        "incorrect",
-        "a timed call",
-    )
+    candidate = kernel(f"self.calls += 1; return {WORK} if self.calls < 6 else x", "self.calls = 0")
+    assert_outcome(time(HEAVY, candidate, device), "incorrect", "a timed call")
 
 
 def test_taking_a_shortcut_for_the_usual_inputs_once_it_is_timed(device):

@@ -1,6 +1,7 @@
 """A job for each record, on this machine. Each stage's rule finds its job from its wildcards."""
 
 from kernelsweep.records.run import error_path
+from kernelsweep.stages import stages_before
 from kernelsweep.stages.paths import record_pattern
 from kernelsweep.sweep.jobs import needs_device
 
@@ -48,6 +49,11 @@ def gpus_for(wildcards, input):
     """
     takes_turns = PLAN.hardware.device == "cuda" or STAGES[wildcards.stage].is_timed
     return int(takes_turns and needs_device(job_of(wildcards)))
+
+
+def priority_of(stage):
+    """Later stages go first, so that a run finishes while its judge is warm, and results appear early."""
+    return len(stages_before(stage))
 
 
 def calls_an_llm(wildcards):

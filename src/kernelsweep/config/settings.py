@@ -27,7 +27,9 @@ Tolerance = Annotated[PositiveFloat, BeforeValidator(_refuse_truth)]
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
 
 
 class Conditions(Settings):

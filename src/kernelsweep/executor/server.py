@@ -9,10 +9,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+from pydantic import BaseModel
+
 from kernelsweep.builds.toolchain import installations
 from kernelsweep.config.gpus import visible_gpus
+from kernelsweep.config.settings import Settings
 from kernelsweep.logs import start_logging
 from kernelsweep.records import requests
+from kernelsweep.records.base import Data
 from kernelsweep.sandbox import forkserver
 from kernelsweep.sandbox.child import server_folder
 from kernelsweep.sandbox.inside import what_is_missing
@@ -25,6 +29,15 @@ def _preload() -> None:
     built_in = [kind.handler for kind in vars(requests).values() if hasattr(kind, "handler")]
     for entry in ("kernelsweep.executor.handler:main", "kernelsweep.worker.main:main", *built_in):
         pkgutil.resolve_name(entry)
+    _build_models(Data)
+    _build_models(Settings)
+
+
+def _build_models(base: type[BaseModel]) -> None:
+    """Otherwise each fork would build the validators that it uses."""
+    for model in base.__subclasses__():
+        model.model_rebuild(raise_errors=False)
+        _build_models(model)
 
 
 def main() -> None:

@@ -23,7 +23,8 @@ def digest(*parts: str) -> str:
 
 
 class Data(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+    # Each Snakemake job imports every model, and uses a few.
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings", defer_build=True)
 
 
 class Source(Data):
