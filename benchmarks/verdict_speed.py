@@ -15,13 +15,16 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pynvml
 import typer
 
-from kernelsweep import Evaluator
+from kernelsweep import Evaluator, executor
+from kernelsweep.records.base import Source
+from kernelsweep.records.requests import Candidate, CompileRequest
 
 FORMULAS = {
     "x.relu() * 2 + 1": "fmaxf(x, 0) * 2 + 1",
@@ -103,8 +106,12 @@ def stopwatch() -> Iterator[list[float]]:
 @app.command()
 def reward(each: int = 10) -> None:
     """The kernels of a problem differ in their grids. Only the builds are made beforehand."""
-    with Evaluator("cuda") as evaluator:
-        evaluator.evaluate_many(map(pair, FORMULAS), depth="check")
+    sources = [Source(name="kernel.py", text=pair(formula)[1]) for formula in FORMULAS]
+    with executor.serving(), ThreadPoolExecutor() as pool:
+        pool.map(
+            executor.run,
+            (CompileRequest(candidate=Candidate(kernel=each), device="cuda") for each in sources),
+        )
     pairs = [pair(formula, 512 + 128 * number) for formula in FORMULAS for number in range(each)]
     with Evaluator("cuda") as evaluator, stopwatch() as seconds:
         results = evaluator.evaluate_many(pairs, depth="reward")

@@ -80,5 +80,9 @@ class ResourceLease:
             @cache
             def release_device() -> None:
                 building.enter_context(self.turn.changed_to(None))
+                if (
+                    self.memory and self.memory.mode == "shared"
+                ):  # or a large problem would wait for the build
+                    building.enter_context(self.memory.changed_to(None))
 
             return build_extension(extension, candidate, jobs, release_device)
