@@ -54,3 +54,11 @@ def test_large_weights_are_the_same_under_other_names():
     reference = problem("return self.layer(x) @ self.w", "torch.randn(4, 2048)", init)
     own = kernel("return self.other(x) @ self.w", init.replace("layer", "other"))
     assert_outcome(check(reference, own, "cuda"), "correct")
+
+
+@pytest.mark.gpu
+def test_a_kernel_may_keep_a_borrowed_input_as_its_buffer():
+    forward = "self.kept = x if self.kept is None else self.kept.copy_(x)\nreturn self.kept * 2"
+    assert_outcome(
+        check(GIGABYTE, kernel(forward, "self.kept = None"), "cuda", rules="kernelbench"), "correct"
+    )

@@ -61,8 +61,8 @@ class ResourceLease:
     def memory_is_wanted(self) -> bool:
         return self.memory is not None and self.memory.is_wanted()
 
-    def _exclusively(self) -> contextlib.AbstractContextManager[None]:
-        return self.turn.changed_to("exclusive") if self.memory else contextlib.nullcontext()
+    def _exclusively(self, on_cpu_too: bool = False) -> contextlib.AbstractContextManager[None]:
+        return self.turn.changed_to("exclusive") if self.memory or on_cpu_too else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def _slot(self, cores: int, needed_bytes: int) -> Iterator[None]:

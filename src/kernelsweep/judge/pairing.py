@@ -11,7 +11,7 @@ from typing import TypeVar
 from kernelsweep.worker import protocol
 from kernelsweep.worker.remote_model import RemoteModel
 
-_SAME_GROUP = 0.025
+_SAME_GROUP, BETWEEN_GROUPS = 0.025, 0.06
 T = TypeVar("T")
 
 

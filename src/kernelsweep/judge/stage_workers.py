@@ -40,8 +40,8 @@ class StageWorkers:
     """Whether the kernel's worker comes from the run's previous stage."""
     keeps_kernel: bool = False
     """A stage sets this to leave the kernel's worker to the run's next stage."""
-    launch_gap_difference: float = 0
-    """The relative difference between the two workers' launch gaps (see `pairing`). 0 if not measured."""
+    launch_gap_difference: float = pairing.BETWEEN_GROUPS
+    """The relative difference between the two workers' launch gaps, or the most if not measured."""
     _reference: RemoteModel | None = field(default=None, init=False)
 
     @property
@@ -49,18 +49,21 @@ class StageWorkers:
         """The reference's worker, which is started and given its model on first use."""
         return self._reference or self._use(WARM.references[0] if WARM.references else self._new_reference())
 
-    def match_launch_gaps(self, may_start: bool = True) -> None:
-        """On a GPU, chooses the reference's worker by its launch gap. It `may_start` more workers."""
-        if self.resources.kind == "cuda":
-            known = [*WARM.references] or [self._new_reference()]
-            starts = _MATCHING_STARTS if may_start else 0
-            found = pairing.closest(self.kernel, known, pairing.launch_gap_us, self._new_reference, starts)
-            # The farthest is kept too, since it will suit the kernels of the other group.
-            for _, unneeded in found[1 : None if self.resources.is_alone else -1]:
-                WARM.retire(unneeded)
-            WARM.end_retired()
-            self.launch_gap_difference = found[0][0]
-            self._use(found[0][1])
+    def match_launch_gaps(self) -> None:
+        """On a GPU, chooses the reference's worker by its launch gap. A loaded kernel could fake its gap."""
+        if self.resources.kind != "cuda" or self.kernel.process.is_loaded:
+            return
+        known = [*WARM.references] or [self._new_reference()]
+        with self.resources.exclusively():
+            found = pairing.closest(
+                self.kernel, known, pairing.launch_gap_us, self._new_reference, _MATCHING_STARTS
+            )
+        # The farthest is kept too, since it will suit the kernels of the other group.
+        for _, unneeded in found[1 : None if self.resources.is_alone else -1]:
+            WARM.retire(unneeded)
+        WARM.end_retired()
+        WARM.references.sort(key=lambda each: each is not found[0][1])
+        self.launch_gap_difference, self._reference = found[0][0], None
 
     def retire_reference(self) -> None:
         """For a worker that has been traced, whose later launches would be slower."""
@@ -142,7 +145,7 @@ def start_workers(
         device = resources.device  # it opens now, while the workers open theirs
         WARM.references += [RemoteModel(each, device) for each in new]
         on_error.pop_all()
-    kernel, workers = kept.kernel if kept else RemoteModel(process, device), None
+    kernel = kept.kernel if kept else RemoteModel(process, device)
     try:
         with attributing_memory_errors(resources, process, WARM.close):
             if resources.is_alone:
@@ -156,6 +159,8 @@ def start_workers(
             workers = StageWorkers(
                 task, resources, rules, trials, kernel, task.loads_weights, threads, is_resumed=bool(kept)
             )
+            if kept:
+                workers.launch_gap_difference = kept.launch_gap_difference
             yield workers
             _rest(workers)
     except BaseException:
@@ -163,7 +168,7 @@ def start_workers(
         _rest_references()
         raise
     if workers.keeps_kernel:
-        WARM.kept = KeptKernel(task.run_key, kernel, workers.trials)
+        WARM.kept = KeptKernel(task.run_key, kernel, workers.trials, workers.launch_gap_difference)
     else:
         WARM.retire(kernel)
 

@@ -3,7 +3,6 @@
 The reference's workers serve every kernel. A kernel's worker serves the stages of one run.
 """
 
-import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +21,7 @@ class KeptKernel:
     run_key: str
     kernel: RemoteModel
     trials: TrialGenerator
+    launch_gap_difference: float
 
 
 class WarmWorkers:
@@ -89,12 +89,14 @@ class WarmWorkers:
         if self.kept:
             self.retire(self.kept.kernel)
         self.kept = None
-        with contextlib.suppress(InfrastructureError):  # the next stage will meet the fault, and report it
+        try:
             if self._candidate and self._kernels > 1 and not (self._spare or resources.is_alone):
                 self._spare = WorkerProcess(self._candidate, resources)
             self.end_retired()
             if self._spare:
                 self._spare.wait_until_started()
+        except InfrastructureError:  # if the fault lasts, the next stage meets it and reports it
+            self.end_spare()
         self.end_retired()
 
     def close(self) -> None:

@@ -74,7 +74,7 @@ def energy(request: EnergyRequest, resources: StageResources) -> EnergyRecord:
     record = EnergyRecord(
         reference=reference, kernel=uses.get("kernel"), idle_power_w=idle_w, not_measured=not_measured
     )
-    if reference and idle_w and not known:
+    if reference and idle_w and not (known or resources.is_alone):
         WARM.facts["energy"] = _Reading(record, request.timing, time.monotonic())
     return record
 

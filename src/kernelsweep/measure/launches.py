@@ -179,7 +179,7 @@ def _of_the_reference(workers: StageWorkers, request: ProfilingRequest) -> _Side
     side = _measured(workers, workers.reference, weighs=True)
     if workers.resources.gpu:
         workers.retire_reference()
-    if not side.disturbance and _typical(side.traces):
+    if not (side.disturbance or workers.resources.is_alone) and _typical(side.traces):
         WARM.facts["trace"] = side
     return side
 

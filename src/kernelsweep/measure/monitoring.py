@@ -60,7 +60,8 @@ class DisturbanceMonitor:
                     temperature_c=pynvml.nvmlDeviceGetTemperature(card, pynvml.NVML_TEMPERATURE_GPU),
                     throttling={name for bit, name in _THROTTLES.items() if reasons & bit},
                     other_processes=others if others >= 0 else None,
-                    waited=others != 0 and self._has_to_wait(),
+                    # Alone, a wait could only be for the kernel itself, which is no disturbance.
+                    waited=(others != 0 or not self._resources.is_alone) and self._has_to_wait(),
                 )
             )
 

@@ -36,7 +36,7 @@ def time_rounds(
     least, width = (_ROUGH_ROUNDS, _ROUGH_TIGHT) if is_rough else (settings.min_rounds, _TIGHT)
     deadline = time.monotonic() + settings.max_seconds * least / settings.min_rounds
     # Spot checks come late, to catch a kernel that is honest only in its first calls.
-    spot_checks_after = order.randrange(least // 2, least)
+    due = [(order.randrange(least // 2, least), trial) for trial in spot_checks]
     rounds: list[Round] = []
     while len(rounds) < least or (
         time.monotonic() < deadline and not (len(rounds) % least == 0 and _is_tight(rounds, width))
@@ -44,10 +44,9 @@ def time_rounds(
         rounds.append(time_round(workers, plan, order))
         after_each()
         plan = adapted(plan, rounds[-1])
-        if len(rounds) - 1 == spot_checks_after:
-            spot_check(workers, plan, order, spot_checks)
-        elif spot_checks and order.random() < _LATER_SPOT_CHECK_SHARE:
-            spot_check(workers, plan, order, [order.choice(spot_checks)])
+        if spot_checks and order.random() < _LATER_SPOT_CHECK_SHARE:
+            due.append((len(rounds) - 1, order.choice(spot_checks)))
+        spot_check(workers, plan, order, [trial for after, trial in due if after == len(rounds) - 1])
     return rounds
 
 

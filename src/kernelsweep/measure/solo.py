@@ -12,17 +12,23 @@ _BLOCKS = 3
 
 
 def correctness_before_timing(request: CorrectnessRequest, resources: StageResources) -> CorrectnessRecord:
-    """The correctness stage. If a timing follows, the reference is first timed alone."""
-    return correctness(request, resources, solo_us if request.depth != "check" else lambda _: None)
+    """The correctness stage. If a timing follows, what needs a trusted worker is measured first."""
+
+    def before_loading(workers: StageWorkers) -> None:
+        if request.depth in ("time", "full"):
+            workers.match_launch_gaps()
+        if request.depth != "check":
+            solo_us(workers)
+
+    return correctness(request, resources, before_loading)
 
 
 def solo_us(workers: StageWorkers) -> float:
     """Measured once for each warm judge. Call it before `load_kernel`."""
     if (key := _key(workers)) not in WARM.facts:
         case, reference = workers.trials.unchecked_case(), workers.reference
-        time_alone(reference, case, BlockPlan(1))
-        with workers.resources.exclusively():
-            cold_us = median_us([time_alone(reference, case, BlockPlan(1))])
+        with workers.resources.exclusively(on_cpu_too=True):
+            cold_us = [median_us([time_alone(reference, case, BlockPlan(1))]) for _ in range(2)][-1]
             plan = BlockPlan(calls_per_block(case, cold_us, workers.resources.device.memory().total))
             WARM.facts[key] = median_us([time_alone(reference, case, plan) for _ in range(_BLOCKS)])
         if workers.trials.oracle.cost_may_change:  # so that both models start afresh

@@ -39,7 +39,8 @@ def timing(request: TimingRequest, resources: StageResources) -> TimingRecord:
             threads=threads,
         ) as workers:
             workers.trials.use_default_shapes(perturbed=bool(checked.perturbed_weights))
-            workers.match_launch_gaps(may_start=not request.is_rough)
+            if not request.is_rough:
+                workers.match_launch_gaps()
             workers.keeps_kernel = threads == 1
             return _measure(workers, request, seed)
     except Failed as error:
@@ -56,6 +57,7 @@ def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> Timing
     rounds = attempt.result
     flags = {"disturbed": attempt.disturbance} if attempt.disturbance else {}
     beside = median_us([each.reference for each in rounds])
+    replace_solo_us(workers, min(before_us, beside))  # a disturbance may have inflated the first
     if beside > _SLOWED * before_us and (alone := _without_the_kernel(workers, plan, rounds)):
         flags["reference_slowed"] = (
             f"the reference took {beside:.1f} µs beside the kernel, so it was timed alone"

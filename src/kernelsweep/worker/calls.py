@@ -10,6 +10,7 @@ from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from kernelsweep.worker.allocations import with_peak
 from kernelsweep.worker.arguments import Arguments
@@ -48,6 +49,8 @@ class Caller:
         self._device, self._clock, self._core = device, clock, core
         self._guards: GuardBands | None = None
         self._arena: Arena | None = None
+        self._lent: list[StorageWeakRef] = []
+        self._detached: list[tuple[Arena, list[StorageWeakRef]]] = []
         self._techniques = TechniqueDetector()
         self._own_bytes, self._band_bytes = device.allocated_bytes(), 0
 
@@ -61,9 +64,16 @@ class Caller:
         self._arena = self._device.open_arena(fd, size)
 
     def detach(self) -> None:
+        """Unmaps the arena. If the model has kept a borrowed input, that waits until it lets go."""
         if self._arena is not None:
-            self._arena.release()
-        self._arena = None
+            self._detached.append((self._arena, self._lent))
+        self._arena, self._lent = None, []
+        if not all(storage.expired() for _, lent in self._detached for storage in lent):
+            gc.collect()
+        for entry in list(self._detached):
+            if all(storage.expired() for storage in entry[1]):
+                self._detached = [each for each in self._detached if each is not entry]
+                entry[0].release()
 
     def run(self, command: RunCalls) -> list[CallReport]:
         if command.clocking == "none":
@@ -184,6 +194,7 @@ class Caller:
         def borrow(slot: Slot) -> torch.Tensor:
             like = self._view(slot)
             storage = whole[slot.offset : slot.offset + like.nbytes + BAND_BYTES]
+            self._lent.append(StorageWeakRef(storage))
             return like.new_empty(0).set_(storage, 0, like.shape, like.stride())
 
         with _without_hooks():

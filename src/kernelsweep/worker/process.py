@@ -62,6 +62,7 @@ class WorkerProcess:
         """
         self._candidate, self._resources = candidate, resources
         self._trusted = self._started = self._is_ended = self.is_loaded = False
+        self.has_compile_cache = True
         self._compile_cache: CompileCache | None = None
         self._under_a_tool = bool(tool)
         self.limits = candidate.limits
@@ -165,11 +166,12 @@ class WorkerProcess:
         An error in the import raises Failed with the outcome `on_error`.
         """
         self._path.write_text(self._candidate.kernel.text, encoding="utf-8")
-        self.is_loaded, self._compile_cache = True, CompileCache(self._candidate, self._process.home)
+        self.is_loaded = True
+        if self.has_compile_cache:
+            self._compile_cache = CompileCache(self._candidate, self._process.home)
+        environment = self._compile_cache.environment if self._compile_cache else {}
         self.ask(
-            protocol.Load(
-                self._path, class_name, self._resources.kind == "cpu", self._compile_cache.environment
-            ),
+            protocol.Load(self._path, class_name, self._resources.kind == "cpu", environment),
             "its import",
             on_error=on_error,
         )

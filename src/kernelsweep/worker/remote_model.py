@@ -1,5 +1,6 @@
 """A model in a worker, as the judge uses it: tensors in, raw bytes out."""
 
+import contextlib
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -75,7 +76,7 @@ class RemoteModel:
         self._device = device
         self._arena: Arena | None = None
         self._model_spec: ModelSpec | None = None
-        self._has_large_cache = self._cache_released = self._outputs_copied = False
+        self._has_large_cache = self._cache_released = self._outputs_copied = self._is_lent = False
         self.has_used_torch_compile = self.had_other_weights = False
         """Whether loading the reference's weights has ever changed the model's own."""
         self.wall_s = 0.0
@@ -93,9 +94,11 @@ class RemoteModel:
         self._has_large_cache = self._cache_released = False
 
     def _release_arena(self) -> None:
-        if self._arena is not None:
-            self._arena.release()
-        self._arena = None
+        arena, self._arena, self._is_lent = self._arena, None, False
+        if arena is not None:
+            # After an assertion in the reference the judge can't use CUDA, and its exit frees the arena.
+            with contextlib.suppress(RuntimeError):
+                arena.release()
 
     def release_large_cache(self) -> None:
         """Frees the worker's cached memory and the arena if they are large, to give other processes room.
@@ -103,7 +106,7 @@ class RemoteModel:
         Call this only after checking the outputs, since the worker runs untimed and could still change them.
         """
         is_large = self._arena is not None and len(self._arena.memory) > MAX_COPY_BYTES + _ARENA_STEP
-        if is_large:
+        if is_large or self._is_lent:
             self.rest()
         elif self._has_large_cache:
             self.process.ask(protocol.ReleaseCache(), "its clean-up")
@@ -226,7 +229,7 @@ class RemoteModel:
         borrows = size > MAX_COPY_BYTES and all(case.may_borrow for case in cases)
         gap = BAND_BYTES if borrows else 0
         memory = self._room_for(size + gap * sum(len(leaves(case.inputs)) for case in cases))
-        offset = 0
+        offset, self._is_lent = 0, borrows
 
         def place(tensor: torch.Tensor) -> protocol.Slot:
             nonlocal offset

@@ -25,8 +25,8 @@ class StageResources:
     folder: Path
     """The judge's own scratch folder."""
     timing_core: int
-    exclusively: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
-    """Within it, a stage that shares its GPU has the GPU's time to itself."""
+    exclusively: Callable[..., contextlib.AbstractContextManager[None]] = lambda **_: contextlib.nullcontext()
+    """Within it, a stage that shares its GPU has the GPU's time to itself. It takes `on_cpu_too`."""
     is_alone: bool = False
     """Whether no other judge has any process on the GPU."""
 
