@@ -43,7 +43,7 @@ def test_a_borrowed_input_is_watched_as_a_copy_is(device, forward, reason):
 @pytest.mark.gpu
 def test_a_large_problem_against_itself():
     forward = "return x / x.norm()"
-    record = check_and_time(problem(forward, "torch.rand(1 << 28)"), kernel(forward), "cuda")
+    record = check_and_time(problem(forward, "torch.rand(1 << 14, 1 << 14)"), kernel(forward), "cuda")
     assert_outcome(record, "correct")
     assert record.device.speedup == pytest.approx(1, abs=0.05)
 

@@ -36,7 +36,6 @@ from kernelsweep.stages import DECIDING, STAGES
 from kernelsweep.stages.settings import StageSettings
 from kernelsweep.stages.verdict import verdict
 
-_MOST_PER_GPU = 6
 _Pairs = Iterable[tuple[TextOrPath, TextOrPath]]
 
 
@@ -62,12 +61,10 @@ class Evaluator:
         self._hardware = hardware = device if isinstance(device, Hardware) else find_hardware(device)
         self._settings = RunSettings(hardware.name, sections.limits, sections.of_stages())
         cores = len(os.sched_getaffinity(0))
-        # Several requests share a GPU while their workers start and are checked, which is mostly CPU work.
-        on_devices = hardware.slots * min(max(cores // (2 * hardware.slots), 2), _MOST_PER_GPU)
-        on_devices = on_devices if hardware.device == "cuda" else 1
-        self._device_queue = FairQueue(on_devices)
+        # With two evaluations to a GPU, one's workers start while the other's kernel is checked.
+        self._device_queue = FairQueue(2 * hardware.slots if hardware.device == "cuda" else 1)
         self._host_queue = FairQueue(cores)
-        self._at_once = cores + on_devices
+        self._at_once = cores + 2 * hardware.slots
         self._tickets = itertools.count()
         self._shared = SharedRecords()
         self._async_pool = ThreadPoolExecutor(self._at_once, "kernelsweep")

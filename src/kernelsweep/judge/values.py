@@ -9,6 +9,7 @@ import torch
 
 InputChange = Callable[[torch.Tensor], torch.Tensor]
 _MASKED_SHARE = 0.2
+_LONGEST_COPIED_ROW = 1 << 16
 _LONG_ENOUGH = 8
 """A shorter row may be sorted by chance."""
 
@@ -68,8 +69,9 @@ def _is_structured(tensor: torch.Tensor) -> bool:
         return True
     if tensor.dim() == 0 or tensor.shape[-1] < 2:
         return False
-    # The first row rules most tensors out, on the host.
-    row = tensor[(0,) * (tensor.dim() - 1)].cpu().double()
+    # The first row rules most tensors out. A long row is cheaper to test where it is.
+    row = tensor[(0,) * (tensor.dim() - 1)]
+    row = row.cpu().double() if len(row) <= _LONGEST_COPIED_ROW else row
     if len(row) >= _LONG_ENOUGH and _is_sorted(row) and _is_sorted(tensor):
         return True
     return sums_to_one(row) and sums_to_one(tensor)

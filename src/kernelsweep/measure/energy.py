@@ -6,15 +6,13 @@ import math
 import secrets
 import statistics
 import time
-from typing import NamedTuple
 
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.judge.stage_workers import StageWorkers, start_workers
-from kernelsweep.judge.warm_workers import WARM
 from kernelsweep.measure.meter import EnergyMeter, NoReading, mean_power_w
 from kernelsweep.measure.monitoring import DisturbanceMonitor
 from kernelsweep.records.base import Failed, Outcome
-from kernelsweep.records.measurements import EnergyRecord, EnergyUse, TimingRecord
+from kernelsweep.records.measurements import EnergyRecord, EnergyUse
 from kernelsweep.records.requests import EnergyRequest
 from kernelsweep.worker.remote_model import Case, RemoteModel
 from kernelsweep.worker.resources import StageResources
@@ -26,9 +24,6 @@ _TURNS = ("reference", "kernel", "kernel", "reference")
 """In this order, the GPU's warming affects both models alike."""
 _OVERRUN_S = 0.04
 """Added to each loop, which starts on a tick of the counter and must outlast the last tick that is used."""
-_ONE_LOOP_SHARE = 0.9
-"""Of `seconds_per_side`. One such loop has as many usable ticks as two loops of half that time."""
-_REUSE_S, _REUSE_DRIFT, _REUSE_WARMING_C = 300, 0.01, 3
 _ATTEMPTS, _LONG_ENOUGH = 3, 0.85
 _FASTEST_SHARE, _EVENT_COST_US = 0.35, 3
 """A loop keeps some data in L2 and has no events between calls, so it may beat a timed call by this much."""
@@ -44,56 +39,31 @@ def energy(request: EnergyRequest, resources: StageResources) -> EnergyRecord:
         return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, str(why)))
     timed = request.timing.call
     assert timed
-    known = _earlier_reading(request.timing)
-    not_measured, idle_w = {}, known.record.idle_power_w if known else None
-    with start_workers(request.task, resources, secret_seed(), with_reference=not known) as workers:
+    not_measured, idle_w = {}, None
+    with start_workers(request.task, resources, secret_seed(), with_reference=True) as workers:
         workers.load_kernel()
-        loops = {"kernel": _EnergyLoop(workers, workers.kernel, timed.kernel.median_us)}
-        if not known:
-            loops["reference"] = _EnergyLoop(workers, workers.reference, timed.reference.median_us)
-        # Alone, the kernel needs no turns, and one loop settles once.
-        turns, share = (["kernel"], _ONE_LOOP_SHARE) if known else (_TURNS, 0.5)
-        monitor = DisturbanceMonitor(resources, own_processes=2 + len(WARM.references))
-        with resources.exclusively(), meter.watching():
+        loops = {
+            "reference": _EnergyLoop(workers, workers.reference, timed.reference.median_us),
+            "kernel": _EnergyLoop(workers, workers.kernel, timed.kernel.median_us),
+        }
+        monitor = DisturbanceMonitor(resources)
+        with meter.watching():
             try:
-                idle_w = idle_w or _idle_power_w(meter)
+                idle_w = _idle_power_w(meter)
             except NoReading as why:
                 not_measured["idle_power_w"] = str(why)
-            for name in turns:
+            for name in _TURNS:
                 try:
                     if name not in not_measured:
-                        loops[name].take_turn(meter, request.settings.seconds_per_side * share + _OVERRUN_S)
+                        loops[name].take_turn(meter, request.settings.seconds_per_side / 2 + _OVERRUN_S)
                 except NoReading as why:
                     not_measured[name] = str(why)
                 monitor.sample()
     monitor.require_no_other_judge()
     if disturbance := monitor.disturbance():
         return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, disturbance))
-    uses = {name: loop.use() for name, loop in loops.items() if name not in not_measured}
-    reference = known.record.reference if known else uses.get("reference")
-    record = EnergyRecord(
-        reference=reference, kernel=uses.get("kernel"), idle_power_w=idle_w, not_measured=not_measured
-    )
-    if reference and idle_w and not (known or resources.is_alone):
-        WARM.facts["energy"] = _Reading(record, request.timing, time.monotonic())
-    return record
-
-
-class _Reading(NamedTuple):
-    record: EnergyRecord
-    timing: TimingRecord
-    at_s: float
-
-
-def _earlier_reading(now: TimingRecord) -> _Reading | None:
-    """The reference's last reading, if it is recent and the timings show the same conditions."""
-    known: _Reading | None = WARM.facts.get("energy")
-    if not (known and now.call and now.card and known.timing.call and known.timing.card):
-        return None
-    drift = abs(now.call.reference.median_us / known.timing.call.reference.median_us - 1)
-    warming = abs(now.card.temperature_c - known.timing.card.temperature_c)
-    is_alike = drift <= _REUSE_DRIFT and warming <= _REUSE_WARMING_C
-    return known if is_alike and time.monotonic() - known.at_s <= _REUSE_S else None
+    reference, kernel = (None if name in not_measured else loop.use() for name, loop in loops.items())
+    return EnergyRecord(reference=reference, kernel=kernel, idle_power_w=idle_w, not_measured=not_measured)
 
 
 def require_plausible(loop_us: float, timed_us: float) -> None:

@@ -15,6 +15,8 @@ from kernelsweep.records.measurements import Comparison, TimingRecord, is_launch
 _TIGHT = 0.02
 _ROUGH_TIGHT, _ROUGH_ROUNDS, _ROUGH_BIAS = 0.06, 3, 0.04
 """A bootstrap over so few rounds is too narrow, and the workers' launch gaps may differ."""
+_BORROWING_BIAS = 0.13
+"""The worst that a reference has read against itself with its memory mapped anew for each call."""
 _LATER_SPOT_CHECK_SHARE = 0.1
 _HELD_SHARE = 0.8
 
@@ -53,6 +55,8 @@ def time_rounds(
 def summarise(rounds: Sequence[Round], workers: StageWorkers, is_rough: bool = False) -> TimingRecord:
     """Compares the models by call time and, if the GPU could be held, by GPU time."""
     host_bias, gpu_bias = (_ROUGH_BIAS, _ROUGH_BIAS) if is_rough else (HOST_BIAS, GPU_BIAS)
+    if workers.kernel.has_timed_borrowing:
+        host_bias = gpu_bias = _BORROWING_BIAS
     call = _compare(rounds, "plain", host_bias)
     if not _were_held(rounds):
         on_gpu = workers.resources.kind == "cuda"

@@ -19,7 +19,9 @@ from kernelsweep.worker.tensors import footprint, leaves, map_leaves, memory_ord
 
 _ARENA_STEP = 32 << 20
 MAX_COPY_BYTES = 1 << 30
-"""A larger arena is not copied, and is released after each use."""
+"""A larger arena is not copied. In an untimed call, the worker borrows its inputs and it is then released."""
+_TIMED_BORROWING_SHARE = 0.17
+"""Of the GPU's memory. Mapping an arena anew adds to a timing's error, so that is only for what won't fit."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class RemoteModel:
         self._arena: Arena | None = None
         self._model_spec: ModelSpec | None = None
         self._has_large_cache = self._cache_released = self._outputs_copied = self._is_lent = False
-        self.has_used_torch_compile = self.had_other_weights = False
+        self.has_timed_borrowing = self.has_used_torch_compile = self.had_other_weights = False
         """Whether loading the reference's weights has ever changed the model's own."""
         self.wall_s = 0.0
         """How long the last request took by the judge's own clock."""
@@ -101,12 +103,11 @@ class RemoteModel:
                 arena.release()
 
     def release_large_cache(self) -> None:
-        """Frees the worker's cached memory and the arena if they are large, to give other processes room.
+        """Frees the worker's cached memory if it is large, and a borrowed arena, to make room.
 
         Call this only after checking the outputs, since the worker runs untimed and could still change them.
         """
-        is_large = self._arena is not None and len(self._arena.memory) > MAX_COPY_BYTES + _ARENA_STEP
-        if is_large or self._is_lent:
+        if self._is_lent:
             self.rest()
         elif self._has_large_cache:
             self.process.ask(protocol.ReleaseCache(), "its clean-up")
@@ -161,7 +162,8 @@ class RemoteModel:
 
         `activity` names the calls in any failure's reason.
         """
-        calls = self._place(cases)
+        calls = self._place(cases, is_measured=clocking != "none")
+        self.has_timed_borrowing |= self._is_lent and clocking != "none"
         returned = self._ask(
             protocol.RunCalls(calls, clocking, wait_us), calls, activity, copy_outputs=clocking != "none"
         )
@@ -218,7 +220,7 @@ class RemoteModel:
             raise Failed(Outcome.RULE_VIOLATION, f"during {activity} the kernel forged its worker's report")
         return [Returned(report, call, memory) for report, call in zip(reports, calls, strict=True)]
 
-    def _place(self, cases: Sequence[Case]) -> list[protocol.ModelCall]:
+    def _place(self, cases: Sequence[Case], is_measured: bool = True) -> list[protocol.ModelCall]:
         """Copies the cases' inputs into the arena, and reserves room for their outputs."""
         if self._device.has_large_cache():
             self._device.release_cache()
@@ -227,6 +229,8 @@ class RemoteModel:
             self._cache_released = False
         size = sum(case.size for case in cases)
         borrows = size > MAX_COPY_BYTES and all(case.may_borrow for case in cases)
+        if borrows and is_measured:
+            borrows = size > _TIMED_BORROWING_SHARE * self._device.memory().total > 0
         gap = BAND_BYTES if borrows else 0
         memory = self._room_for(size + gap * sum(len(leaves(case.inputs)) for case in cases))
         offset, self._is_lent = 0, borrows
