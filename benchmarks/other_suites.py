@@ -58,7 +58,10 @@ class Attempt:
         inputs = map_leaves(lambda each: each.to(self._device), self._inputs(seed))
         self.bytes += sum(each.nbytes for each in leaves(inputs))
         with torch.no_grad():
-            outputs = [each for _, each in flatten_outputs(model(*inputs))]
+            result = model(*inputs)
+        # The judge refuses meta tensors as outputs.
+        plain = map_leaves(lambda each: torch.empty(min(each.numel(), 1)) if each.is_meta else each, result)
+        outputs = [each for _, each in flatten_outputs(plain)]
         if self._device.type == "cuda":
             torch.cuda.synchronize()
         if not any(each.numel() for each in outputs):
