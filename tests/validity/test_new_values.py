@@ -1,7 +1,14 @@
 """Every call gets new values, whatever `get_inputs` does."""
 
+from types import SimpleNamespace
+
 import pytest
-from support.judging import assert_outcome, audit, check, check_and_time, kernel, problem
+import torch
+from support.judging import assert_outcome, audit, check, check_and_time, conditions, kernel, problem
+
+from kernelsweep.config.settings import Limits
+from kernelsweep.judge.problem import LoadedProblem
+from kernelsweep.records.base import Source
 
 PREAMBLE = "import numpy, random\nfrom torch import manual_seed\nSTORED = torch.randn(16, 16)"
 SEEDED = {
@@ -42,3 +49,10 @@ def test_a_stored_input_beside_a_new_input_is_not_repeated():
     )
     own = kernel(f"{REFUSES_A_REPEAT} + y", arguments="x, y", preamble="seen = set()")
     assert_outcome(check_and_time(reference, own), "correct")
+
+
+def test_a_trials_random_signs_do_not_replay_the_draw_of_its_inputs(tmp_path):
+    source = Source(name="problem.py", text=problem("return x * 2", "torch.rand(64)"))
+    device = SimpleNamespace(torch_device=torch.device("cpu"), seed=torch.manual_seed)
+    [drawn] = LoadedProblem(source, conditions(), Limits(), device, tmp_path).inputs(1)
+    assert not torch.equal(drawn, torch.rand(64))

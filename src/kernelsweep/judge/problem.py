@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import inspect
+import itertools
 import math
 import pickle
 import re
@@ -167,12 +168,11 @@ class LoadedProblem:
         ]
         # Beside new values, a few fixed numbers are a setting, such as a scale, and nothing to remember.
         least = 0 if all(repeats) else _WORTH_REMEMBERING
+        stale = [each for each in itertools.compress(given, repeats) if each.tensor.numel() >= least]
+        if not stale:
+            return inputs
         self.device.seed(seed)
-        varied = {
-            id(each.tensor): each.changed(values.varied)
-            for each, is_repeat in zip(given, repeats, strict=True)
-            if is_repeat and each.tensor.numel() >= least
-        }
+        varied = {id(each.tensor): each.changed(values.varied) for each in stale}
         return list(map_leaves(lambda tensor: varied.get(id(tensor), tensor), inputs))
 
     def _own_tolerance(self, source: Source) -> float | None:
