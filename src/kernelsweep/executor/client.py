@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.executor.messages import AGAIN, FAULT, KILLED, dispatcher_address, encoded
+from kernelsweep.executor.messages import AGAIN, FAULT, KILLED, Header, dispatcher_address, encoded
 from kernelsweep.executor.process import ServerProcess
 from kernelsweep.records.requests import R, Request
 from kernelsweep.sandbox.channel import Channel, ChannelClosed
@@ -88,7 +88,7 @@ def _ask_server(folder: Path, message: bytes) -> bytes:
     for attempt in range(1, _ATTEMPTS + 1):
         if not (reply := _attempt(folder, message)).startswith(KILLED):
             break
-        stage = message.partition(b" ")[0].decode()
+        stage = Header.of(message).stage
         logger.info("a process of the %s stage was killed, in attempt %d of %d", stage, attempt, _ATTEMPTS)
     return reply.removeprefix(KILLED)
 

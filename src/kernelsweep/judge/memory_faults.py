@@ -10,7 +10,6 @@ from kernelsweep.errors import InfrastructureError
 from kernelsweep.records.base import Failed, Failure, Outcome
 from kernelsweep.worker.device import Device
 from kernelsweep.worker.process import WorkerProcess
-from kernelsweep.worker.resources import StageResources
 
 # Libraries that can't get their workspace say so in several ways.
 _NO_MEMORY = re.compile(r"out of memory|OutOfMemory|ALLOC_FAILED|NOT_INITIALIZED|STATUS_INTERNAL_ERROR")
@@ -35,14 +34,13 @@ def _require_a_working_card(device: Device, error: Failed) -> None:
 
 @contextlib.contextmanager
 def attributing_memory_errors(
-    resources: StageResources, kernel: WorkerProcess, close_the_others: Callable[[], None]
+    device: Device, kernel: WorkerProcess, close_the_others: Callable[[], None]
 ) -> Iterator[None]:
     """Turns an out-of-memory error in the block into the kernel's failure or an InfrastructureError.
 
     A kernel can print any message, so the verdict rests on who holds the memory. To find that out, this
     closes the workers one after another.
     """
-    device = resources.device
     try:
         yield
     except (torch.OutOfMemoryError, Failed) as error:

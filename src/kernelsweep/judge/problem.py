@@ -27,7 +27,7 @@ from kernelsweep.worker.arguments import Arguments, as_arguments
 from kernelsweep.worker.construction import ModelSpec, cast_floats, construct, instantiate, seed_everything
 from kernelsweep.worker.device import Device
 from kernelsweep.worker.perturbing import Constant, constants_made
-from kernelsweep.worker.tensors import leaves, map_leaves
+from kernelsweep.worker.tensors import PLAIN_TYPES, leaves, map_leaves
 
 _NO_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory")
 _WORTH_REMEMBERING = 64
@@ -118,7 +118,7 @@ class LoadedProblem:
         for tensor in leaves(made):
             if tensor.layout != torch.strided:
                 raise BrokenProblem("an input is a sparse tensor; pass its indices and values instead")
-            if tensor.is_quantized or tensor.is_nested or tensor.is_meta or not _is_plain(tensor):
+            if tensor.is_quantized or tensor.is_nested or tensor.is_meta or type(tensor) not in PLAIN_TYPES:
                 raise BrokenProblem("an input is a quantized, nested or subclassed tensor; pass plain ones")
         moved = map_leaves(lambda tensor: tensor.detach().to(self.device.torch_device), made)
         return self._never_repeated(list(cast_floats(moved, self.conditions.precision)), seed)
@@ -185,10 +185,6 @@ class LoadedProblem:
         if isinstance(stated, bool) or not (isinstance(stated, Real) and 0 < float(stated) < math.inf):
             raise BrokenProblem(f"TOLERANCE: write a number above 0, such as 0.01, and not {stated!r:.60}")
         return float(stated)
-
-
-def _is_plain(tensor: torch.Tensor) -> bool:
-    return type(tensor) in (torch.Tensor, nn.Parameter)
 
 
 def _packed(made: Any, method: Callable[..., Any], maker: str) -> list[Any]:

@@ -147,7 +147,7 @@ def start_workers(
         on_error.pop_all()
     kernel = kept.kernel if kept else RemoteModel(process, device)
     try:
-        with attributing_memory_errors(resources, process, WARM.close):
+        with attributing_memory_errors(device, process, WARM.close):
             if resources.is_alone:
                 WARM.end_spare()
             WARM.end_retired()

@@ -122,30 +122,35 @@ class TrialGenerator:
         def only(chosen: list[int]) -> list[Any]:
             return list(map_leaves(lambda each: changed[id(each)] if id(each) in chosen else each, inputs))
 
-        def attempt(chosen: list[int]) -> tuple[Expected | None, float]:
-            """The call, and how many of its results are not finite."""
+        def call(chosen: list[int]) -> Expected | None:
             try:
-                expected = self.oracle.expect(only(chosen), seed)
+                return self.oracle.expect(only(chosen), seed)
             except BrokenProblem:
                 self.problem.device.synchronize()  # raises if that broke the device's context
-                return None, float("inf")
-            return expected, sum(map(count_not_finite, expected.results.values()))
+                return None
 
-        def not_finite(expected: Expected | None, count: float) -> float:
-            if expected:
+        def not_finite(chosen: list[int]) -> float:
+            if expected := call(chosen):
                 expected.undo()
-            return count
+            return _count_not_finite(expected)
 
-        first, found = attempt(keys)
+        first = call(keys)
+        found = _count_not_finite(first)
         if first and not found:
             return first
-        not_finite(first, found)
-        del first
+        if first:
+            first.undo()
+        del first  # else its tensors would fill memory during the next calls
         kept = keys
-        if found > (usual := not_finite(*attempt([]))):
+        if found > (usual := not_finite([])):
             kept = []
             for key in keys:
-                kept += [key] if not_finite(*attempt([*kept, key])) <= usual else []
+                kept += [key] if not_finite([*kept, key]) <= usual else []
         if not kept:
             raise BrokenProblem("the reference does not stay finite")
         return self.oracle.expect(only(kept), seed)
+
+
+def _count_not_finite(expected: Expected | None) -> float:
+    """Infinite for a call that failed."""
+    return sum(map(count_not_finite, expected.results.values())) if expected else float("inf")

@@ -16,8 +16,7 @@ from kernelsweep.builds.diagnostics import demangle
 from kernelsweep.builds.extension import Extension
 from kernelsweep.worker.protocol import BuildAnswer
 
-_SIGNATURE = inspect.signature(cpp_extension.load_inline)
-_stock_load = cpp_extension.load
+_stock_load_inline, _stock_load = cpp_extension.load_inline, cpp_extension.load
 _HEADER_SUFFIXES = {".h", ".hpp", ".cuh", ".inl", ".inc", ".cu"}
 
 
@@ -33,23 +32,15 @@ class BuildForwarder:
         self._loaded: dict[str, ModuleType | str] = {}
 
     def load_inline(self, *args: Any, **kwargs: Any) -> ModuleType | str:
-        try:
-            arguments = _SIGNATURE.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"load_inline(): {error}") from None
-        arguments.apply_defaults()
-        return self._built(_extension(arguments.arguments), arguments.arguments["is_python_module"])
+        arguments = _bound(_stock_load_inline, args, kwargs)
+        return self._built(_extension(arguments), arguments["is_python_module"])
 
     def load(self, *args: Any, **kwargs: Any) -> Any:
         """As `load_inline`, for at most one C++ and one CUDA file. Torch builds anything else."""
-        try:
-            arguments = inspect.signature(_stock_load).bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"load(): {error}") from None
-        arguments.apply_defaults()
-        if (extension := _extension_from_files(arguments.arguments)) is None:
+        arguments = _bound(_stock_load, args, kwargs)
+        if (extension := _extension_from_files(arguments)) is None:
             return _stock_load(*args, **kwargs)
-        return self._built(extension, arguments.arguments["is_python_module"])
+        return self._built(extension, arguments["is_python_module"])
 
     def _built(self, extension: Extension, is_python_module: bool) -> ModuleType | str:
         key = extension.normalised().model_dump_json()
@@ -74,6 +65,16 @@ class BuildForwarder:
         except (ImportError, OSError) as error:
             raise BuildFailed(_explain(str(error.__cause__ or error).replace(f"{library}: ", ""))) from None
         return module
+
+
+def _bound(builder: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """A call's arguments by name, with the builder's defaults."""
+    try:
+        arguments = inspect.signature(builder).bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"{builder.__name__}(): {error}") from None
+    arguments.apply_defaults()
+    return arguments.arguments
 
 
 def _explain(load_error: str) -> str:

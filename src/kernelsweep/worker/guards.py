@@ -9,7 +9,7 @@ import torch
 from torch._C._dynamo import eval_frame
 
 from kernelsweep.worker.dispatch import OperatorMode
-from kernelsweep.worker.tensors import describe, leaves
+from kernelsweep.worker.tensors import PLAIN_TYPES, describe, leaves
 
 BAND_BYTES = 4096
 _PATTERNS = (0xBA, 0xBB, 0xBC, 0xBD)
@@ -134,11 +134,7 @@ def _bytes_of(band: _Band) -> torch.Tensor:
 
 
 def _can_guard(result: Any) -> bool:
-    if (
-        type(result) not in (torch.Tensor, torch.nn.Parameter)
-        or result.layout != torch.strided
-        or result.is_nested
-    ):
+    if type(result) not in PLAIN_TYPES or result.layout != torch.strided or result.is_nested:
         return False
     if result.is_quantized or result.numel() == 0 or result._is_zerotensor():
         return False

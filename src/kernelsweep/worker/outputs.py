@@ -10,9 +10,8 @@ import torch
 from torch import nn
 
 from kernelsweep.worker.tamper_check import BrokenRule
-from kernelsweep.worker.tensors import is_float4
+from kernelsweep.worker.tensors import PLAIN_TYPES, is_float4
 
-_PLAIN = (torch.Tensor, nn.Parameter)
 _COMPARED_AS_TEXT = (str, bytes, type(None), torch.dtype, torch.device)
 _layout = vars(torch._C.TensorBase)["layout"].__get__
 _IS_STORED_AS = {
@@ -31,10 +30,10 @@ def flatten_outputs(
     A part of any other kind raises BrokenRule, or without `strict` is left out.
     """
     kind = type(value)
-    if kind in _PLAIN and (storage := _unusual_storage(value)):
+    if kind in PLAIN_TYPES and (storage := _unusual_storage(value)):
         if strict:
             raise BrokenRule(f"{path} is a {storage} tensor; outputs must be ordinary, dense tensors")
-    elif kind in _PLAIN:
+    elif kind in PLAIN_TYPES:
         yield (
             (f"{path} (FP4)", torch._C.TensorBase.view(value, torch.uint8))
             if is_float4(value)

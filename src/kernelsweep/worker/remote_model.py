@@ -79,7 +79,8 @@ class RemoteModel:
         self._arena: Arena | None = None
         self._model_spec: ModelSpec | None = None
         self._has_large_cache = self._cache_released = self._outputs_copied = self._is_lent = False
-        self.has_timed_borrowing = self.has_used_torch_compile = self.had_other_weights = False
+        self.has_timed_borrowing = self.has_used_torch_compile = False
+        self.had_other_weights = False
         """Whether loading the reference's weights has ever changed the model's own."""
         self.wall_s = 0.0
         """How long the last request took by the judge's own clock."""

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 
 ALIGNMENT = 256
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+"""Any other subclass may run code of its own in an operator."""
 _Base = torch._C.TensorBase  # its methods can't be replaced
 _dtype = vars(_Base)["dtype"].__get__
 

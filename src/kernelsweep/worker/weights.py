@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from kernelsweep.worker.tensors import as_bytes, is_float4, leaves
+from kernelsweep.worker.tensors import PLAIN_TYPES, as_bytes, is_float4, leaves
 
 _CHUNK_ELEMENTS = 1 << 24
 
@@ -61,7 +61,7 @@ def mean_magnitude(tensor: torch.Tensor) -> float:
 
 def _is_dense(value: Any) -> bool:
     return nn.parameter.is_lazy(value) or (
-        type(value) in (torch.Tensor, nn.Parameter)
+        type(value) in PLAIN_TYPES
         and value.layout == torch.strided
         and not (value.is_quantized or value.is_meta)
     )
