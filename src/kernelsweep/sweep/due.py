@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 
 from kernelsweep.records.run import has_failed
+from kernelsweep.stages import STAGES
 from kernelsweep.sweep.plan import Job, Plan
 
 
@@ -36,5 +37,21 @@ def to_replace(plan: Plan, remade: Container[str]) -> list[str]:
 
 def targets_of(due: Mapping[str, Job]) -> list[str]:
     """The fewest records to ask Snakemake for. Snakemake finds by itself what a missing record needs."""
-    implied = {job.previous_record for path, job in due.items() if not os.path.exists(path)}
-    return [path for path in due if path not in implied]
+    free = {
+        each.path
+        for job in due.values()
+        for each in skipped_after(job)
+        if not (STAGES[job.stage].why_skipped(job.cell) or os.path.exists(each.path))
+    }
+    asked = {path: job for path, job in due.items() if path not in free}
+    implied = {job.previous_record for path, job in asked.items() if not os.path.exists(path)}
+    return [path for path in asked if path not in implied]
+
+
+def skipped_after(job: Job) -> list[Job]:
+    """The run's next jobs that have nothing to measure. `job` writes their records too."""
+    found: list[Job] = []
+    for later in (job._replace(stage=stage) for stage in job.paths if not STAGES[stage].per_problem):
+        if later.previous_record in [each.path for each in (job, *found)]:
+            found += [later] if STAGES[later.stage].why_skipped(job.cell) else []
+    return found

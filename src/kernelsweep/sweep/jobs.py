@@ -15,6 +15,7 @@ from kernelsweep.records.base import Record
 from kernelsweep.records.run import Run, error_path, has_failed, read_record
 from kernelsweep.records.store import write_atomically
 from kernelsweep.stages import STAGES
+from kernelsweep.sweep.due import skipped_after
 from kernelsweep.sweep.plan import Job, jobs_of
 from kernelsweep.tables.text import printable
 
@@ -52,7 +53,8 @@ def run_jobs(jobs: Sequence[Job], root: Path, around: AroundJob = nullcontext) -
 
 
 def run_job(stage: str, cell: Cell, root: Path) -> None:
-    run_jobs([job for job in jobs_of(cell, root) if job.stage == stage], root)
+    [job] = [each for each in jobs_of(cell, root) if each.stage == stage]
+    run_jobs([job, *([] if STAGES[stage].why_skipped(cell) else skipped_after(job))], root)
 
 
 def needs_device(job: Job) -> bool:
