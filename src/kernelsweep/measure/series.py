@@ -15,8 +15,6 @@ from kernelsweep.records.measurements import Comparison, TimingRecord, is_launch
 _TIGHT = 0.02
 _ROUGH_TIGHT, _ROUGH_ROUNDS, _ROUGH_BIAS = 0.06, 3, 0.04
 """A bootstrap over so few rounds is too narrow, and the workers' launch gaps may differ."""
-_BORROWING_BIAS = 0.13
-"""The worst that a reference has read against itself with its memory mapped anew for each call."""
 _LATER_SPOT_CHECK_SHARE = 0.1
 _HELD_SHARE = 0.8
 
@@ -38,7 +36,8 @@ def time_rounds(
     least, width = (_ROUGH_ROUNDS, _ROUGH_TIGHT) if is_rough else (settings.min_rounds, _TIGHT)
     deadline = time.monotonic() + settings.max_seconds * least / settings.min_rounds
     # Spot checks come late, to catch a kernel that is honest only in its first calls.
-    due = [(order.randrange(least // 2, least), trial) for trial in spot_checks]
+    places = [order.randrange(least // 2, least) for _ in spot_checks]
+    due = [(places[0 if is_rough else index], trial) for index, trial in enumerate(spot_checks)]
     rounds: list[Round] = []
     while len(rounds) < least or (
         time.monotonic() < deadline and not (len(rounds) % least == 0 and _is_tight(rounds, width))
@@ -55,8 +54,6 @@ def time_rounds(
 def summarise(rounds: Sequence[Round], workers: StageWorkers, is_rough: bool = False) -> TimingRecord:
     """Compares the models by call time and, if the GPU could be held, by GPU time."""
     host_bias, gpu_bias = (_ROUGH_BIAS, _ROUGH_BIAS) if is_rough else (HOST_BIAS, GPU_BIAS)
-    if workers.kernel.has_timed_borrowing:
-        host_bias = gpu_bias = _BORROWING_BIAS
     call = _compare(rounds, "plain", host_bias)
     if not _were_held(rounds):
         on_gpu = workers.resources.kind == "cuda"

@@ -74,6 +74,12 @@ class CpuDevice:
         finally:
             self._mallopt(_M_PERTURB, 0)
 
+    def freeing(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def wait_until_quiet(self) -> None:
+        """Linux wipes a page when it is next used."""
+
     def has_large_cache(self) -> bool:
         return False  # malloc trims by itself
 

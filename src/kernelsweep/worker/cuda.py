@@ -1,6 +1,7 @@
 """A GPU as a device. The process sees exactly one."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,7 +18,9 @@ from kernelsweep.worker.protocol import MAX_TEXT, Event
 
 _SMALL_POOL_BLOCK = 1 << 20
 _MAX_POISON_BYTES = 4 << 30
-_LARGE_CACHE_SHARE = 0.05
+_LARGE_CACHE_SHARE = 0.125
+_WIPING_SHARE, _SLOW_BUS_BYTES_PER_S = 0.08, 300e9
+"""An H100 wipes freed memory at a tenth of its bandwidth, and meanwhile a copy takes 16% longer."""
 _MEMORY_CLOCK, _BUS_WIDTH, _L2_SIZE = 36, 37, 38  # CUdevice_attribute
 _REGISTERS_AND_SHARED = 82, 81, 8, 97
 
@@ -29,6 +32,7 @@ class CudaDevice:
         torch.cuda.synchronize()  # creates the context
         self._generator = torch.cuda.default_generators[0]
         self._released_bytes = 0
+        self._wiped_at_s = 0.0
         self._total_bytes = torch.cuda.mem_get_info()[1]
         self._runtime = cuda_driver.runtime()
 
@@ -72,6 +76,17 @@ class CudaDevice:
     def refill_cache(self) -> None:
         with contextlib.suppress(torch.OutOfMemoryError):
             self._stock(self._released_bytes)
+
+    @contextlib.contextmanager
+    def freeing(self) -> Iterator[None]:
+        before = self.memory().free
+        yield
+        bytes_per_s = _WIPING_SHARE * (bus.bytes_per_s if (bus := self.bus()) else _SLOW_BUS_BYTES_PER_S)
+        wiping_s = max(self.memory().free - before, 0) / bytes_per_s
+        self._wiped_at_s = max(self._wiped_at_s, time.monotonic()) + wiping_s
+
+    def wait_until_quiet(self) -> None:
+        time.sleep(max(self._wiped_at_s - time.monotonic(), 0))
 
     def _stock(self, size: int) -> None:
         """Puts free blocks in both of the allocator's pools."""

@@ -91,6 +91,12 @@ class Device(Protocol):
     def refill_cache(self) -> None:
         """Reserves again what `release_cache` gave up, so that a timed call doesn't pay for allocating it."""
 
+    def freeing(self) -> AbstractContextManager[None]:
+        """Notes how much memory any process frees within the block, for `wait_until_quiet`."""
+
+    def wait_until_quiet(self) -> None:
+        """Waits while the driver wipes the memory that was freed, which would slow a timed call."""
+
     def memory(self) -> GpuMemory: ...
 
     def allocated_bytes(self) -> int:

@@ -20,8 +20,8 @@ from kernelsweep.worker.tensors import footprint, leaves, map_leaves, memory_ord
 _ARENA_STEP = 32 << 20
 MAX_COPY_BYTES = 1 << 30
 """A larger arena is not copied. In an untimed call, the worker borrows its inputs and it is then released."""
-_TIMED_BORROWING_SHARE = 0.17
-"""Of the GPU's memory. Mapping an arena anew adds to a timing's error, so that is only for what won't fit."""
+_TIMED_BORROWING_SHARE = 0.06
+"""Of the GPU's memory. Mapping an arena anew for each call is slow, so a smaller timed call gets copies."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class RemoteModel:
         self._arena: Arena | None = None
         self._model_spec: ModelSpec | None = None
         self._has_large_cache = self._cache_released = self._outputs_copied = self._is_lent = False
-        self.has_timed_borrowing = self.has_used_torch_compile = False
+        self.has_used_torch_compile = False
         self.had_other_weights = False
         """Whether loading the reference's weights has ever changed the model's own."""
         self.wall_s = 0.0
@@ -108,12 +108,13 @@ class RemoteModel:
 
         Call this only after checking the outputs, since the worker runs untimed and could still change them.
         """
-        if self._is_lent:
-            self.rest()
-        elif self._has_large_cache:
-            self.process.ask(protocol.ReleaseCache(), "its clean-up")
-        else:
+        if not (self._is_lent or self._has_large_cache):
             return
+        with self._device.freeing():
+            if self._is_lent:
+                self.rest()
+            else:
+                self.process.ask(protocol.ReleaseCache(), "its clean-up")
         self._has_large_cache, self._cache_released = False, True
 
     @property
@@ -164,7 +165,8 @@ class RemoteModel:
         `activity` names the calls in any failure's reason.
         """
         calls = self._place(cases, is_measured=clocking != "none")
-        self.has_timed_borrowing |= self._is_lent and clocking != "none"
+        if clocking != "none":
+            self._device.wait_until_quiet()
         returned = self._ask(
             protocol.RunCalls(calls, clocking, wait_us), calls, activity, copy_outputs=clocking != "none"
         )
@@ -174,6 +176,7 @@ class RemoteModel:
 
     def trace(self, case: Case) -> Returned:
         calls = self._place([case])
+        self._device.wait_until_quiet()
         return self._ask(protocol.Trace(calls[0]), calls, "a traced call")[0]
 
     def measure_memory(self, case: Case) -> Returned:
@@ -224,7 +227,8 @@ class RemoteModel:
     def _place(self, cases: Sequence[Case], is_measured: bool = True) -> list[protocol.ModelCall]:
         """Copies the cases' inputs into the arena, and reserves room for their outputs."""
         if self._device.has_large_cache():
-            self._device.release_cache()
+            with self._device.freeing():
+                self._device.release_cache()
         if self._cache_released:  # this is untimed, so it comes before the worker can see the inputs
             self.process.ask(protocol.RefillCache(), "its set-up")
             self._cache_released = False
