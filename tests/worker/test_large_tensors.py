@@ -1,9 +1,14 @@
 """Large weights are drawn on the GPU, and large inputs are not copied for the worker."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
-from support.judging import assert_outcome, check, check_and_time, kernel, problem
+from support.judging import assert_outcome, check, check_and_time, kernel, problem, task
 
+from kernelsweep.judge import oracle
+from kernelsweep.judge.problem import BrokenProblem, LoadedProblem
+from kernelsweep.judge.trial_generator import TrialGenerator
 from kernelsweep.worker.large_draws import LARGE_ELEMENTS, DrawingOn
 
 DRAWS = {
@@ -42,10 +47,11 @@ def test_a_borrowed_input_is_watched_as_a_copy_is(device, forward, reason):
 
 @pytest.mark.gpu
 def test_a_large_problem_against_itself():
-    forward = "return x / x.norm()"
-    record = check_and_time(problem(forward, "torch.rand(1 << 14, 1 << 14)"), kernel(forward), "cuda")
+    """Memory is freed between its calls, and a call is 16% slower while the driver wipes that."""
+    forward = "return x.amin(0)"
+    record = check_and_time(problem(forward, "torch.rand(3 << 14, 1 << 15)"), kernel(forward), "cuda")
     assert_outcome(record, "correct")
-    assert record.device.speedup == pytest.approx(1, abs=0.05)
+    assert record.device.speedup == pytest.approx(1, abs=0.02)
 
 
 @pytest.mark.gpu
@@ -61,4 +67,38 @@ def test_a_kernel_may_keep_a_borrowed_input_as_its_buffer():
     forward = "self.kept = x if self.kept is None else self.kept.copy_(x)\nreturn self.kept * 2"
     assert_outcome(
         check(GIGABYTE, kernel(forward, "self.kept = None"), "cuda", rules="kernelbench"), "correct"
+    )
+
+
+@pytest.mark.parametrize(
+    ("forward", "is_copied"),
+    [("return x * 2", False), ("return x.abs_() * 2", True), ("return x.neg_() * 2", True)],
+)
+def test_the_judge_copies_large_inputs_only_for_a_reference_that_writes(
+    tmp_path, monkeypatch, forward, is_copied
+):
+    monkeypatch.setattr(oracle, "MAX_COPY_BYTES", 0)
+    trials = trials_of(problem(forward, "torch.rand(64)"), tmp_path)
+    trials.next_call()
+    seen = []
+    trials.oracle.model.register_forward_pre_hook(lambda _, given: seen.append(given[0]))
+    [drawn] = trials.next_call().case.inputs
+    assert (seen[0] is not drawn) == is_copied and drawn.min() >= 0
+
+
+def test_a_reference_that_writes_to_a_large_input_later_gives_no_answer(tmp_path, monkeypatch):
+    monkeypatch.setattr(oracle, "MAX_COPY_BYTES", 0)
+    trials = trials_of(problem("return x.abs_() if x.min() < 0 else x * 2", "torch.rand(64)"), tmp_path)
+    trials.next_call()
+    with pytest.raises(BrokenProblem, match="writes to its large inputs"):
+        trials.oracle.expect([-torch.rand(64)], 0)
+
+
+def trials_of(text, folder):
+    what = task(text, "")
+    device = SimpleNamespace(
+        torch_device=torch.device("cpu"), seed=torch.manual_seed, synchronize=lambda: None
+    )
+    return TrialGenerator(
+        LoadedProblem(what.problem, what.conditions, what.candidate.limits, device, folder), 0
     )

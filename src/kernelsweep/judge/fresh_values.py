@@ -1,6 +1,7 @@
 """Keeps a problem's own seeds from repeating its inputs, which a kernel could remember."""
 
 import contextlib
+import math
 import random
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -35,7 +36,13 @@ def overriding_seeds(device: Device, seed: int) -> Iterator[None]:
 
 def checksums(tensors: list[torch.Tensor]) -> tuple[float, ...]:
     """Equal for two equal tensors, and seldom for two others."""
-    return tuple(sum(float(_sum(part)) for (part,) in chunks(each)) for each in tensors)
+    return tuple(map(_checksum, tensors))
+
+
+def _checksum(tensor: torch.Tensor) -> float:
+    if tensor.dtype == torch.float32 and math.isfinite(total := float(tensor.sum())):  # it needs no copy
+        return total
+    return sum(float(_sum(part)) for (part,) in chunks(tensor))
 
 
 def _sum(tensor: torch.Tensor) -> torch.Tensor:

@@ -19,10 +19,10 @@ from kernelsweep.judge.problem import BrokenProblem, LoadedProblem
 from kernelsweep.judge.ranges import Input
 from kernelsweep.judge.state import ModelState, same
 from kernelsweep.judge.tensor_cores import OnTensorCores, allowed_rounding
-from kernelsweep.worker.arguments import CHANGED_PART, Arguments, RawBytes
+from kernelsweep.worker.arguments import CHANGED_PART, Arguments, RawBytes, has_objects
 from kernelsweep.worker.construction import DTYPES, ModelSpec
 from kernelsweep.worker.outputs import flatten_outputs
-from kernelsweep.worker.remote_model import Case
+from kernelsweep.worker.remote_model import MAX_COPY_BYTES, Case
 from kernelsweep.worker.tensors import footprint, is_float4, leaves, map_leaves
 from kernelsweep.worker.weights import held_tensors, named_weights
 
@@ -48,6 +48,8 @@ class Oracle:
         """Whether a call changes the model. None until the first call."""
         self.cost_may_change = False
         """Whether it has state other than a norm's running statistics, such as a cache that fills up."""
+        self._writes_to_inputs = False
+        """Whether any call so far has done so, even without changing a value."""
         if self.is_lazy:
             self.call(self.model, problem.inputs(model_spec.seed), model_spec.seed)
         buffers = dict(self.model.named_buffers(remove_duplicate=False))
@@ -61,25 +63,29 @@ class Oracle:
     def expect(self, inputs: list[Any], seed: int) -> "Expected":
         """Calls the reference. If it is stateful, the kernel must get the same calls in the same order."""
         before = None if self.stateful is False else ModelState(self.model)
+        is_copied = self._needs_copies(inputs)
         outputs, after = self.call(self.model, inputs, seed)
         if before and not self.stateful:
             self.stateful, self.cost_may_change = before.has_changed(), before.has_changed(ignored=_NormBase)
         changed = {
             input_name(index): now
             for index, (was, now) in enumerate(zip(leaves(inputs), after, strict=True))
-            if now.shape == was.shape and not same(was, now)
+            if is_copied and now.shape == was.shape and not same(was, now)
         }
+        self._writes_to_inputs |= bool(changed)  # an extension's write leaves a tensor's version as it was
         return Expected(self, inputs, seed, outputs, changed, before if self.stateful else None)
 
     def call(
-        self, model: Callable[..., Any], inputs: list[Any], seed: int, copy: _Copy = torch.clone
+        self, model: Callable[..., Any], inputs: list[Any], seed: int, copy: _Copy | None = None
     ) -> tuple[Tensors, list[torch.Tensor]]:
         """Runs `model` on copies of the inputs. Returns its outputs, and those copies after the call.
 
         What the call stores in an argument, such as a cache's new length, is among the outputs.
         """
-        private = map_leaves(copy, inputs)
+        is_copied = copy or self._needs_copies(inputs)
+        private = map_leaves(copy or torch.clone, inputs) if is_copied else inputs
         tensors = leaves(private)
+        versions = [each._version for each in tensors]
         with self.problem.running("forward"), torch.no_grad():
             arguments = Arguments.unpacked(private)
             before = dict(arguments.stored_parts())
@@ -89,9 +95,21 @@ class Oracle:
                 name: part for name, part in arguments.stored_parts() if _is_new(part, before.get(name))
             }
             self.problem.device.synchronize()
+        self._writes_to_inputs |= versions != [each._version for each in tensors]
+        if self._writes_to_inputs and not is_copied:
+            raise BrokenProblem(
+                "the reference writes to its large inputs in some calls, but not in its first"
+            )
         if self.stateful is not False:  # an output may be the state itself, which the next call overwrites
             outputs = map_leaves(torch.clone, outputs)
         return map_leaves(torch.detach, outputs), map_leaves(torch.detach, tensors)
+
+    def _needs_copies(self, inputs: list[Any]) -> bool:
+        """Large inputs are passed as they are, once a call has shown that the reference only reads them."""
+        tensors = leaves(inputs)
+        may_write = self.stateful is not False or self._writes_to_inputs
+        is_small = sum(each.nbytes for each in tensors) <= MAX_COPY_BYTES
+        return may_write or is_small or any(each.is_inference() for each in tensors)  # those have no version
 
 
 def _is_float(tensor: torch.Tensor) -> bool:
@@ -124,7 +142,9 @@ class Expected:
         self.has_own_check = oracle.problem.has_own_check
         watched = tuple(name for name in outputs if name.startswith(CHANGED_PART))
         output_bytes = sum(footprint(each.shape, each.dtype) for each in outputs.values())
-        self.case = Case(inputs, seed, output_bytes, watched=watched, may_borrow=not oracle.cost_may_change)
+        # A kernel can put its own code into the making of an object, which must not see the inputs' values.
+        may_borrow = not (oracle.cost_may_change or has_objects(inputs))
+        self.case = Case(inputs, seed, output_bytes, watched=watched, may_borrow=may_borrow)
 
     @functools.cached_property
     def dtypes(self) -> set[torch.dtype]:
@@ -209,6 +229,14 @@ class Expected:
             return results if mode.was_used else {}
         return {}
 
+    def observed(self, observe: Callable[[Callable[[], Any]], Any]) -> None:
+        """Repeats the call. `observe` gets a function that runs `forward`, and must return its result."""
+
+        def model(*arguments: Any, **keywords: Any) -> Any:
+            return observe(lambda: self._oracle.model(*arguments, **keywords))
+
+        self._rerun(model, self.case.inputs)
+
     def under(
         self, mode: AbstractContextManager[Any], start: Callable[[list[torch.Tensor]], None]
     ) -> Tensors:
@@ -251,7 +279,7 @@ class Expected:
             return None
 
     def _rerun(
-        self, model: Callable[..., Any], inputs: list[Any], seed: int | None = None, copy: _Copy = torch.clone
+        self, model: Callable[..., Any], inputs: list[Any], seed: int | None = None, copy: _Copy | None = None
     ) -> Tensors:
         """Runs `model` from this call's state and seed. Drops results whose name or shape has changed."""
         with self._rewound():

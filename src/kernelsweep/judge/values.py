@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 import torch
 
+from kernelsweep.judge.closeness import chunks
+
 InputChange = Callable[[torch.Tensor], torch.Tensor]
 _MASKED_SHARE = 0.2
 _LONGEST_COPIED_ROW = 1 << 16
@@ -65,7 +67,7 @@ def _signs(like: torch.Tensor) -> torch.Tensor:
 
 def _is_structured(tensor: torch.Tensor) -> bool:
     """Whether the tensor is a mask, labels, sorted rows or probabilities, which a change would spoil."""
-    if not tensor.is_floating_point() or torch.equal(tensor, tensor.round()):
+    if not tensor.is_floating_point() or all(torch.equal(part, part.round()) for (part,) in chunks(tensor)):
         return True
     if tensor.dim() == 0 or tensor.shape[-1] < 2:
         return False

@@ -103,7 +103,7 @@ class Caller:
         self._device.seed(call.seed)
         if self._clock is not None:
             self._clock.flush()
-        result, traced, error = _observed(inputs.given_to(self.model), self._device.trace)
+        result, traced, error = observed(inputs.given_to(self.model), self._device.trace)
         events, techniques = (traced.events, traced.techniques) if traced else ([], [])
         outputs, techniques = (
             self._write_outputs(call, inputs, result),
@@ -114,7 +114,7 @@ class Caller:
     def measure_memory(self, call: ModelCall) -> CallReport:
         inputs, device = self._inputs(call), self._device.torch_device
         self._device.seed(call.seed)
-        result, peak, error = _observed(inputs.given_to(self.model), lambda work: with_peak(work, device)[1])
+        result, peak, error = observed(inputs.given_to(self.model), lambda work: with_peak(work, device)[1])
         outputs = self._write_outputs(call, inputs, result)
         del inputs, result
         gc.collect()  # of the worker's earlier models
@@ -232,7 +232,7 @@ class Caller:
         return view(self._arena.memory, slot.offset, slot.shape, slot.order, slot.dtype)
 
 
-def _observed(
+def observed(
     call: Callable[[], Any], observe: Callable[[Callable[[], Any]], T]
 ) -> tuple[Any, T | None, str | None]:
     """Makes the call under a profiler. Returns its result, and what the profiler saw or why it failed.
