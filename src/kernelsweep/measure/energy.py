@@ -1,14 +1,14 @@
-"""The energy stage: the reference and the kernel loop in turn, while the judge reads the GPU's energy
-counter.
-"""
+"""The energy stage: the reference and then the kernel loop, while the judge reads the energy counter."""
 
+import contextlib
 import math
 import secrets
-import statistics
 import time
 
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.judge.stage_workers import StageWorkers, start_workers
+from kernelsweep.judge.warm_workers import WARM
+from kernelsweep.measure.energy_reuse import keep_reading, recent_reading
 from kernelsweep.measure.meter import EnergyMeter, NoReading, mean_power_w
 from kernelsweep.measure.monitoring import DisturbanceMonitor
 from kernelsweep.records.base import Failed, Outcome
@@ -20,10 +20,6 @@ from kernelsweep.worker.resources import StageResources
 _MAX_CASES, _MAX_CYCLE_BYTES = 16, 512 << 20
 _PILOT_S, _IDLE_S = 0.03, 0.42
 _FIELDS = ("reference", "kernel", "idle_power_w")
-_TURNS = ("reference", "kernel", "kernel", "reference")
-"""In this order, the GPU's warming affects both models alike."""
-_OVERRUN_S = 0.04
-"""Added to each loop, which starts on a tick of the counter and must outlast the last tick that is used."""
 _ATTEMPTS, _LONG_ENOUGH = 3, 0.85
 _FASTEST_SHARE, _EVENT_COST_US = 0.35, 3
 """A loop keeps some data in L2 and has no events between calls, so it may beat a timed call by this much."""
@@ -37,32 +33,45 @@ def energy(request: EnergyRequest, resources: StageResources) -> EnergyRecord:
         meter = EnergyMeter(resources.gpu.uuid)
     except NoReading as why:
         return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, str(why)))
+    # Another run of the problem may read the reference while this run waits for the GPU.
+    with contextlib.nullcontext() if recent_reading(request, resources.gpu) else resources.exclusively():
+        known = recent_reading(request, resources.gpu)
+        record = _metered(request, resources, meter, known)
+        if not (known or record.not_measured):
+            keep_reading(request, resources.gpu, record)
+    return record
+
+
+def _metered(
+    request: EnergyRequest, resources: StageResources, meter: EnergyMeter, known: EnergyRecord | None
+) -> EnergyRecord:
+    """The reference's energy and the idle power come from `known`, if given."""
     timed = request.timing.call
     assert timed
-    not_measured, idle_w = {}, None
-    with start_workers(request.task, resources, secret_seed(), with_reference=True) as workers:
+    uses = {"reference": known.reference} if known else {}
+    not_measured, idle_w = {}, known.idle_power_w if known else None
+    with start_workers(request.task, resources, secret_seed(), with_reference=not known) as workers:
         workers.load_kernel()
-        loops = {
-            "reference": _EnergyLoop(workers, workers.reference, timed.reference.median_us),
-            "kernel": _EnergyLoop(workers, workers.kernel, timed.kernel.median_us),
-        }
-        monitor = DisturbanceMonitor(resources)
-        with meter.watching():
+        loops = (
+            {} if known else {"reference": _EnergyLoop(workers, workers.reference, timed.reference.median_us)}
+        )
+        loops["kernel"] = _EnergyLoop(workers, workers.kernel, timed.kernel.median_us)
+        monitor = DisturbanceMonitor(resources, own_processes=2 + len(WARM.references))
+        with resources.exclusively(), meter.watching():
             try:
-                idle_w = _idle_power_w(meter)
+                idle_w = idle_w or _idle_power_w(meter)
             except NoReading as why:
                 not_measured["idle_power_w"] = str(why)
-            for name in _TURNS:
+            for name, loop in loops.items():
                 try:
-                    if name not in not_measured:
-                        loops[name].take_turn(meter, request.settings.seconds_per_side / 2 + _OVERRUN_S)
+                    uses[name] = loop.measure(meter, request.settings.seconds_per_side)
                 except NoReading as why:
                     not_measured[name] = str(why)
                 monitor.sample()
     monitor.require_no_other_judge()
     if disturbance := monitor.disturbance():
         return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, disturbance))
-    reference, kernel = (None if name in not_measured else loop.use() for name, loop in loops.items())
+    reference, kernel = uses.get("reference"), uses.get("kernel")
     return EnergyRecord(reference=reference, kernel=kernel, idle_power_w=idle_w, not_measured=not_measured)
 
 
@@ -83,7 +92,7 @@ def _idle_power_w(meter: EnergyMeter) -> float:
 
 
 class _EnergyLoop:
-    """One model's back-to-back calls on a cycle of inputs, and the power that was measured in each turn."""
+    """One model's back-to-back calls on a cycle of inputs."""
 
     def __init__(self, workers: StageWorkers, model: RemoteModel, timed_us: float) -> None:
         self._workers, self._model, self._timed_us = workers, model, timed_us
@@ -94,16 +103,14 @@ class _EnergyLoop:
         ]
         self._cases = [expected.case, *others]
         self._call_s = 0.0
-        self._turns: list[tuple[float, float]] = []
-        """For each turn: the mean power in watts, and the seconds per call."""
 
-    def take_turn(self, meter: EnergyMeter, seconds: float) -> None:
-        """Loops for about `seconds` and records the power.
+    def measure(self, meter: EnergyMeter, seconds: float) -> EnergyUse:
+        """Loops for about `seconds`. One of the kernel's calls is checked, if possible.
 
-        One of the kernel's calls is checked, if possible.
+        It is one loop, since a card overshoots its power limit by 4% in a loop of under a second.
         """
         try:
-            self._run(meter, seconds)
+            return self._run(meter, seconds)
         except Failed as error:
             # A problem need not be fit for thousands of calls on one model: its state may fill up.
             is_stateful = self._workers.trials.oracle.stateful or self._expected.case.watched
@@ -111,10 +118,9 @@ class _EnergyLoop:
                 raise NoReading(error.failure.reason[:500]) from None
             raise
 
-    def _run(self, meter: EnergyMeter, seconds: float) -> None:
+    def _run(self, meter: EnergyMeter, seconds: float) -> EnergyUse:
         model, cases = self._model, self._cases
-        if not self._turns:
-            self._estimate_call_time()
+        self._estimate_call_time()
         for _ in range(_ATTEMPTS):
             count = math.ceil(seconds / self._call_s)
             sample = secrets.randbelow(math.ceil(count / len(cases))) * len(cases)
@@ -132,12 +138,7 @@ class _EnergyLoop:
         model.release_large_cache()
         require_plausible(self._call_s * 1e6, self._timed_us)
         power_w = mean_power_w(meter.ticks, ended_s - model.wall_s, ended_s, meter.limit_w)
-        self._turns.append((power_w, self._call_s))
-
-    def use(self) -> EnergyUse:
-        joules = statistics.fmean(watts * seconds for watts, seconds in self._turns)
-        call_s = statistics.fmean(seconds for _, seconds in self._turns)
-        return EnergyUse(energy_mj=joules * 1000, power_w=joules / call_s)
+        return EnergyUse(energy_mj=power_w * self._call_s * 1000, power_w=power_w)
 
     def _estimate_call_time(self) -> None:
         """Sets `_call_s` from the difference of two short loops, which cancels the cost of a request."""

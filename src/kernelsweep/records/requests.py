@@ -215,6 +215,7 @@ class EnergyRequest(WarmRequest[EnergyRecord]):
     stage = "energy"
     record_type = EnergyRecord
     handler = "kernelsweep.measure.energy:energy"
+    shares_gpu = True
 
     timing: TimingRecord
     settings: EnergySettings = EnergySettings()
