@@ -30,7 +30,7 @@ def any_device(request):
     return request.param
 
 
-@pytest.fixture(params=["time", "reward"])
+@pytest.fixture(params=["time", pytest.param("reward", marks=pytest.mark.slow)])
 def depth(request, monkeypatch):
     monkeypatch.setattr("support.judging.DEPTH", request.param)
     return request.param

@@ -26,7 +26,8 @@ _RESERVED_S = 2
 """For how long a judge that keeps a kernel's worker waits for that run's next stage, and takes no other."""
 _HOST_BYTES_PER_JUDGE, _GPU_BYTES_PER_JUDGE = 4 << 30, 6 << 30
 """About three times what an idle judge and its workers hold."""
-_MOST_IDLE_PER_DEVICE = 12
+_MOST_IDLE_PER_DEVICE = 6
+"""A new CUDA context takes longer the more there are: on an H100, 0.2 s beside 20 and 0.35 s beside 36."""
 _EXIT_S = 3600
 """A judge exits only when it has its turn on the GPU."""
 

@@ -82,6 +82,8 @@ def _environment(folder: Path) -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in libraries if path),
         "PYTHONUNBUFFERED": "1",
         "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # else asking about CUDA starts it, and forks can't use it
+        "CUDA_DEVICE_MAX_COPY_CONNECTIONS": "1",  # each queue for copies slows the start of a context
+        "KINETO_LOG_LEVEL": "6",  # else the profiler logs each trace of a judge to the console
         "OPENBLAS_NUM_THREADS": "1",  # NumPy would start threads, and a fork needs there to be none
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }

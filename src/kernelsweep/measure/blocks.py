@@ -14,7 +14,9 @@ from dataclasses import dataclass, replace
 from kernelsweep.worker.protocol import CallReport
 from kernelsweep.worker.remote_model import MAX_COPY_BYTES, Case, RemoteModel
 
-_MAX_CALLS, _MAX_BLOCK_US = 24, 30_000
+_MAX_CALLS, _BLOCK_US = 24, 10_000
+_MAX_PAIR_US = 30_000
+"""Longer calls still go in pairs within this time, so that the first call warms the host for the second."""
 _MEMORY_SHARE, _CPU_BLOCK_BYTES = 1 / 64, 512 << 20
 
 
@@ -72,7 +74,8 @@ def median_us(blocks: Sequence[Block]) -> float:
 def calls_per_block(case: Case, call_us: float, device_bytes: int) -> int:
     """As many calls as fit the limits on a block's time and memory, and at least one."""
     room = min(_MEMORY_SHARE * device_bytes or _CPU_BLOCK_BYTES, MAX_COPY_BYTES)
-    return max(1, int(min(_MAX_CALLS, _MAX_BLOCK_US / call_us, room / max(case.size, 1))))
+    by_time = max(_BLOCK_US / call_us, min(2, _MAX_PAIR_US / call_us))
+    return max(1, int(min(_MAX_CALLS, by_time, room / max(case.size, 1))))
 
 
 def time_alone(model: RemoteModel, case: Case, plan: BlockPlan) -> Block:

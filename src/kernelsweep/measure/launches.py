@@ -1,7 +1,7 @@
 """The profiling stage: what the reference and the kernel launch and allocate in one call."""
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.seeds import secret_seed
@@ -15,6 +15,7 @@ from kernelsweep.measure.repeats import measure_until_undisturbed
 from kernelsweep.records.base import Failed, Failure, Outcome
 from kernelsweep.records.measurements import Launch, ProfilingRecord
 from kernelsweep.records.requests import ProfilingRequest
+from kernelsweep.worker.calls import observed
 from kernelsweep.worker.protocol import Authors, CallReport, Event, NameAuthors, WatchLaunches
 from kernelsweep.worker.remote_model import Case, RemoteModel, Returned
 from kernelsweep.worker.resources import StageResources
@@ -171,7 +172,10 @@ def _warm_up(workers: StageWorkers) -> None:
 
 def _of_the_reference(workers: StageWorkers, request: ProfilingRequest) -> _Side:
     """An earlier run's trace will do, unless the GPU times are to come from the traces."""
-    may_reuse = request.is_rough or (request.timing and request.timing.device)
+    has_gpu_times = request.timing and request.timing.device
+    if request.is_rough and has_gpu_times and "trace" not in WARM.facts:
+        return _in_the_judge(workers)
+    may_reuse = request.is_rough or has_gpu_times
     if known := may_reuse and WARM.facts.get("trace"):
         return cast(_Side, known)
     for _ in range(_WARM_UP_CALLS):
@@ -184,6 +188,25 @@ def _of_the_reference(workers: StageWorkers, request: ProfilingRequest) -> _Side
     return side
 
 
+def _in_the_judge(workers: StageWorkers) -> _Side:
+    """A trace with no cache flush. It spares the reference's worker, which a trace would slow for good."""
+    reports = WARM.facts.get("rough trace", [])
+
+    def trace(call: Callable[[], Any]) -> Any:
+        result, traced, error = observed(call, workers.resources.device.trace)
+        reports.append(CallReport(outputs=[], events=traced.events if traced else [], tracing_error=error))
+        return result
+
+    if not reports:
+        expected = workers.trials.next_call()
+        with workers.resources.exclusively():
+            expected.observed(trace)
+        expected.undo()  # the kernel does not get this call
+    if _typical(reports):
+        WARM.facts["rough trace"] = reports
+    return _Side(reports, None, None)
+
+
 def _measured(workers: StageWorkers, model: RemoteModel, weighs: bool) -> _Side:
     def traces(monitor: DisturbanceMonitor) -> list[CallReport]:
         reports = []
@@ -192,8 +215,6 @@ def _measured(workers: StageWorkers, model: RemoteModel, weighs: bool) -> _Side:
             monitor.sample()
         return reports
 
-    if workers.resources.gpu:  # the profiler's slow start needs no GPU to itself
-        _call(workers, model, RemoteModel.trace, "a traced call")
     with workers.resources.exclusively():
         attempt = measure_until_undisturbed(
             "the traces", workers.resources, traces, own_processes=2 + len(WARM.references)

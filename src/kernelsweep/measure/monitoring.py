@@ -1,6 +1,7 @@
 """Records the conditions of a measurement: the GPU's clocks, its other users, and the software's versions."""
 
 import contextlib
+import functools
 import importlib.metadata
 import platform
 import statistics
@@ -107,7 +108,8 @@ def disturbance_in(samples: list[GpuSample]) -> str | None:
     return None
 
 
-def versions(resources: StageResources) -> dict[str, str]:
+@functools.cache
+def versions(on_gpu: bool) -> dict[str, str]:
     found = {
         "python": platform.python_version(),
         "linux": platform.release(),
@@ -118,7 +120,7 @@ def versions(resources: StageResources) -> dict[str, str]:
             found[package] = importlib.metadata.version(package)
     with contextlib.suppress(InfrastructureError):
         found["compiler"] = host_toolchain().version
-    if resources.gpu:
+    if on_gpu:
         found["cuda"] = str(torch.version.cuda)
         with contextlib.suppress(InfrastructureError):
             found["nvcc"] = cuda_toolchain().version

@@ -1,6 +1,7 @@
 """The timing stage: times the reference and the kernel in alternating blocks, and checks the clocks."""
 
 import random
+from dataclasses import replace
 
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.judge.seeds import derive, secret_seed
@@ -13,7 +14,7 @@ from kernelsweep.measure.monitoring import versions
 from kernelsweep.measure.repeats import MeasurementAttempt, measure_until_undisturbed
 from kernelsweep.measure.rounds import Round, warm_up
 from kernelsweep.measure.series import summarise, time_rounds
-from kernelsweep.measure.solo import replace_solo_us, solo_us
+from kernelsweep.measure.solo import prepare_reference, replace_solo_us, solo_us
 from kernelsweep.records.base import Failed, Outcome
 from kernelsweep.records.measurements import TimingRecord
 from kernelsweep.records.requests import TimingRequest
@@ -21,6 +22,8 @@ from kernelsweep.worker.resources import StageResources
 from kernelsweep.worker.tensors import describe
 
 _SLOWED = 1.3
+_ROUGH_CALLS = 20
+"""The smallest block that has room for a spot check of every value trial."""
 
 
 def timing(request: TimingRequest, resources: StageResources) -> TimingRecord:
@@ -39,8 +42,7 @@ def timing(request: TimingRequest, resources: StageResources) -> TimingRecord:
             threads=threads,
         ) as workers:
             workers.trials.use_default_shapes(perturbed=bool(checked.perturbed_weights))
-            if not request.is_rough:
-                workers.match_launch_gaps()
+            prepare_reference(workers, request.is_rough)
             workers.keeps_kernel = threads == 1
             return _measure(workers, request, seed)
     except Failed as error:
@@ -53,6 +55,8 @@ def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> Timing
     before_us, case = solo_us(workers), workers.trials.unchecked_case().without_values()
     workers.load_kernel()
     plan = warm_up(workers, case, order)
+    if request.is_rough:
+        plan = replace(plan, calls=min(plan.calls, _ROUGH_CALLS))
     attempt = _verified_rounds(workers, request, plan, order)
     rounds = attempt.result
     flags = {"disturbed": attempt.disturbance} if attempt.disturbance else {}
@@ -71,7 +75,7 @@ def _measure(workers: StageWorkers, request: TimingRequest, seed: int) -> Timing
     found = {"seed": seed, "timed_shapes": describe(case.inputs), "flags": flags, "attempts": attempt.number}
     if (card := attempt.monitor.card_state()) is None:
         found["not_measured"] = record.not_measured | {"card": "it needs a GPU that NVML knows"}
-    return record.model_copy(update=found | {"card": card, "versions": versions(workers.resources)})
+    return record.model_copy(update=found | {"card": card, "versions": versions(bool(workers.resources.gpu))})
 
 
 def _verified_rounds(
