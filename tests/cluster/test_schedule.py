@@ -6,11 +6,13 @@ import pytest
 from support.sweeps import PROBLEM, plan, write
 
 from kernelsweep.cluster.batch import begun_path
-from kernelsweep.cluster.schedule import make_batches
+from kernelsweep.cluster.schedule import make_batches, most_single_jobs
 from kernelsweep.cluster.settings import load_cluster
 from kernelsweep.cluster.slurm import ClusterLimits, Partition
+from kernelsweep.hardware import Hardware
 from kernelsweep.records.run import error_path
 from kernelsweep.sweep.due import due_jobs
+from kernelsweep.sweep.plan import make_plan
 
 LLM = {"name": "llm", "model": "m", "base_url": "http://127.0.0.1:9/v1"}
 
@@ -44,3 +46,36 @@ def test_a_run_that_has_failed_or_ended_its_job_is_submitted_apart(large, trace)
     write(trace(large.jobs[failed]), "it failed")
     [batch] = [each for each in batches_of(large).values() if each.chains[0][0].path == failed]
     assert len(batch.chains) == 1
+
+
+def on_gpus(count, **changes):
+    planned = plan(**changes)
+    planned = make_plan(planned.sweep, Hardware("cuda", "a card", count, "90"))
+    return planned, due_jobs(planned)
+
+
+@pytest.fixture
+def kernels(large):
+    for number in range(60):
+        write(f"own/p{number}.py", "ModelNew = 0")
+    return [{"name": "stored", "kernels": "own"}]
+
+
+def test_stored_kernels_run_in_batches_on_a_gpu_unless_the_user_says_otherwise(kernels):
+    def is_batched(planned, due, is_module=False):
+        return len(due) > most_single_jobs(planned, due, is_module)
+
+    on_cpu = plan(models=kernels)
+    assert is_batched(*on_gpus(1, models=kernels))
+    assert not is_batched(*on_gpus(1, models=kernels), is_module=True)
+    assert not is_batched(*on_gpus(1, models=kernels, batch_above=5000))
+    assert not is_batched(*on_gpus(1, models=[*kernels, LLM]))
+    assert not is_batched(on_cpu, due_jobs(on_cpu))
+
+
+@pytest.mark.parametrize("gpus", [1, 8])
+def test_every_gpu_of_a_workstation_gets_batches(kernels, gpus):
+    planned, due = on_gpus(gpus, models=kernels)
+    batches = make_batches(planned.root, due, None, attempts=3, max_episodes=32, gpus=gpus).values()
+    assert sum(batch.kind == "measure" for batch in batches) >= 3 * gpus
+    assert sum(len(chain) for batch in batches for chain in batch.chains) == len(due)

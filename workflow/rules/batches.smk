@@ -18,7 +18,8 @@ def batches():
         return {}
     attempts = 1 + (workflow.execution_settings.retries if workflow.execution_settings else 0)
     slurm = limits_of_cluster(CLUSTER) if CLUSTER else None
-    return make_batches(ROOT, due(), slurm, attempts, SWEEP.max_episodes)
+    gpus = PLAN.hardware.slots if PLAN.hardware.device == "cuda" else 0
+    return make_batches(ROOT, due(), slurm, attempts, SWEEP.max_episodes, gpus)
 
 
 def store_batches():

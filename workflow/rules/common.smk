@@ -6,7 +6,7 @@ import sys
 from contextlib import contextmanager
 
 from kernelsweep.cluster.nodes import cluster_hardware
-from kernelsweep.cluster.schedule import FIRST_STAGES
+from kernelsweep.cluster.schedule import FIRST_STAGES, most_single_jobs
 from kernelsweep.cluster.settings import load_cluster
 from kernelsweep.sweep.load import load_default_sweep, load_sweep
 from kernelsweep.errors import InfrastructureError, UsageError
@@ -109,7 +109,7 @@ def due():
 
 @functools.cache
 def in_batches():
-    """Whether to use the batch rules: under SLURM, and for a large sweep, which Snakemake plans slowly.
+    """Whether to use the batch rules: under SLURM, and for a large sweep.
 
     Also to judge again, since Snakemake would not run a stage's rule for a record that exists.
     """
@@ -121,7 +121,8 @@ def in_batches():
     if needs_stage_rules and workflow.execution_settings and to_rejudge():
         with errors_as_one_line():
             raise UsageError("rejudge takes the whole sweep; remove --until, --omit-from and any target")
-    return (len(due()) > SWEEP.batch_above or bool(to_rejudge())) and not needs_stage_rules
+    is_large = len(due()) > most_single_jobs(PLAN, due(), IS_MODULE)
+    return (is_large or bool(to_rejudge())) and not needs_stage_rules
 
 
 def work_to_do(wildcards):

@@ -17,6 +17,7 @@ if workflow.is_main_process and workflow.resource_settings.cores:
     workflow.resource_settings.cores += SWEEP.max_episodes
 
 PATTERNS = {stage: f"{ROOT}/{record_pattern(stage)}" for stage in STAGES}
+PROBLEM_RANKS = {id: rank for rank, id in enumerate(sorted({cell.problem.id for cell in PLAN.cells}))}
 CONSTRAINED = {"model": "[^/]+", "variant": "[^/]+", "sample": r"\d+", "key": "[0-9a-f]+"}
 
 
@@ -52,8 +53,9 @@ def gpus_for(wildcards, input):
 
 
 def priority_of(stage):
-    """Later stages go first, so that a run finishes while its judge is warm, and results appear early."""
-    return len(stages_before(stage))
+    """Later stages go first, so that results appear early, and a problem's runs while its judge is warm."""
+    highest = len(stages_before(stage)) * len(PROBLEM_RANKS)
+    return lambda wildcards: highest - PROBLEM_RANKS[wildcards.problem_id]
 
 
 def calls_an_llm(wildcards):

@@ -4,6 +4,7 @@ Snakemake's groups would not do: one failure deletes the records of the whole gr
 the sum of its jobs' resources.
 """
 
+import math
 import secrets
 import shutil
 from collections import defaultdict
@@ -14,21 +15,40 @@ from kernelsweep.cluster.batch import BATCHES, Batch, went_wrong_before
 from kernelsweep.cluster.slurm import ClusterLimits
 from kernelsweep.stages import STAGES
 from kernelsweep.stages.base import BATCH_KINDS, BatchKind
-from kernelsweep.sweep.plan import Job
+from kernelsweep.sweep.plan import Job, Plan
 
 FIRST_STAGES: dict[BatchKind, str] = {stage.batch: name for name, stage in reversed(STAGES.items())}
 """The stage from which a forced batch rule makes the records again."""
 
 _RUNS_PER_LOCAL_BATCH = 32
-_LOCAL_BUILDS = 4
+_LOCAL_BUILDS, _BATCHES_PER_GPU = 4, 4
+_SLOW_TO_PLAN, _WORTH_BATCHING_ON_A_GPU = 5000, 50
+
+
+def most_single_jobs(plan: Plan, due: Mapping[str, Job], is_module: bool) -> int:
+    """With more records than this to make, a workstation runs them in batches.
+
+    Snakemake takes a second to start a run's next stage, for which a GPU would idle. Runs with episodes stay
+    apart, so that none waits for another's LLM, and so do a module's, whose records other rules may need.
+    """
+    if plan.sweep.batch_above is not None:
+        return plan.sweep.batch_above
+    stays_apart = is_module or any(_kind_of(job) == "episodes" for job in due.values())
+    return _WORTH_BATCHING_ON_A_GPU if plan.hardware.device == "cuda" and not stays_apart else _SLOW_TO_PLAN
 
 
 def make_batches(
-    root: Path, due: Mapping[str, Job], slurm: ClusterLimits | None, attempts: int, max_episodes: int
+    root: Path,
+    due: Mapping[str, Job],
+    slurm: ClusterLimits | None,
+    attempts: int,
+    max_episodes: int,
+    gpus: int = 0,
 ) -> dict[Path, Batch]:
     """Groups the due jobs into batches, and returns each batch by the path of its marker file.
 
     The paths are new on each start of the sweep, so a job that outlived the last start can't write them.
+    `gpus` is a workstation's number of GPUs, each of which gets several batches.
     """
     folder = root / BATCHES / secrets.token_hex(4)
     at_once = {"episodes": max(max_episodes // 2, 1), "build": _LOCAL_BUILDS}
@@ -36,6 +56,9 @@ def make_batches(
         episodes = min(slurm.cluster.episodes_per_gpu, max_episodes)
         at_once = {"episodes": episodes, "build": slurm.allocation("build", with_gpu=False).cpus}
     size = slurm.cluster.runs_per_job if slurm else max(_RUNS_PER_LOCAL_BATCH, at_once["episodes"])
+    if gpus and not slurm and all(_kind_of(job) != "episodes" for job in due.values()):
+        runs = {job.paths["generate"] for job in due.values()}
+        size = min(size, math.ceil(len(runs) / (_BATCHES_PER_GPU * gpus)))
     batches: dict[Path, Batch] = {}
     makers: dict[str | None, Path] = {}
     for index, portion in enumerate(_portions(due.values(), size)):

@@ -34,7 +34,7 @@ class _TopLevel(Settings):
     max_episodes: Annotated[PositiveInt, Field(le=1024)] = 32
     renew_stale: bool = False
     rejudge: bool = False
-    batch_above: NonNegativeInt = 5000
+    batch_above: NonNegativeInt | None = None
 
 
 class Sweep(StageSettings, _TopLevel):
