@@ -1,6 +1,8 @@
 """Kills a sweep of the example kernels midway, finishes it, and reports how busy it kept the device.
 
 python benchmarks/kill_and_resume.py FOLDER [--samples 5] [--all-stages]
+
+The kernels are built beforehand.
 """
 
 import argparse
@@ -11,12 +13,15 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 import yaml
 
+from kernelsweep import executor
 from kernelsweep.project import PROJECT
+from kernelsweep.records.requests import CompileRequest
 from kernelsweep.sweep.load import load_sweep
 from kernelsweep.sweep.plan import Plan, make_plan
 from kernelsweep.tables.folder import RUNS
@@ -35,6 +40,19 @@ def write_sweep(samples: int, all_stages: bool) -> None:
     }
     fewer = {} if all_stages else {"counters": {"enabled": False}, "baselines": {"compiled": False}}
     SWEEP.write_text(yaml.safe_dump(sweep | fewer))
+
+
+def build_kernels(plan: Plan) -> None:
+    requests = [
+        CompileRequest(
+            candidate=cell.settings.candidate(cell.generator.kernel, cell.conditions),
+            device=plan.hardware.device,
+        )
+        for cell in plan.cells
+        if cell.sample == 0
+    ]
+    with executor.serving(), ThreadPoolExecutor() as pool:
+        assert not any(record.failure for record in pool.map(executor.run, requests))
 
 
 def start(log: str) -> subprocess.Popen:
@@ -69,10 +87,14 @@ def main() -> None:
     write_sweep(arguments.samples, arguments.all_stages)
     plan = make_plan(load_sweep([SWEEP], {}))
 
+    build_kernels(plan)
     started = time.monotonic()
     kill_midway(plan)
     before = stored(plan)
-    print(f"Killed after {time.monotonic() - started:.0f} s, with {len(before)} of {len(plan.jobs)} records")
+    print(
+        f"Killed after {time.monotonic() - started:.0f} s, with {len(before)} of {len(plan.jobs)} records",
+        flush=True,
+    )
     if start("resumed.log").wait():
         sys.exit("The sweep did not finish; see resumed.log")
     seconds, after = time.monotonic() - started, stored(plan)

@@ -6,6 +6,7 @@ python benchmarks/measurement_error.py sol       a large copy and a large bf16 m
 python benchmarks/measurement_error.py cost      how long each stage holds the GPU
 """
 
+import shutil
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import typer
 
 from kernelsweep import executor
+from kernelsweep.builds.cache import cache_root
 from kernelsweep.config.settings import Conditions, Depth, Precision
 from kernelsweep.records.base import Record, Source
 from kernelsweep.records.measurements import TimingRecord
@@ -127,9 +129,14 @@ def against_itself(repeats: int = 10, reward: bool = False) -> None:
 
 @app.command()
 def energy(problem: str = "rms_norm", repeats: int = 5) -> None:
+    """Every other reading is of the kernel alone, and reuses the reference's."""
     with executor.serving():
         [timing] = timings(example(problem), 1)
-        records = [executor.run(EnergyRequest(task=example(problem), timing=timing)) for _ in range(repeats)]
+        records = []
+        for number in range(repeats):
+            if number % 2 == 0:
+                shutil.rmtree(cache_root() / "energy", ignore_errors=True)
+            records.append(executor.run(EnergyRequest(task=example(problem), timing=timing)))
     for side in ("reference", "kernel"):
         readings = [getattr(record, side).energy_mj for record in records]
         spread = (max(readings) - min(readings)) / statistics.fmean(readings)

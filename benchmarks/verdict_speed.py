@@ -3,7 +3,8 @@
 python benchmarks/verdict_speed.py reward              100 small kernels over 10 problems
 python benchmarks/verdict_speed.py one                 one small kernel at a time, at each depth
 python benchmarks/verdict_speed.py load                a kernel that cpp_extension.load builds
-python benchmarks/verdict_speed.py problems FILE...    each against itself: time, lease and peak memory
+python benchmarks/verdict_speed.py problems FILE...    each against itself: the time, and each stage's lease
+python benchmarks/verdict_speed.py memory FILE...      each against itself: the peak of the GPU's memory
 python benchmarks/verdict_speed.py leaks               memory and open files over 1,000 verdicts on the CPU
 """
 
@@ -20,12 +21,15 @@ from pathlib import Path
 
 import psutil
 import pynvml
+import torch
 import typer
 
 from kernelsweep import Evaluator, executor
 from kernelsweep.records.base import Source
 from kernelsweep.records.requests import Candidate, CompileRequest
+from kernelsweep.stages.verdict import verdict
 
+STAGES = ("audit", "correctness", "timing", "profiling")
 FORMULAS = {
     "x.relu() * 2 + 1": "fmaxf(x, 0) * 2 + 1",
     "x * x.sigmoid()": "x / (1 + expf(-x))",
@@ -103,8 +107,13 @@ def stopwatch() -> Iterator[list[float]]:
     seconds.append(time.monotonic() - started)
 
 
+def start(evaluator: Evaluator) -> None:
+    """Waits until it has imported torch and knows the card's ceilings. It sees none of the problems."""
+    evaluator.evaluate(PROBLEM.format(formula="x + 1", side=8), "ModelNew = 0", depth="check")
+
+
 @app.command()
-def reward(each: int = 10) -> None:
+def reward(problems: int = len(FORMULAS), each: int = 10) -> None:
     """The kernels of a problem differ in their grids. Only the builds are made beforehand."""
     sources = [Source(name="kernel.py", text=pair(formula)[1]) for formula in FORMULAS]
     with executor.serving(), ThreadPoolExecutor() as pool:
@@ -112,11 +121,16 @@ def reward(each: int = 10) -> None:
             executor.run,
             (CompileRequest(candidate=Candidate(kernel=each), device="cuda") for each in sources),
         )
-    pairs = [pair(formula, 512 + 128 * number) for formula in FORMULAS for number in range(each)]
-    with Evaluator("cuda") as evaluator, stopwatch() as seconds:
-        results = evaluator.evaluate_many(pairs, depth="reward")
+    pairs = [
+        pair(formula, 512 + 128 * number) for formula in [*FORMULAS][:problems] for number in range(each)
+    ]
+    with Evaluator("cuda") as evaluator:
+        start(evaluator)
+        with stopwatch() as seconds:
+            results = evaluator.evaluate_many(pairs, depth="reward")
     assert all(result.outcome == "correct" for result in results), {result.reason for result in results}
-    print(f"{len(pairs)} in {seconds[0]:.1f} s with the start, {3600 * len(pairs) / seconds[0]:.0f} an hour")
+    print(f"{len(pairs)} in {seconds[0]:.1f} s, {3600 * len(pairs) / seconds[0]:.0f} an hour")
+    print(f"Launches of the references: {sorted({result.ref_launches for result in results})}")
     print("Flags:", Counter(result.flags for result in results))
     print(f"The lowest custom_share is {min(result.custom_share or 0 for result in results)}")
 
@@ -166,32 +180,71 @@ def peak_gpu_gb() -> Iterator[list[float]]:
         done.set()
 
 
+def listed(held_s: dict[str, float]) -> str:
+    return ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in held_s.items())
+
+
+def against_itself(file: Path) -> tuple[str, str]:
+    return (text := file.read_text()), f"{text}\nModelNew = Model\n"
+
+
 @app.command()
-def problems(files: list[Path], kernelbench: Path | None = None, precision: str = "fp32") -> None:
+def memory(files: list[Path]) -> None:
+    """The reference's own peak is that of one call in this process, with its inputs and CUDA context."""
+    for file in files:
+        with Evaluator("cuda") as evaluator:
+            with peak_gpu_gb() as own, torch.no_grad(), torch.device("cuda"):
+                exec(file.read_text(), names := {})
+                names["Model"](*names["get_init_inputs"]())(*names["get_inputs"]())
+                torch.cuda.synchronize()
+                time.sleep(0.02)
+            torch.cuda.empty_cache()
+            with peak_gpu_gb() as idle:
+                time.sleep(0.02)
+            with stopwatch() as seconds, peak_gpu_gb() as peak:
+                result = evaluator.evaluate(*against_itself(file))
+        used = peak[0] - idle[0]
+        print(
+            f"{file.name}: {result.outcome} {result.reason or result.speedup} in {seconds[0]:.1f} s, "
+            f"with {used:.1f} GB, or {used / own[0]:.2f} times the reference's {own[0]:.1f} GB",
+            flush=True,
+        )
+
+
+@app.command()
+def problems(files: list[Path], kernelbench: Path | None = None) -> None:
     """With --kernelbench CHECKOUT, its evaluator then judges the same files, with 5 trials and 100 calls."""
-    pairs = [(text := file.read_text(), f"{text}\nModelNew = Model\n") for file in files]
+    pairs, total = list(map(against_itself, files)), Counter()
     with Evaluator("cuda") as evaluator:
-        evaluator.evaluate(PROBLEM.format(formula="x + 1", side=8), "ModelNew = 0", depth="check")
+        start(evaluator)
         with stopwatch() as ours:
             for file, each in zip(files, pairs, strict=True):
-                with stopwatch() as seconds, peak_gpu_gb() as peak:
-                    result = evaluator.evaluate(*each, precision=precision)
+                run = evaluator.run_cell(evaluator._cell(*each, "time", {}))
+                held = {stage: record.device_held_s or 0 for stage in STAGES if (record := run.record(stage))}
+                total.update(held)
+                outcome, reason, _ = verdict(run)
                 print(
-                    f"{file.name}: {result.outcome} {result.reason or result.speedup} in {seconds[0]:.1f} s, "
-                    f"with {peak[0]:.1f} GB of the GPU at most",
-                    flush=True,
+                    f"{file.name}: {outcome} {reason or run.timing.call.speedup}; {listed(held)}", flush=True
                 )
-    print(f"kernelsweep: {ours[0]:.1f} s", flush=True)
+    print(f"kernelsweep: {ours[0]:.1f} s; {listed(total)}", flush=True)
     if kernelbench:
         sys.path.insert(0, str(kernelbench / "src"))
         from kernelbench.eval import eval_kernel_against_ref
 
         with stopwatch() as theirs:
-            for each in pairs:
-                eval_kernel_against_ref(
-                    *each, num_correct_trials=5, num_perf_trials=100, measure_performance=True
+            for file, each in zip(files, pairs, strict=True):
+                with stopwatch() as seconds:
+                    found = eval_kernel_against_ref(
+                        *each, num_correct_trials=5, num_perf_trials=100, measure_performance=True
+                    )
+                print(
+                    f"KernelBench on {file.name}: passed {found.correctness}, {seconds[0]:.1f} s", flush=True
                 )
-        print(f"KernelBench: {theirs[0]:.1f} s. kernelsweep takes {ours[0] / theirs[0]:.2f} times that")
+        alike = total["correctness"] + total["timing"]
+        print(
+            f"KernelBench: {theirs[0]:.1f} s. Our correctness and timing take {alike / theirs[0]:.2f} times "
+            f"that, and the whole evaluation {ours[0] / theirs[0]:.2f} times"
+        )
 
 
 @app.command()
