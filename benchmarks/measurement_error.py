@@ -1,7 +1,7 @@
 """How far the measurements are from what is known to be true, and what they cost. All need a GPU.
 
 python benchmarks/measurement_error.py self      a reference against itself and twice its work [--reward]
-python benchmarks/measurement_error.py energy    five readings of one kernel
+python benchmarks/measurement_error.py energy    five readings of one kernel, or of a reference [--itself]
 python benchmarks/measurement_error.py sol       a large copy and a large bf16 matrix product
 python benchmarks/measurement_error.py cost      how long each stage holds the GPU
 """
@@ -128,15 +128,16 @@ def against_itself(repeats: int = 10, reward: bool = False) -> None:
 
 
 @app.command()
-def energy(problem: str = "rms_norm", repeats: int = 5) -> None:
+def energy(problem: str = "rms_norm", repeats: int = 5, itself: bool = False) -> None:
     """Every other reading is of the kernel alone, and reuses the reference's."""
+    what = task(bundled(problem), bundled(problem) + ITSELF) if itself else example(problem)
     with executor.serving():
-        [timing] = timings(example(problem), 1)
+        [timing] = timings(what, 1)
         records = []
         for number in range(repeats):
             if number % 2 == 0:
                 shutil.rmtree(cache_root() / "energy", ignore_errors=True)
-            records.append(executor.run(EnergyRequest(task=example(problem), timing=timing)))
+            records.append(executor.run(EnergyRequest(task=what, timing=timing)))
     for side in ("reference", "kernel"):
         readings = [getattr(record, side).energy_mj for record in records]
         spread = (max(readings) - min(readings)) / statistics.fmean(readings)

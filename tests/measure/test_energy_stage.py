@@ -8,6 +8,7 @@ from support.judging import kernel, problem, task
 
 from kernelsweep.config.gpus import Gpu
 from kernelsweep.config.settings import EnergySettings
+from kernelsweep.judge.stage_workers import StageWorkers
 from kernelsweep.judge.warm_workers import WARM
 from kernelsweep.measure import energy, meter
 from kernelsweep.measure.energy_reuse import keep_reading, recent_reading
@@ -84,3 +85,12 @@ def test_with_a_reused_reading_only_the_kernel_is_metered(metered, monkeypatch):
     record = metered(kernel(f"return {WORK}"))
     assert (record.reference, record.idle_power_w) == (known.reference, 70)
     assert record.kernel.power_w == pytest.approx(100, rel=0.3) and not WARM.references
+
+
+def test_the_readings_that_other_runs_reuse_are_taken_before_the_kernel_is_imported(metered, monkeypatch):
+    events, power = [], energy.mean_power_w
+    load = StageWorkers.load_kernel
+    monkeypatch.setattr(StageWorkers, "load_kernel", lambda self: (events.append("import"), load(self)))
+    monkeypatch.setattr(energy, "mean_power_w", lambda *read: (events.append("reading"), power(*read))[1])
+    assert metered(kernel(f"return {WORK}")).kernel
+    assert events == ["reading", "reading", "import", "reading"]

@@ -4,6 +4,7 @@ import contextlib
 import math
 import secrets
 import time
+from collections.abc import Iterator
 
 from kernelsweep.judge.seeds import secret_seed
 from kernelsweep.judge.stage_workers import StageWorkers, start_workers
@@ -51,28 +52,37 @@ def _metered(
     uses = {"reference": known.reference} if known else {}
     not_measured, idle_w = {}, known.idle_power_w if known else None
     with start_workers(request.task, resources, secret_seed(), with_reference=not known) as workers:
-        workers.load_kernel()
-        loops = (
-            {} if known else {"reference": _EnergyLoop(workers, workers.reference, timed.reference.median_us)}
-        )
-        loops["kernel"] = _EnergyLoop(workers, workers.kernel, timed.kernel.median_us)
-        monitor = DisturbanceMonitor(resources, own_processes=2 + len(WARM.references))
-        with resources.exclusively(), meter.watching():
-            try:
-                idle_w = idle_w or _idle_power_w(meter)
-            except NoReading as why:
-                not_measured["idle_power_w"] = str(why)
-            for name, loop in loops.items():
+        for side in ("kernel",) if known else ("reference", "kernel"):
+            if side == "kernel":  # no sooner, since other runs reuse the readings before it
+                workers.load_kernel()
+            loop = _EnergyLoop(workers, getattr(workers, side), getattr(timed, side).median_us)
+            monitor = DisturbanceMonitor(resources, own_processes=2 + len(WARM.references))
+            with resources.exclusively(), _sampled_around(monitor), meter.watching():
                 try:
-                    uses[name] = loop.measure(meter, request.settings.seconds_per_side)
+                    if side == "reference":
+                        idle_w = _idle_power_w(meter)
                 except NoReading as why:
-                    not_measured[name] = str(why)
-                monitor.sample()
-    monitor.require_no_other_judge()
-    if disturbance := monitor.disturbance():
-        return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, disturbance))
+                    not_measured["idle_power_w"] = str(why)
+                try:
+                    uses[side] = loop.measure(meter, request.settings.seconds_per_side)
+                except NoReading as why:
+                    not_measured[side] = str(why)
+            del loop  # its inputs may be large
+            monitor.require_no_other_judge()
+            if disturbance := monitor.disturbance():
+                return EnergyRecord(not_measured=dict.fromkeys(_FIELDS, disturbance))
     reference, kernel = uses.get("reference"), uses.get("kernel")
     return EnergyRecord(reference=reference, kernel=kernel, idle_power_w=idle_w, not_measured=not_measured)
+
+
+@contextlib.contextmanager
+def _sampled_around(monitor: DisturbanceMonitor) -> Iterator[None]:
+    """Twice at each end, so that one chance wait is no disturbance, and a neighbour at either end is."""
+    monitor.sample()
+    monitor.sample()
+    yield
+    monitor.sample()
+    monitor.sample()
 
 
 def require_plausible(loop_us: float, timed_us: float) -> None:
