@@ -36,16 +36,13 @@ def overriding_seeds(device: Device, seed: int) -> Iterator[None]:
 
 def checksums(tensors: list[torch.Tensor]) -> tuple[float, ...]:
     """Equal for two equal tensors, and seldom for two others."""
-    return tuple(map(_checksum, tensors))
+    # By chunks, since one fp32 sum of a billion values has few likely results.
+    return tuple(sum(float(_sum(part)) for (part,) in chunks(tensor)) for tensor in tensors)
 
 
-def _checksum(tensor: torch.Tensor) -> float:
+def _sum(tensor: torch.Tensor) -> torch.Tensor | float:
     if tensor.dtype == torch.float32 and math.isfinite(total := float(tensor.sum())):  # it needs no copy
         return total
-    return sum(float(_sum(part)) for (part,) in chunks(tensor))
-
-
-def _sum(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.is_floating_point() and tensor.element_size() > 1:
         return tensor.nan_to_num(0, 0, 0).sum(dtype=torch.promote_types(tensor.dtype, torch.float32))
     return as_bytes(tensor).sum()
