@@ -165,8 +165,6 @@ class RemoteModel:
         `activity` names the calls in any failure's reason.
         """
         calls = self._place(cases, is_measured=clocking != "none")
-        if clocking != "none":
-            self._device.wait_until_quiet()
         returned = self._ask(
             protocol.RunCalls(calls, clocking, wait_us), calls, activity, copy_outputs=clocking != "none"
         )
@@ -176,7 +174,6 @@ class RemoteModel:
 
     def trace(self, case: Case) -> Returned:
         calls = self._place([case])
-        self._device.wait_until_quiet()
         return self._ask(protocol.Trace(calls[0]), calls, "a traced call")[0]
 
     def measure_memory(self, case: Case) -> Returned:
@@ -239,6 +236,8 @@ class RemoteModel:
         gap = BAND_BYTES if borrows else 0
         memory = self._room_for(size + gap * sum(len(leaves(case.inputs)) for case in cases))
         offset, self._is_lent = 0, borrows
+        if is_measured:
+            self._device.wait_until_quiet()  # untimed too
 
         def place(tensor: torch.Tensor) -> protocol.Slot:
             nonlocal offset
