@@ -173,8 +173,8 @@ def _warm_up(workers: StageWorkers) -> None:
 def _of_the_reference(workers: StageWorkers, request: ProfilingRequest) -> _Side:
     """An earlier run's trace will do, unless the GPU times are to come from the traces."""
     has_gpu_times = request.timing and request.timing.device
-    if request.is_rough and has_gpu_times and "trace" not in WARM.facts:
-        return _in_the_judge(workers)
+    if request.is_rough and has_gpu_times and "trace" not in WARM.facts and (rough := _in_the_judge(workers)):
+        return rough
     may_reuse = request.is_rough or has_gpu_times
     if known := may_reuse and WARM.facts.get("trace"):
         return cast(_Side, known)
@@ -188,8 +188,11 @@ def _of_the_reference(workers: StageWorkers, request: ProfilingRequest) -> _Side
     return side
 
 
-def _in_the_judge(workers: StageWorkers) -> _Side:
-    """A trace with no cache flush. It spares the reference's worker, which a trace would slow for good."""
+def _in_the_judge(workers: StageWorkers) -> _Side | None:
+    """A trace with no cache flush, or None if it is empty.
+
+    It spares the reference's worker, which a trace would slow for good.
+    """
     reports = WARM.facts.get("rough trace", [])
 
     def trace(call: Callable[[], Any]) -> Any:
@@ -202,8 +205,9 @@ def _in_the_judge(workers: StageWorkers) -> _Side:
         with workers.resources.exclusively():
             expected.observed(trace)
         expected.undo()  # the kernel does not get this call
-    if _typical(reports):
-        WARM.facts["rough trace"] = reports
+    if not _typical(reports):
+        return None
+    WARM.facts["rough trace"] = reports
     return _Side(reports, None, None)
 
 
