@@ -122,7 +122,7 @@ def reward(problems: int = len(FORMULAS), each: int = 10) -> None:
             (CompileRequest(candidate=Candidate(kernel=each), device="cuda") for each in sources),
         )
     pairs = [
-        pair(formula, 512 + 128 * number) for formula in [*FORMULAS][:problems] for number in range(each)
+        pair(formula, 512 + 128 * number) for number in range(each) for formula in [*FORMULAS][:problems]
     ]
     with Evaluator("cuda") as evaluator:
         start(evaluator)
@@ -130,7 +130,7 @@ def reward(problems: int = len(FORMULAS), each: int = 10) -> None:
             results = evaluator.evaluate_many(pairs, depth="reward")
     assert all(result.outcome == "correct" for result in results), {result.reason for result in results}
     print(f"{len(pairs)} in {seconds[0]:.1f} s, {3600 * len(pairs) / seconds[0]:.0f} an hour")
-    print(f"Launches of the references: {sorted({result.ref_launches for result in results})}")
+    print(f"Launches of the references: {Counter(result.ref_launches for result in results)}")
     print("Flags:", Counter(result.flags for result in results))
     print(f"The lowest custom_share is {min(result.custom_share or 0 for result in results)}")
 

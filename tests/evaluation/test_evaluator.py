@@ -95,6 +95,16 @@ def test_sixteen_threads_get_the_same_outcomes_as_one(evaluator):
         assert list(pool.map(outcome, [*KERNELS.values()] * 4)) == [*KERNELS] * 4
 
 
+def test_mixed_problems_are_judged_one_after_another_and_returned_in_the_order_given(evaluator, monkeypatch):
+    begun, evaluate = [], evaluator._evaluate
+    monkeypatch.setattr(evaluator, "_at_once", 1)
+    monkeypatch.setattr(evaluator, "_evaluate", lambda cell: (begun.append(cell.problem), evaluate(cell))[1])
+    kinds = ["correct", "correct", "incorrect", "compile_error"]
+    pairs = [(f"{PROBLEM}# {index % 2}", KERNELS[kind]) for index, kind in enumerate(kinds)]
+    assert [each.outcome for each in evaluator.evaluate_many(pairs, depth="check")] == kinds
+    assert begun[0] == begun[1] != begun[2] == begun[3]
+
+
 def test_a_problem_is_audited_once_for_all_its_kernels(evaluator, caplog):
     with caplog.at_level("INFO", "kernelsweep"):
         evaluator.evaluate_many([(f"{PROBLEM}# new", kernel())] * 3, depth="check")

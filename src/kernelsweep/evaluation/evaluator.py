@@ -123,7 +123,10 @@ class Evaluator:
         # A pool of its own, so that another caller waits only for the evaluations that have begun.
         pool = ThreadPoolExecutor(self._at_once, "kernelsweep")
         try:
-            return list(pool.map(attempt, cells))
+            # Problem by problem, since only a few problems' judges stay warm.
+            order = sorted(range(len(cells)), key=lambda index: cells[index].problem.source.text)
+            futures = {index: pool.submit(attempt, cells[index]) for index in order}
+            return [futures[index].result() for index in range(len(cells))]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
