@@ -154,13 +154,19 @@ def one(repeats: int = 4) -> None:
 
 @app.command()
 def load() -> None:
+    """Two new kernels by each way. On an empty cache, the first also makes precompiled headers."""
     with Evaluator("cuda") as evaluator:
-        evaluator.evaluate(*pair("x.tanh() + x"), depth="check")  # makes the precompiled headers
+        start(evaluator)
         for name, build in (("load_inline", INLINE), ("load", FROM_A_FILE)):
-            unique = f"__global__ void k{uuid.uuid4().hex}() {{}}\n"
-            with stopwatch() as seconds:
-                result = evaluator.evaluate(*pair("x.tanh() + x", build=build, comment=unique))
-            print(f"{name}: {result.outcome} in {seconds[0]:.1f} s, custom_share {result.custom_share}")
+            for which in ("first", "second"):
+                unique = f"__global__ void k{uuid.uuid4().hex}() {{}}\n"
+                with stopwatch() as seconds:
+                    result = evaluator.evaluate(*pair("x.tanh() + x", build=build, comment=unique))
+                print(
+                    f"{name}, {which}: {result.outcome} in {seconds[0]:.1f} s, "
+                    f"custom_share {result.custom_share}",
+                    flush=True,
+                )
 
 
 @contextlib.contextmanager

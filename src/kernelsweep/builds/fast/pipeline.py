@@ -82,7 +82,7 @@ class _Build:
         umbrella = "|".join(map(re.escape, includes.UMBRELLAS))
         text = re.sub(rf'(?m)^[ \t]*#[ \t]*include[ \t]*[<"]({umbrella})[>"]', "", self._files[MAIN_FILE])
         before, _, module = text.partition("PYBIND11_MODULE")
-        only_declares = "{" not in before and "[" not in module and module.count("{") == 1
+        only_declares = "{" not in before and "[" not in module and module.count("{") <= 1
         self._require_harmless(set(), self._flags.bindings, MAIN_FILE)
         headers = ["bindings.h" if only_declares else "python.h"]
         unit = units.compile_host(
