@@ -7,9 +7,10 @@ import torch
 from support.judging import QUICK, assert_outcome, kernel, problem, time
 
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.measure.blocks import Block, BlockPlan
+from kernelsweep.measure.blocks import Block, BlockPlan, calls_per_block
 from kernelsweep.measure.monitoring import GpuSample, disturbance_in
 from kernelsweep.measure.statistics import compare_times
+from kernelsweep.worker.remote_model import Case
 
 
 def test_the_record_holds_the_samples_behind_its_speedup(device):
@@ -96,6 +97,16 @@ def test_a_block_counts_held_calls_as_held_and_plain_ones_as_plain(calls):
     block = Block([hold for holds in requests for hold in holds])
     assert (set(block.lead_in), set(block.plain)) == ({500}, {0})
     assert max(map(len, requests)) == calls
+
+
+@pytest.mark.parametrize(
+    ("call_us", "output_bytes", "requests"),
+    [(50_000, 0, [[500, 0]]), (5e6, 0, [[500], [0]]), (50_000, 1 << 30, [[500], [0]])],
+    ids=["a long call", "a call of seconds", "a large call"],
+)
+def test_a_plain_call_follows_its_held_call_at_once_where_it_can(call_us, output_bytes, requests):
+    calls = calls_per_block(Case([], 0, output_bytes), call_us, 80 << 30, is_held=True)
+    assert BlockPlan(calls, hold_us=500).requests == requests
 
 
 @pytest.mark.parametrize(

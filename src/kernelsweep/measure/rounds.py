@@ -37,15 +37,15 @@ def warm_up(workers: StageWorkers, case: Case, order: random.Random) -> BlockPla
     by_model = zip(*rounds, strict=True)
     warm = Round(*(min(blocks, key=lambda block: times_us(block.plain)) for blocks in by_model))
     longest = max(times_us([*warm.reference.plain, *warm.kernel.plain]))
-    calls = calls_per_block(case, longest, workers.resources.device.memory().total)
+    device_bytes = workers.resources.device.memory().total
     if workers.resources.kind == "cuda":
         hold_us = min(2 * max(block.plain[0].queue_us for block in warm) + 1000, _longest_hold(warm))
         for _ in range(_PILOTS):
             pilot = _time_both_models(workers, [workers.trials.next_call()], [hold_us], order)
             if all(block.reports[0].held for block in pilot):
-                return BlockPlan(calls, hold_us)
+                return BlockPlan(calls_per_block(case, longest, device_bytes, is_held=True), hold_us)
             hold_us = _longest_hold(warm)
-    return BlockPlan(calls)
+    return BlockPlan(calls_per_block(case, longest, device_bytes))
 
 
 def adapted(plan: BlockPlan, last: Round) -> BlockPlan:
