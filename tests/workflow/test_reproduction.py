@@ -93,6 +93,17 @@ def test_reproduce_draws_its_random_runs_from_the_correct_ones(copy):
     assert done.returncode == 2 and "has 1 correct run to choose from" in done.stderr
 
 
+def test_tables_without_records_are_reproduced_from_the_files_that_were_measured(copy, origin):
+    for folder in ("runs", "audits", "problems", "kernels"):
+        shutil.rmtree(copy / folder)
+    command = ("reproduce", ".", "--json", "--problems", origin / "suite", "--kernels", origin / "wrong")
+    done = kernelsweep(copy, *command)
+    assert done.returncode == 2 and "right's kernel for suite/p" in done.stderr and "--kernels" in done.stderr
+    right, wrong = json.loads(kernelsweep(copy, *command, "--kernels", origin / "right").stdout)
+    assert right["old"]["speedup"] == pq.read_table(copy / RUNS)["speedup"][0].as_py()
+    assert (right["new"]["outcome"], wrong["new"]["outcome"]) == ("correct", "incorrect")
+
+
 def test_reproduce_catches_a_stored_result_that_is_not_true(copy, origin):
     [record] = copy.glob("runs/right/**/generate-*.json")
     record.write_text(record.read_text().replace("x * 3", "x * 4"))

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import track
 
 from kernelsweep.cli.output import FAILED, FAULT, FINE, AsJson, ResultsFolder, Verbose, say_json
+from kernelsweep.contestants.folder import read_submission
 from kernelsweep.plurals import counted
 from kernelsweep.problems.files import find_files, load_problems
 from kernelsweep.records.base import NOT_THE_MODELS, Outcome
@@ -29,6 +30,7 @@ def reproduce_command(
     results: ResultsFolder,
     model: Annotated[list[str] | None, typer.Option(help="Only these models.")] = None,
     problems: Annotated[list[str] | None, typer.Option(help="Where to find those it does not hold.")] = None,
+    kernels: Annotated[list[str] | None, typer.Option(help="Where to find those it does not hold.")] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Leave out energy.")] = False,
     at_random: Annotated[
         int | None, typer.Option("--random", min=1, metavar="N", help="Only N correct runs, drawn at random.")
@@ -38,8 +40,9 @@ def reproduce_command(
 ) -> None:
     """Measure a sweep's stored kernels again, and show old beside new."""
     sources = [each.source for each in load_problems(find_files(problems or [], "--problems")).values()]
+    submitted = [read_submission(path).kernel for path in find_files(kernels or [], "--kernels")]
     console = Console(stderr=True)
-    measured = reproduce(results, model or [], sources, energy=not quick, at_random=at_random)
+    measured = reproduce(results, model or [], sources, not quick, at_random, list(filter(None, submitted)))
     rows = list(
         track(measured, "Measuring", console=console, transient=True, disable=not console.is_terminal)
     )

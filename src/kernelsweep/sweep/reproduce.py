@@ -1,10 +1,10 @@
 """Measures a sweep's stored kernels again on this machine. It calls no LLM, and changes no result."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernelsweep.cell import Cell, RunSettings
 from kernelsweep.config.layers import validate_layers
@@ -16,13 +16,12 @@ from kernelsweep.hardware import Hardware, find_hardware
 from kernelsweep.plurals import counted
 from kernelsweep.problems.problem import Problem
 from kernelsweep.records.base import NOT_THE_MODELS, Data, Outcome, Source
-from kernelsweep.records.run import Run
-from kernelsweep.stages import DECIDING
+from kernelsweep.stages import DECIDING, stages_before
 from kernelsweep.stages.settings import StageSettings
-from kernelsweep.stages.verdict import verdict
 from kernelsweep.tables.manifest import Label, Manifest, ManifestEntry, read_manifest, read_problem, read_run
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
+from kernelsweep.tables.standing import cell_id, read_standing
 
 _WITH_INTERVALS = ("speedup", "device_speedup")
 
@@ -54,62 +53,84 @@ class Reproduced(Data):
     """`outcome`, `fusion_ratio`, and each speedup whose two intervals do not overlap."""
 
 
+class _Stored(NamedTuple):
+    entry: ManifestEntry
+    row: RunRow
+
+
 def reproduce(
     root: Path,
     models: Sequence[str] = (),
     problems: Sequence[Source] = (),
     energy: bool = True,
     at_random: int | None = None,
+    kernels: Sequence[Source] = (),
 ) -> Iterator[Reproduced]:
-    """Yields each run's stored and new numbers. `problems` stand in for any that the folder lacks.
+    """Yields each run's stored and new numbers.
 
+    `problems` and `kernels` stand in for any that the folder lacks, and are matched by their hashes.
     With `at_random`, only that many of the correct runs are measured, drawn anew on each call.
     """
     manifest = read_manifest(root)
     known = sorted({entry.label.model for entry in manifest.cells})
     if unknown := [model for model in models if model not in known]:
         raise UsageError(f"--model: {root} has no {unknown[0]!r}; it has {', '.join(known)}")
-    entries = [each for each in manifest.cells if not models or each.label.model in models]
-    entries = [each for each in entries if _kernel(read_run(root, each))]
-    if not entries:
+    standing = read_standing(root)
+    rows = {cell_id(row): row for row in (*standing.runs, *standing.pending)}
+    runs = [_Stored(entry, rows[cell_id(entry.label)]) for entry in manifest.cells]
+    runs = [each for each in runs if each.row.kernel_hash and (not models or each.row.model in models)]
+    if not runs:
         raise UsageError(f"{root} has no stored kernel to measure")
     if at_random:
-        entries = _some_correct(root, entries, at_random)
-    sources = {each.label.problem_hash: _problem(root, each.label, problems) for each in entries}
+        runs = _some_correct(root, runs, at_random)
+    problems_by_hash, kernels_by_hash = ({each.hash: each for each in given} for given in (problems, kernels))
+    sources = [
+        (_problem(root, each.entry.label, problems_by_hash), _kernel(root, each, kernels_by_hash))
+        for each in runs
+    ]
     try:
         hardware = find_hardware(manifest.cells[0].label.conditions.device)
     except UsageError:
         raise UsageError(f"{root} was measured on a GPU, and none is visible here") from None
     settings = _settings(root, manifest, hardware, energy)
     with Evaluator(hardware) as evaluator:
-        for entry in entries:
-            label, old = entry.label, read_run(root, entry)
-            cell = _cell(label, sources[label.problem_hash], old, settings)
+        for old, (problem, kernel) in zip(runs, sources, strict=True):
+            label = old.entry.label
+            cell = _cell(
+                label, problem, Submission(kernel=kernel, is_stored=_has_compiled(old.row)), settings
+            )
             new = evaluator.run_cell(cell, tolerated=DECIDING, with_context=False)
-            yield _side_by_side(label, run_row(label, old), run_row(label, new))
+            yield _side_by_side(label, old.row, run_row(label, new))
 
 
-def _some_correct(root: Path, entries: list[ManifestEntry], count: int) -> list[ManifestEntry]:
+def _some_correct(root: Path, runs: list[_Stored], count: int) -> list[_Stored]:
     """They are sorted by problem, so that a problem's judge is still warm for its next kernel."""
-    correct = [each for each in entries if verdict(read_run(root, each)).outcome is Outcome.CORRECT]
+    correct = [each for each in runs if each.row.outcome == Outcome.CORRECT]
     if len(correct) < count:
         raise UsageError(
             f"--random {count}: {root} has {counted(len(correct), 'correct run')} to choose from"
         )
-    return sorted(random.sample(correct, count), key=lambda each: each.label.problem_id)
+    return sorted(random.sample(correct, count), key=lambda each: each.row.problem_id)
 
 
-def _kernel(run: Run) -> Source | None:
-    return run.generate.kernel if run.generate else None
+def _kernel(root: Path, stored: _Stored, others: Mapping[str, Source]) -> Source:
+    generated, row = read_run(root, stored.entry).generate, stored.row
+    found = generated.kernel if generated else others.get(row.kernel_hash or "")
+    if found is None:
+        raise UsageError(
+            f"{root} does not hold {row.model}'s kernel for {row.problem_id} as it was measured; "
+            "name its file with --kernels"
+        )
+    return found
 
 
-def _has_compiled(run: Run) -> bool:
+def _has_compiled(row: RunRow) -> bool:
     """If so, a language that the kernel can't import now is missing from this machine."""
-    return bool(run.compile and not run.compile.failure)
+    return row.failed_stage not in stages_before("correctness")
 
 
-def _problem(root: Path, label: Label, others: Sequence[Source]) -> Source:
-    found = read_problem(root, label) or next((p for p in others if p.hash == label.problem_hash), None)
+def _problem(root: Path, label: Label, others: Mapping[str, Source]) -> Source:
+    found = read_problem(root, label) or others.get(label.problem_hash)
     if found is None:
         raise UsageError(
             f"{root} does not hold {label.problem_id} as it was measured; name its file with --problems"
@@ -128,12 +149,9 @@ def _settings(root: Path, manifest: Manifest, hardware: Hardware, energy: bool) 
     )
 
 
-def _cell(label: Label, source: Source, old: Run, settings: RunSettings) -> Cell:
+def _cell(label: Label, source: Source, submission: Submission, settings: RunSettings) -> Cell:
     problem = Problem(label.problem_id, label.problem, label.level, label.domain, source)
-    submission, settings = (
-        Submission(kernel=_kernel(old), is_stored=_has_compiled(old)),
-        replace(settings, depth=label.depth),
-    )
+    settings = replace(settings, depth=label.depth)
     return Cell(
         label.model, Variant(name="again"), problem, label.sample, submission, label.conditions, settings
     )

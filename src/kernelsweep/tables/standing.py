@@ -38,7 +38,7 @@ def read_standing(root: Path) -> Standing:
     manifest, stored = read_manifest(root), _stored(root)
     if (
         any(row.outcome != "infrastructure_error" for row in stored.values())  # those rows need no record
-        and stored.keys() == {_cell(e.label) for e in manifest.cells}
+        and stored.keys() == {cell_id(e.label) for e in manifest.cells}
         and not _has_records(root, manifest)
     ):
         note = f"{root} lacks its records, so this is from its tables, which can't be checked"
@@ -47,7 +47,7 @@ def read_standing(root: Path) -> Standing:
     is_current, lost = len(stored) == len(manifest.cells), 0
     for entry in manifest.cells:
         run = read_run(root, entry)
-        row, before = run_row(entry.label, run), stored.get(_cell(entry.label))
+        row, before = run_row(entry.label, run), stored.get(cell_id(entry.label))
         (standing.pending if is_pending(run) else standing.runs).append(row)
         is_current = is_current and before is not None and _agree(before, row)
         lost += _lost_stage(before, run) is not None
@@ -66,7 +66,7 @@ def rebuild_tables(root: Path) -> Standing:
         raise UsageError(f"--rebuild: {root} has no records to build from; restore its runs/ and audits/")
 
     def is_waiting(entry: ManifestEntry, run: Run) -> bool:
-        if stage := _lost_stage(stored.get(_cell(entry.label)), run):
+        if stage := _lost_stage(stored.get(cell_id(entry.label)), run):
             raise UsageError(
                 f"--rebuild would lose results, since {root / entry.records[stage]} is missing or damaged; "
                 f"restore it, finish the sweep, or delete {(root / RUNS).parent} first"
@@ -80,13 +80,13 @@ def rebuild_tables(root: Path) -> Standing:
     return standing
 
 
-def _cell(of: Label | RunRow) -> _CellId:
+def cell_id(of: Label | RunRow) -> _CellId:
     return of.model, of.variant, of.problem_id, of.sample, of.problem_hash
 
 
 def _stored(root: Path) -> dict[_CellId, RunRow]:
     with contextlib.suppress(FileNotFoundError, UsageError):  # the records can stand in for damaged tables
-        return {_cell(row): row for row in read_runs(root)}
+        return {cell_id(row): row for row in read_runs(root)}
     return {}
 
 
