@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ from support.judging import QUICK, assert_outcome, kernel, problem, time
 from kernelsweep.errors import InfrastructureError
 from kernelsweep.measure.blocks import Block, BlockPlan, calls_per_block
 from kernelsweep.measure.monitoring import GpuSample, disturbance_in
+from kernelsweep.measure.rounds import Round
+from kernelsweep.measure.series import summarise
 from kernelsweep.measure.statistics import compare_times
+from kernelsweep.worker.protocol import CallReport
 from kernelsweep.worker.remote_model import Case
 
 
@@ -89,6 +93,28 @@ def test_the_interval_allows_for_a_bias_that_no_round_shows():
             found = compare_times(biased, candidate, bias)
             covered[bias] += found.low <= 1 <= found.high
     assert covered[0] < 60 and 180 <= covered[0.04] < 200
+
+
+def steady_timing(reference_us, kernel_us, device="cuda"):
+    blocks = [
+        Block([CallReport(outputs=[], time_us=each, held=device == "cuda")] * 4)
+        for each in (reference_us, kernel_us)
+    ]
+    return summarise([Round(*blocks)] * 8, SimpleNamespace(resources=SimpleNamespace(kind=device)))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [((4.80, 7.62), (4.86, 7.38)), ((5.79, 8.00), (5.79, 8.48)), ((4.7, 730), (5, 730))]
+)
+def test_two_timings_of_a_call_of_microseconds_agree_within_their_intervals(first, second):
+    one, other = steady_timing(*first), steady_timing(*second)
+    for old, new in ((one.call, other.call), (one.device, other.device)):
+        assert max(old.low, new.low) < min(old.high, new.high) and not old.is_noisy
+
+
+def test_long_calls_and_the_cpu_keep_their_narrow_intervals():
+    assert steady_timing(500, 500).call.high == pytest.approx(1.015, abs=0.001)
+    assert steady_timing(5, 5, "cpu").call.high == pytest.approx(1.025, abs=0.001)
 
 
 @pytest.mark.parametrize("calls", [1, 2, 3, 7, 24])

@@ -9,7 +9,7 @@ from kernelsweep.judge.stage_workers import StageWorkers
 from kernelsweep.judge.trials import Trial
 from kernelsweep.measure.blocks import BlockPlan, times_us
 from kernelsweep.measure.rounds import Round, adapted, spot_check, time_round
-from kernelsweep.measure.statistics import GPU_BIAS, HOST_BIAS, compare_times
+from kernelsweep.measure.statistics import GPU_BIAS, HOST_BIAS, allowing_for_short_calls, compare_times
 from kernelsweep.records.measurements import Comparison, TimingRecord, is_launch_bound
 
 _TIGHT = 0.02
@@ -54,19 +54,22 @@ def time_rounds(
 def summarise(rounds: Sequence[Round], workers: StageWorkers, is_rough: bool = False) -> TimingRecord:
     """Compares the models by call time and, if the GPU could be held, by GPU time."""
     host_bias, gpu_bias = (_ROUGH_BIAS, _ROUGH_BIAS) if is_rough else (HOST_BIAS, GPU_BIAS)
-    call = _compare(rounds, "plain", host_bias)
+    on_gpu = workers.resources.kind == "cuda"
+
+    def compare(part: str, bias: float) -> Comparison:
+        found = _compare(rounds, part, bias)
+        return allowing_for_short_calls(found) if on_gpu else found
+
+    call = compare("plain", host_bias)
     if not _were_held(rounds):
-        on_gpu = workers.resources.kind == "cuda"
         why = "a call synchronises or overfills the launch queue" if on_gpu else "GPU time needs a GPU"
         return TimingRecord(call=call, not_measured={"device": why})
-    device = _compare(rounds, "lead_in", gpu_bias)
+    device = compare("lead_in", gpu_bias)
     pairs = (call.reference, device.reference), (call.kernel, device.kernel)
     if any(is_launch_bound(plain.median_us, held.median_us) for plain, held in pairs):
         # A launch-bound model's kernels are short, so the gaps between them matter.
-        return TimingRecord(
-            call=call, device=_compare(rounds, "lead_in", gpu_bias + workers.launch_gap_difference)
-        )
-    return TimingRecord(call=_compare(rounds, "plain", gpu_bias), device=device)
+        return TimingRecord(call=call, device=compare("lead_in", gpu_bias + workers.launch_gap_difference))
+    return TimingRecord(call=compare("plain", gpu_bias), device=device)
 
 
 def _were_held(rounds: Sequence[Round]) -> bool:

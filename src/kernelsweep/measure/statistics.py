@@ -12,6 +12,11 @@ GPU_BIAS, HOST_BIAS = 0.015, 0.025
 
 One pair of workers can't show this error. `benchmarks/measurement_error.py self` measures it.
 """
+_SHORT_CALL_US, _SHORT_CALL_SHARE = 0.5, 0.05
+"""The further error of one side's time on a GPU is the smaller of this time and this share of the call.
+
+`docs/public_kernels.py` measures it, from references that were timed beside several kernels.
+"""
 RoundTimes = list[list[float]]
 
 
@@ -28,17 +33,31 @@ def compare_times(reference: RoundTimes, kernel: RoundTimes, bias: float = 0) ->
     """The ratio of the median times, with a 95% bootstrap interval.
 
     The bootstrap resamples whole rounds, both models together, since the blocks of a round share any drift.
-    `bias` is an independent error, so it widens each end in quadrature.
+    `bias` is a relative error that no round shows, and widens the interval.
     """
     times = np.array(reference), np.array(kernel)
     picks = np.random.default_rng(0).integers(len(kernel), size=(_RESAMPLES, len(kernel)))
     above, below = (np.median(each[picks].reshape(_RESAMPLES, -1), axis=1) for each in times)
     speedup = float(np.median(times[0]) / np.median(times[1]))
-    down, up = np.log(np.quantile(above / below, [0.025, 0.975]) / speedup)
-    return Comparison(
-        reference=summarise(reference),
-        kernel=summarise(kernel),
-        speedup=speedup,
-        low=speedup / math.exp(math.hypot(min(down, 0), bias)),
-        high=speedup * math.exp(math.hypot(max(up, 0), bias)),
-    )
+    low, high = np.quantile(above / below, [0.025, 0.975])
+    sides = {"reference": summarise(reference), "kernel": summarise(kernel)}
+    return _widened(Comparison(**sides, speedup=speedup, low=low, high=high), bias)
+
+
+def short_call_error(time_us: float) -> float:
+    """The relative error of a time on a GPU, from an offset that lasts for a whole timing."""
+    return min(_SHORT_CALL_US / time_us, _SHORT_CALL_SHARE)
+
+
+def allowing_for_short_calls(found: Comparison) -> Comparison:
+    """Widens the interval of times on a GPU by each side's offset, which no round shows."""
+    errors = (short_call_error(side.median_us) for side in (found.reference, found.kernel))
+    return _widened(found, math.hypot(*errors))
+
+
+def _widened(found: Comparison, error: float) -> Comparison:
+    """`error` is relative and independent of the others, so it widens each end in quadrature."""
+    down, up = math.log(found.speedup / found.low), math.log(found.high / found.speedup)
+    low = found.speedup / math.exp(math.hypot(max(down, 0), error))
+    high = found.speedup * math.exp(math.hypot(max(up, 0), error))
+    return found.model_copy(update={"low": low, "high": high})
