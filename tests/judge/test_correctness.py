@@ -57,3 +57,10 @@ def test_half_precision(precision):
 )
 def test_each_way_to_fail(text, outcome, reason):
     assert_outcome(check(RELU, candidate(text, run_timeout_s=3)), outcome, reason)
+
+
+@pytest.mark.parametrize("name", ["scale", "mistyped"])
+def test_a_name_that_only_the_problem_defines_is_pointed_out(name):
+    record = check(problem("return x * scale", preamble="scale = 2"), kernel(f"return x * {name}"))
+    assert_outcome(record, "runtime_error", f"name '{name}' is not defined")
+    assert ("a kernel's file runs alone" in record.failure.reason) == (name == "scale")

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 
@@ -17,7 +18,8 @@ from kernelsweep.judge.stage_workers import StageWorkers, start_workers
 from kernelsweep.judge.trial_generator import NotApplicable, TrialGenerator
 from kernelsweep.judge.trials import Trial
 from kernelsweep.judge.weights import other_weights
-from kernelsweep.records.base import Failed, Failure, Outcome
+from kernelsweep.problems.syntax import defines
+from kernelsweep.records.base import Failed, Failure, Outcome, Source
 from kernelsweep.records.requests import CorrectnessRequest, StartAgain
 from kernelsweep.records.results import ERROR_FIELDS, CorrectnessRecord
 from kernelsweep.worker.resources import StageResources
@@ -57,8 +59,17 @@ def correctness(
                     checks[1].run(workers)
             workers.keeps_kernel = (is_timed_next or request.has_next_workload) and checks[-1].failure is None
     except Failed as error:
-        checks[-1].failure = error.failure
+        checks[-1].failure = _noting_the_problems_names(error.failure, request.task.problem)
     return max(checks, key=lambda check: (check.failure is None, len(check.passed))).record()
+
+
+def _noting_the_problems_names(failure: Failure, problem: Source) -> Failure:
+    """KernelBench runs both files in one namespace, so a kernel from there may use the problem's names."""
+    missing = re.search(r"NameError: name '(\w+)' is not defined", failure.reason)
+    if failure.outcome is not Outcome.RUNTIME_ERROR or not (missing and defines(problem.text, missing[1])):
+        return failure
+    hint = f"The problem's file defines `{missing[1]}`, but a kernel's file runs alone. Define it there too"
+    return failure.model_copy(update={"reason": f"{failure.reason}\n{hint}"})
 
 
 class _CorrectnessCheck:
