@@ -58,8 +58,7 @@ def test_the_tables_rebuild_from_the_records_alone(copy):
 
 
 def test_the_published_sweep_rebuilds(tmp_path):
-    [published] = PROJECT.glob("results/published/*/manifest.json")
-    root = shutil.copytree(published.parent, tmp_path / "copy")
+    root = shutil.copytree(PROJECT / "results/published/h100-examples", tmp_path / "copy")
     stored = pq.read_table(root / RUNS)
     assert kernelsweep(root, "leaderboard", ".", "--rebuild").returncode == 0
     rebuilt = pq.read_table(root / RUNS).select(stored.column_names)

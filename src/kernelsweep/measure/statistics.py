@@ -15,7 +15,7 @@ One pair of workers can't show this error. `benchmarks/measurement_error.py self
 _SHORT_CALL_US, _SHORT_CALL_SHARE = 0.5, 0.05
 """The further error of one side's time on a GPU is the smaller of this time and this share of the call.
 
-`docs/public_kernels.py` measures it, from references that were timed beside several kernels.
+`docs/leaderboard_page.py` checks it against references that were timed beside several kernels.
 """
 RoundTimes = list[list[float]]
 
