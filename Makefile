@@ -6,7 +6,7 @@ PYTEST := $(PYTHON) -m pytest -q
 # By default xdist starts files with few tests last, and those are the longest.
 BY_FILE := -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install run lint test test-all test-gpu catalogue
+.PHONY: install run lint test test-all test-gpu catalogue leaderboard-page
 
 install: $(ENVIRONMENT)
 
@@ -35,3 +35,6 @@ test-gpu: $(ENVIRONMENT)
 
 catalogue: $(ENVIRONMENT)
 	$(PYTHON) docs/catalogue.py
+
+leaderboard-page: $(ENVIRONMENT)
+	$(PYTHON) docs/leaderboard_page.py
