@@ -1,16 +1,17 @@
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
-from support.judging import QUICK, assert_outcome, kernel, problem, time
+from support.judging import QUICK, assert_outcome, candidate, kernel, problem, time
 
 from kernelsweep.errors import InfrastructureError
-from kernelsweep.measure.blocks import Block, BlockPlan, calls_per_block
+from kernelsweep.measure import rounds
+from kernelsweep.measure.blocks import Block, BlockPlan
 from kernelsweep.measure.monitoring import GpuSample, disturbance_in
-from kernelsweep.measure.rounds import Round
 from kernelsweep.measure.series import summarise
 from kernelsweep.measure.statistics import compare_times
 from kernelsweep.worker.protocol import CallReport
@@ -100,7 +101,7 @@ def steady_timing(reference_us, kernel_us, device="cuda"):
         Block([CallReport(outputs=[], time_us=each, held=device == "cuda")] * 4)
         for each in (reference_us, kernel_us)
     ]
-    return summarise([Round(*blocks)] * 8, SimpleNamespace(resources=SimpleNamespace(kind=device)))
+    return summarise([rounds.Round(*blocks)] * 8, SimpleNamespace(resources=SimpleNamespace(kind=device)))
 
 
 @pytest.mark.parametrize(
@@ -126,13 +127,17 @@ def test_a_block_counts_held_calls_as_held_and_plain_ones_as_plain(calls):
 
 
 @pytest.mark.parametrize(
-    ("call_us", "output_bytes", "requests"),
-    [(50_000, 0, [[500, 0]]), (5e6, 0, [[500], [0]]), (50_000, 1 << 30, [[500], [0]])],
-    ids=["a long call", "a call of seconds", "a large call"],
+    ("timeout_s", "output_bytes", "calls"),
+    [(120, 0, 2), (0.09, 0, 1), (120, 1 << 30, 1)],
+    ids=["a long call", "a call near the timeout", "a large call"],
 )
-def test_a_plain_call_follows_its_held_call_at_once_where_it_can(call_us, output_bytes, requests):
-    calls = calls_per_block(Case([], 0, output_bytes), call_us, 80 << 30, is_held=True)
-    assert BlockPlan(calls, hold_us=500).requests == requests
+def test_a_plain_call_follows_its_held_call_at_once_where_it_can(monkeypatch, timeout_s, output_bytes, calls):
+    blocks = [Block([CallReport(outputs=[], time_us=each, held=True)]) for each in (30, 50_000)]
+    monkeypatch.setattr(rounds, "_time_both_models", lambda *_: rounds.Round(*blocks))
+    workers = Mock(task=Mock(candidate=candidate("", run_timeout_s=timeout_s)))
+    workers.resources.kind, workers.resources.device.memory().total = "cuda", 80 << 30
+    plan = rounds.warm_up(workers, Case([], 0, output_bytes), None)
+    assert plan.hold_us and plan.calls == calls
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,6 @@ from kernelsweep.worker.remote_model import MAX_COPY_BYTES, Case, RemoteModel
 _MAX_CALLS, _BLOCK_US = 24, 10_000
 _MAX_PAIR_US = 30_000
 """Longer calls still go in pairs within this time, so that the first call warms the host for the second."""
-_MAX_HELD_PAIR_US = 2_000_000
-"""A held block makes two calls in any case, so its pairs need only stay far below a request's timeout."""
 _MEMORY_SHARE, _CPU_BLOCK_BYTES = 1 / 64, 512 << 20
 
 
@@ -73,10 +71,9 @@ def median_us(blocks: Sequence[Block]) -> float:
     return statistics.median(each for block in blocks for each in times_us(block.plain))
 
 
-def calls_per_block(case: Case, call_us: float, device_bytes: int, is_held: bool = False) -> int:
+def calls_per_block(case: Case, call_us: float, device_bytes: int, pair_us: float = _MAX_PAIR_US) -> int:
     """As many calls as fit the limits on a block's time and memory, and at least one."""
     room = min(_MEMORY_SHARE * device_bytes or _CPU_BLOCK_BYTES, MAX_COPY_BYTES)
-    pair_us = _MAX_HELD_PAIR_US if is_held else _MAX_PAIR_US
     by_time = max(_BLOCK_US / call_us, min(2, pair_us / call_us))
     return max(1, int(min(_MAX_CALLS, by_time, room / max(case.size, 1))))
 

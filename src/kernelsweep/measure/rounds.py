@@ -20,6 +20,8 @@ from kernelsweep.worker.remote_model import Case, Returned
 _WARM_UP_CALLS, _PILOTS = 4, 3
 _HOLD_MULTIPLE, _HOLD_MARGIN_US, _MAX_HOLD_US = 1.6, 150, 100_000
 _CALLS_PER_SPOT_CHECK = 4
+_PAIR_SHARE_OF_TIMEOUT = 0.1
+"""A held block makes two calls in any case, so a pair need only stay far below a request's timeout."""
 
 
 class Round(NamedTuple):
@@ -43,7 +45,8 @@ def warm_up(workers: StageWorkers, case: Case, order: random.Random) -> BlockPla
         for _ in range(_PILOTS):
             pilot = _time_both_models(workers, [workers.trials.next_call()], [hold_us], order)
             if all(block.reports[0].held for block in pilot):
-                return BlockPlan(calls_per_block(case, longest, device_bytes, is_held=True), hold_us)
+                pair_us = _PAIR_SHARE_OF_TIMEOUT * workers.task.candidate.limits.run_timeout_s * 1e6
+                return BlockPlan(calls_per_block(case, longest, device_bytes, pair_us), hold_us)
             hold_us = _longest_hold(warm)
     return BlockPlan(calls_per_block(case, longest, device_bytes))
 
