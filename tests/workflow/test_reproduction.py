@@ -98,9 +98,17 @@ def test_tables_without_records_are_reproduced_from_the_files_that_were_measured
     command = ("reproduce", ".", "--json", "--problems", origin / "suite", "--kernels", origin / "wrong")
     done = kernelsweep(copy, *command)
     assert done.returncode == 2 and "right's kernel for suite/p" in done.stderr and "--kernels" in done.stderr
-    right, wrong = json.loads(kernelsweep(copy, *command, "--kernels", origin / "right").stdout)
+    write(copy / "found/_any name.py", kernel())
+    (copy / "found/other.py").write_bytes(b"\xff")
+    right, wrong = json.loads(kernelsweep(copy, *command, "--kernels", "found").stdout)
     assert right["old"]["speedup"] == pq.read_table(copy / RUNS)["speedup"][0].as_py()
     assert (right["new"]["outcome"], wrong["new"]["outcome"]) == ("correct", "incorrect")
+
+
+def test_a_copy_without_records_is_reproduced_from_its_own_kernels(copy):
+    shutil.rmtree(copy / "runs")
+    assert "0 of 1 run moved" in kernelsweep(copy, "reproduce", ".", "--model", "wrong").stdout
+    assert "--kernels: gone does not exist" in kernelsweep(copy, "reproduce", ".", "--kernels", "gone").stderr
 
 
 def test_reproduce_catches_a_stored_result_that_is_not_true(copy, origin):

@@ -1,17 +1,20 @@
 """`kernelsweep reproduce`"""
 
 from collections import Counter
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import track
 
+from kernelsweep.backends.bare_files import SUFFIXES
 from kernelsweep.cli.output import FAILED, FAULT, FINE, AsJson, ResultsFolder, Verbose, say_json
 from kernelsweep.contestants.folder import read_submission
+from kernelsweep.errors import UsageError
 from kernelsweep.plurals import counted
 from kernelsweep.problems.files import find_files, load_problems
-from kernelsweep.records.base import NOT_THE_MODELS, Outcome
+from kernelsweep.records.base import NOT_THE_MODELS, Outcome, Source
 from kernelsweep.sweep.reproduce import Measured, Reproduced, reproduce
 from kernelsweep.tables import units
 from kernelsweep.tables.display import print_sheet
@@ -29,8 +32,12 @@ _NOT_MEASURED, _NO_INTERVAL = "not measured", "no interval"
 def reproduce_command(
     results: ResultsFolder,
     model: Annotated[list[str] | None, typer.Option(help="Only these models.")] = None,
-    problems: Annotated[list[str] | None, typer.Option(help="Where to find those it does not hold.")] = None,
-    kernels: Annotated[list[str] | None, typer.Option(help="Where to find those it does not hold.")] = None,
+    problems: Annotated[
+        list[str] | None, typer.Option(help="Where to find problems that RESULTS lacks.")
+    ] = None,
+    kernels: Annotated[
+        list[Path] | None, typer.Option(help="A file or folder with kernels that RESULTS lacks.")
+    ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Leave out energy.")] = False,
     at_random: Annotated[
         int | None, typer.Option("--random", min=1, metavar="N", help="Only N correct runs, drawn at random.")
@@ -40,9 +47,8 @@ def reproduce_command(
 ) -> None:
     """Measure a sweep's stored kernels again, and show old beside new."""
     sources = [each.source for each in load_problems(find_files(problems or [], "--problems")).values()]
-    submitted = [read_submission(path).kernel for path in find_files(kernels or [], "--kernels")]
     console = Console(stderr=True)
-    measured = reproduce(results, model or [], sources, not quick, at_random, list(filter(None, submitted)))
+    measured = reproduce(results, model or [], sources, not quick, at_random, _kernels_at(kernels or []))
     rows = list(
         track(measured, "Measuring", console=console, transient=True, disable=not console.is_terminal)
     )
@@ -53,6 +59,15 @@ def reproduce_command(
     if any(row.new.outcome in NOT_THE_MODELS for row in rows):
         raise typer.Exit(FAULT)
     raise typer.Exit(FAILED if any("outcome" in row.moved for row in rows) else FINE)
+
+
+def _kernels_at(places: list[Path]) -> list[Source]:
+    """The kernels in these files and folders. A file that is no kernel is passed over."""
+    if missing := [place for place in places if not place.exists()]:
+        raise UsageError(f"--kernels: {missing[0]} does not exist; check the path")
+    paths = [path for place in places for path in (place, *place.rglob("*"))]
+    files = [path for path in paths if path.suffix in (".py", *SUFFIXES.values()) and path.is_file()]
+    return [kernel for path in files if (kernel := read_submission(path).kernel)]
 
 
 def _not_compared(row: Reproduced) -> dict[str, str]:

@@ -18,7 +18,15 @@ from kernelsweep.problems.problem import Problem
 from kernelsweep.records.base import NOT_THE_MODELS, Data, Outcome, Source
 from kernelsweep.stages import DECIDING, stages_before
 from kernelsweep.stages.settings import StageSettings
-from kernelsweep.tables.manifest import Label, Manifest, ManifestEntry, read_manifest, read_problem, read_run
+from kernelsweep.tables.manifest import (
+    Label,
+    Manifest,
+    ManifestEntry,
+    read_kernel,
+    read_manifest,
+    read_problem,
+    read_run,
+)
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
 from kernelsweep.tables.standing import cell_id, read_standing
@@ -115,7 +123,10 @@ def _some_correct(root: Path, runs: list[_Stored], count: int) -> list[_Stored]:
 
 def _kernel(root: Path, stored: _Stored, others: Mapping[str, Source]) -> Source:
     generated, row = read_run(root, stored.entry).generate, stored.row
-    found = generated.kernel if generated else others.get(row.kernel_hash or "")
+    assert row.kernel_hash
+    found = (
+        generated.kernel if generated else read_kernel(root, row.kernel_hash) or others.get(row.kernel_hash)
+    )
     if found is None:
         raise UsageError(
             f"{root} does not hold {row.model}'s kernel for {row.problem_id} as it was measured; "

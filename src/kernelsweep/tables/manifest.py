@@ -118,6 +118,11 @@ def store_kernel(root: Path, kernel: Source) -> str:
     return str(place)
 
 
+def read_kernel(root: Path, kernel_hash: str) -> Source | None:
+    text = _stored_text(kernel_path(root, kernel_hash), kernel_hash)
+    return None if text is None else Source(name="kernel.py", text=text)
+
+
 def has_problem(root: Path, source: Source) -> bool:
     """Whether the results folder has an undamaged copy of the problem."""
     return _stored_text(problem_path(root, source.hash), source.hash) is not None
