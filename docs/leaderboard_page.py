@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from kernelsweep.measure.statistics import GPU_BIAS, short_call_error
+from kernelsweep.tables import units
 from kernelsweep.tables.folder import RUNS
 from kernelsweep.tables.intervals import geomean_interval, rate_interval
 from kernelsweep.tables.statistics import geomean
@@ -39,7 +40,7 @@ def by_problem(runs: pd.DataFrame, values: pd.Series) -> list[list[float]]:
 
 def rate(runs: pd.DataFrame, holds: pd.Series) -> str:
     low, high, _ = rate_interval(by_problem(runs, holds))
-    interval = "" if low is None else f" ({100 * low:.0f}–{100 * high:.0f}%)"
+    interval = "" if low is None else f" ({units.share(low)[:-1]}–{units.share(high)})"
     return f"{holds.sum()} of {len(runs)}{interval}"
 
 
@@ -49,7 +50,7 @@ def mean(runs: pd.DataFrame, column: str) -> str:
 
 
 def of_a_model(name: str, runs: pd.DataFrame) -> list[object]:
-    counted = runs[runs.outcome != "broken_problem"]
+    counted = runs[runs.outcome.isin(["correct", "incorrect"])]
     wins, others = counted[counted.published_speedup > 1], counted[counted.published_speedup <= 1]
     correct = runs[runs.outcome == "correct"]
     return [
@@ -118,7 +119,7 @@ def figure(runs: pd.DataFrame) -> Figure:
         axes.scatter(own.published_speedup, own.speedup, 28, label=f"{label} ({len(own)})", **style)
     strip.scatter(rejected.published_speedup, [0] * len(rejected), 120, "#d55e00", marker="|")
     axes.set(xscale="log", yscale="log", ylabel="Speedup here, in call time (H100)")
-    strip.set(xlabel="Published speedup (L40S)", yticks=[0], yticklabels=[f"Rejected\n({len(rejected)})"])
+    strip.set(xlabel="Published speedup (L40S)", yticks=[0], yticklabels=[f"Not timed\n({len(rejected)})"])
     for line in (axes.axhline, axes.axvline, strip.axvline):
         line(1, color="black", linewidth=0.6)
     for axis in (strip.xaxis, axes.yaxis):
