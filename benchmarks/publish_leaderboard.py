@@ -11,11 +11,9 @@ import typer
 from kernelsweep.project import PROJECT
 from kernelsweep.records.base import Outcome
 from kernelsweep.sweep.kernelbench_leaderboard import SUITE, SWEEP_NAME, read_clone
-from kernelsweep.tables.folder import LEADERBOARD, RUNS
-from kernelsweep.tables.leaderboard import leaderboard
+from kernelsweep.tables.folder import Results, write_runs
 from kernelsweep.tables.manifest import Manifest, read_manifest, write_manifest
-from kernelsweep.tables.parquet import write_rows
-from kernelsweep.tables.rows import LeaderboardRow, RunRow
+from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.standing import read_standing
 
 PUBLISHED = PROJECT / "results/published" / SWEEP_NAME
@@ -42,8 +40,7 @@ def main(results: Path, clone: Path, out: Path = PUBLISHED) -> None:
     if lacking := {(each.model, each.problem_id) for each in kernels} - judged:
         raise SystemExit(f"{results} has no verdict for {len(lacking)} of the kernels; finish the sweep")
     write_manifest(out, without_the_machines_paths(manifest))
-    write_rows(out / RUNS, RunRow, runs)
-    write_rows(out / LEADERBOARD, LeaderboardRow, leaderboard(manifest.name, runs))
+    write_runs(out, Results(manifest.name, runs))
     with (out / "source.csv").open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["model", "problem_id", "published_speedup"])

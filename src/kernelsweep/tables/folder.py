@@ -85,7 +85,7 @@ def write_tables(
             add_launches(chunk.launches)
             add_turns(chunk.turns)
             add_workloads(chunk.workloads)
-    _write_runs(root, Results(manifest.name, runs))
+    write_runs(root, Results(manifest.name, runs))
     return seen_results
 
 
@@ -119,10 +119,11 @@ def write_imported(root: Path, results: Results) -> None:
     write_rows(root / TURNS, TurnRow, [])
     write_rows(root / KERNELS, LaunchRow, [])
     write_rows(root / WORKLOADS, WorkloadRow, [])
-    _write_runs(root, results)
+    write_runs(root, results)
 
 
-def _write_runs(root: Path, results: Results) -> None:
+def write_runs(root: Path, results: Results) -> None:
+    """Replaces the table of runs in `root`, and the leaderboard that follows from those runs."""
     from kernelsweep.tables.parquet import write_rows
 
     write_rows(root / RUNS, RunRow, results.runs)
