@@ -47,8 +47,9 @@ def reproduce_command(
 ) -> None:
     """Measure a sweep's stored kernels again, and show old beside new."""
     sources = [each.source for each in load_problems(find_files(problems or [], "--problems")).values()]
+    found = _kernels_at(kernels or [])
     console = Console(stderr=True)
-    measured = reproduce(results, model or [], sources, not quick, at_random, _kernels_at(kernels or []))
+    measured = reproduce(results, model or [], sources, energy=not quick, at_random=at_random, kernels=found)
     rows = list(
         track(measured, "Measuring", console=console, transient=True, disable=not console.is_terminal)
     )

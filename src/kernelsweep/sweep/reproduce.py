@@ -22,10 +22,10 @@ from kernelsweep.tables.manifest import (
     Label,
     Manifest,
     ManifestEntry,
-    read_kernel,
     read_manifest,
     read_problem,
     read_run,
+    stored_kernel,
 )
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
@@ -125,7 +125,7 @@ def _kernel(root: Path, stored: _Stored, others: Mapping[str, Source]) -> Source
     generated, row = read_run(root, stored.entry).generate, stored.row
     assert row.kernel_hash
     found = (
-        generated.kernel if generated else read_kernel(root, row.kernel_hash) or others.get(row.kernel_hash)
+        generated.kernel if generated else stored_kernel(root, row.kernel_hash) or others.get(row.kernel_hash)
     )
     if found is None:
         raise UsageError(

@@ -118,7 +118,8 @@ def store_kernel(root: Path, kernel: Source) -> str:
     return str(place)
 
 
-def read_kernel(root: Path, kernel_hash: str) -> Source | None:
+def stored_kernel(root: Path, kernel_hash: str) -> Source | None:
+    """The file that `store_kernel` wrote, or None if it is missing or damaged."""
     text = _stored_text(kernel_path(root, kernel_hash), kernel_hash)
     return None if text is None else Source(name="kernel.py", text=text)
 
