@@ -24,7 +24,8 @@ def test_an_episode_goes_from_a_syntax_error_to_a_submission(chat_episode):
     assert compiled.startswith("compile_kernel PASSED")
     assert wrong.startswith("run_correctness FAILED: incorrect")
     assert right.startswith("run_correctness PASSED") and "next reply is the last" in right
-    assert not re.search(r"seed|\d{9}", wrong + right)
+    long_integer = r"(?<![\d.])\d{9}"  # a seed, and not the decimals of a value such as 0.007344504
+    assert not re.search(f"seed|{long_integer}", wrong + right)
     assert (record.kernel.text, record.turns, record.tool_calls) == (RIGHT, 4, 5)
 
 
