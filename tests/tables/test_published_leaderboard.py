@@ -1,7 +1,9 @@
 """The published leaderboard of public kernels, and what the docs say of it."""
 
+import csv
 import json
 import runpy
+import shutil
 
 import pytest
 from support.sweeps import PROJECT
@@ -18,6 +20,24 @@ def test_the_leaderboard_is_rebuilt_from_the_published_runs():
     assert [row["model"] for row in rebuilt] == [row.model for row in stored]
     for name in ("correct", "fast_1", "device_fast_1", "geomean_speedup_low", "geomean_fusion_ratio"):
         assert [row[name] for row in rebuilt] == pytest.approx([getattr(row, name) for row in stored])
+
+
+def test_the_report_is_written_from_the_published_tables(tmp_path):
+    copy = shutil.copytree(PAGE["PUBLISHED"], tmp_path / "copy")
+    assert kernelsweep(tmp_path, "report", copy).returncode == 0
+    with (copy / "report/leaderboard.csv").open(encoding="utf-8") as file:
+        shown = {row["model"]: int(row["correct"]) for row in csv.DictReader(file)}
+    assert shown == {row.model: row.correct for row in read_leaderboard(copy)}
+    assert "had not finished" not in (copy / "report/index.html").read_text(encoding="utf-8")
+    page = next((copy / "report/runs").rglob("*.html")).read_text(encoding="utf-8")
+    assert "this page is from its tables" in page and "was imported" not in page
+
+
+def test_status_and_export_say_that_the_published_folder_has_only_tables(tmp_path):
+    said = kernelsweep(tmp_path, "status", PAGE["PUBLISHED"]).stdout
+    assert "has the tables of 383 runs, but lacks their records" in said and "stopped" not in said
+    refused = kernelsweep(tmp_path, "export", PAGE["PUBLISHED"], "--kernels", "out")
+    assert refused.returncode == 2 and "holds only tables, and no kernels" in refused.stderr
 
 
 def test_each_kernel_has_a_verdict_and_each_rejection_a_cause():

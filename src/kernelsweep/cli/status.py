@@ -36,6 +36,11 @@ def _folder_of(given: Path) -> Path:
 
 
 def _describe(found: SweepStatus) -> Iterator[str]:
+    if found.runs_only_in_tables and not found.running:
+        runs = counted(found.runs_only_in_tables, "run")
+        yield f"Sweep {found.name}: the folder has the tables of {runs}, but lacks their records"
+        yield "`kernelsweep leaderboard` and `kernelsweep report` show the tables."
+        return
     done = found.records / max(found.records_needed, 1)
     state = "running" if found.running else "finished" if done == 1 else "stopped; the same command goes on"
     filled = int(done * _BAR)

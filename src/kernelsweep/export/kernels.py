@@ -57,10 +57,10 @@ def export_kernels(
 
     Raises `UsageError`, and writes nothing, if there is no kernel or a file of the user's is in the way.
     """
-    if not sweep.entries:
-        raise UsageError(f"{sweep.root} holds only tables, and no kernels; --figures works on it")
     if not (choices := list(best_kernels(sweep, rows))):
         raise UsageError(f"no chosen run is correct; their outcomes are {listed({r.outcome for r in rows})}")
+    if not (sweep.entries and (sweep.root / "runs").exists()):
+        raise UsageError(f"{sweep.root} holds only tables, and no kernels; --figures works on it")
     files: dict[Path, bytes] = {}
     exported = []
     for (row, notes), name in zip(choices, _module_names(sweep, [c.row for c in choices]), strict=True):

@@ -22,11 +22,12 @@ from kernelsweep.report.turns import read_episode
 from kernelsweep.stages.verdict import is_pending
 from kernelsweep.tables import units
 from kernelsweep.tables.flags import explain, flags_of
+from kernelsweep.tables.popcornbench import RULES as IMPORTED_RULES
 from kernelsweep.tables.rows import PENDING, RunRow, WorkloadRow
 from kernelsweep.tables.sheets import DisplayCell
 from kernelsweep.tables.workloads import workload_rows
 
-NOT_PUBLISHED = "an imported table does not hold it"
+NOT_PUBLISHED = "the tables do not hold it, and this folder lacks the run's records"
 _MOST_KERNELS, _MOST_STALLS = 40, 6
 _WORKLOAD_COLUMNS = {
     "ref_time_us": units.microseconds,
@@ -38,7 +39,7 @@ _WORKLOAD_COLUMNS = {
 
 @dataclass
 class RunView:
-    """What the pages show of one run. A run imported from a published table has only its `row`."""
+    """What the pages show of one run. A run without records, such as an imported one, has only its `row`."""
 
     row: RunRow
     run: Run | None = None
@@ -48,6 +49,10 @@ class RunView:
         self._reasons: dict[str, str] = json.loads(self.row.not_measured)
         self.outcome = PENDING if self.run and is_pending(self.run) else self.row.outcome
         self.kernel: Source | None = self.run.generate.kernel if self.run and self.run.generate else None
+
+    @property
+    def is_imported(self) -> bool:
+        return self.row.rules == IMPORTED_RULES
 
     def why(self, column: str) -> str:
         """The reason why `column` is null for this run."""

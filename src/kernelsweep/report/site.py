@@ -1,4 +1,4 @@
-"""Writes the whole report: from the records as they are now, or from an imported table."""
+"""Writes the whole report: from the records as they are now, or from the tables if there are no records."""
 
 import functools
 import shutil
@@ -19,9 +19,10 @@ from kernelsweep.tables.manifest import MANIFEST, ManifestEntry, read_manifest, 
 from kernelsweep.tables.processes import process_map
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
+from kernelsweep.tables.standing import rows_without_records
 
 _RunSources = list[ManifestEntry | RunRow]
-"""Runs of a sweep, as entries of its manifest, or imported runs, as table rows."""
+"""Runs of a sweep, as entries of its manifest, or runs without records, as table rows."""
 _RUNS_PER_PROCESS = 100
 
 
@@ -31,7 +32,10 @@ def write_report(root: Path, processes: int = 1) -> Path:
     Uses up to `processes` processes. The previous report is deleted only once the new report is complete.
     """
     manifest = read_manifest(root) if (root / MANIFEST).exists() else None
-    sweep, cells = (manifest.name, manifest.cells) if manifest else read_results(root)
+    if manifest:
+        sweep, cells = manifest.name, rows_without_records(root, manifest) or manifest.cells
+    else:
+        sweep, cells = read_results(root)
     problems: dict[str, _RunSources] = defaultdict(list)
     for cell in cells:
         problems[(cell.label if isinstance(cell, ManifestEntry) else cell).problem_id].append(cell)

@@ -14,6 +14,7 @@ from kernelsweep.stages.verdict import is_pending, verdict
 from kernelsweep.sweep.failures import headline, kind_of
 from kernelsweep.sweep.lock import is_running
 from kernelsweep.tables.manifest import ManifestEntry, read_manifest, read_run
+from kernelsweep.tables.standing import rows_without_records
 
 _KINDS_FOR_EACH_OUTCOME = 5
 
@@ -48,6 +49,8 @@ class SweepStatus(Data):
     """The commonest kinds of each outcome, the most frequent first."""
     rarer_failures: dict[str, int]
     """By outcome, how many failures are of kinds that `failures` leaves out."""
+    runs_only_in_tables: int = 0
+    """Runs of a folder that lacks its records, such as a published one. The other counts are of records."""
 
 
 def status(root: Path) -> SweepStatus:
@@ -82,6 +85,7 @@ def status(root: Path) -> SweepStatus:
         unreadable_journals=unreadable,
         failures=failures,
         rarer_failures=rarer,
+        runs_only_in_tables=len(rows_without_records(root, manifest)),
     )
 
 

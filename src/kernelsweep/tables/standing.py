@@ -35,15 +35,11 @@ def read_standing(root: Path) -> Standing:
     """The folder's runs, from its records, or from its tables if it has no records. Writes nothing."""
     if not (root / MANIFEST).is_file():
         return Standing(*read_results(root), [], [])
-    manifest, stored = read_manifest(root), _stored(root)
-    if (
-        any(row.outcome != "infrastructure_error" for row in stored.values())  # those rows need no record
-        and stored.keys() == {cell_id(e.label) for e in manifest.cells}
-        and not _has_records(root, manifest)
-    ):
+    manifest = read_manifest(root)
+    if rows := rows_without_records(root, manifest):
         note = f"{root} lacks its records, so this is from its tables, which can't be checked"
-        return Standing(manifest.name, list(stored.values()), [], [note])
-    standing = Standing(manifest.name, [], [], [])
+        return Standing(manifest.name, rows, [], [note])
+    standing, stored = Standing(manifest.name, [], [], []), _stored(root)
     is_current, lost = len(stored) == len(manifest.cells), 0
     for entry in manifest.cells:
         run = read_run(root, entry)
@@ -57,6 +53,15 @@ def read_standing(root: Path) -> Standing:
             remedy = f"{lost:,} of their runs now {'lacks' if lost == 1 else 'lack'} a record"
         standing.notes.append(f"The tables in {root} are out of date, so this is from its records; {remedy}")
     return standing
+
+
+def rows_without_records(root: Path, manifest: Manifest) -> list[RunRow]:
+    """The stored runs of a folder that has this manifest's tables but not its records. Otherwise empty."""
+    stored = {} if _has_records(root, manifest) else _stored(root)
+    if stored.keys() != {cell_id(entry.label) for entry in manifest.cells}:
+        return []
+    needs_records = any(row.outcome != Outcome.INFRASTRUCTURE_ERROR for row in stored.values())
+    return list(stored.values()) if needs_records else []
 
 
 def rebuild_tables(root: Path) -> Standing:
