@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support.stored import store_sweep
-from support.sweeps import PROJECT, write
+from support.sweeps import PUBLISHED, RELEASED, write
 from support.workflows import kernelsweep
 
 from kernelsweep.records.base import Failure, Outcome
@@ -125,8 +125,9 @@ def test_a_rebuild_mends_damaged_tables_but_only_from_records(root):
     assert kernelsweep(root, "leaderboard", ".", "--rebuild").returncode == 2
 
 
-def test_the_published_sweep_opens_with_no_warning(tmp_path):
-    root = shutil.copytree(PROJECT / "results/published/h100-examples", tmp_path / "copy")
+@pytest.mark.parametrize("sweep", [RELEASED, PUBLISHED], ids=["released", "published"])
+def test_a_stored_sweep_opens_with_no_warning(tmp_path, sweep):
+    root = shutil.copytree(sweep, tmp_path / "copy")
     before, done = files(root), board(root, "--json")
     assert "out of date" not in done.stderr and files(root) == before
     assert [row["compiled_fast_1"] for row in json.loads(done.stdout)] == [

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.sweeps import PROBLEM, PROJECT, kernel, write
+from support.sweeps import PROBLEM, PROJECT, RELEASED, kernel, write
 
 from kernelsweep.backends.bare_files import SUFFIXES, as_kernel
 from kernelsweep.contestants.folder import read_kernel
@@ -124,7 +124,7 @@ def test_a_kernel_stays_one_file_unless_it_uses_more_and_a_hidden_reference_stay
 
 
 def test_the_header_of_a_real_run(tmp_path):
-    sweep = read_sweep(PROJECT / "results/published/h100-examples")
+    sweep = read_sweep(RELEASED)
     kernels, notes = export_kernels(sweep, sweep.rows, tmp_path)
     assert (len(kernels), notes) == (6, [])
     text = header(tmp_path / "contact_map.py")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support.exports import Folder
 from support.stored import store_sweep
-from support.sweeps import PROJECT, rows_of
+from support.sweeps import RELEASED, rows_of
 
 from kernelsweep.errors import UsageError
 from kernelsweep.export.selection import RunFilters
@@ -49,7 +49,7 @@ def test_a_filter_that_matches_nothing_says_what_exists(filters, message):
 
 
 def test_a_real_run_has_its_verdict_turns_kernel_and_files():
-    folder = Folder(PROJECT / "results/published/h100-examples")
+    folder = Folder(RELEASED)
     text = folder.run("show", "--model", "scripted-example")
     assert text.startswith("Outcome     correct\n") and "3.95× (95% interval 3.89 to 4.02)" in text
     assert "   4  said: It passes.\n      submit_kernel PASSED" in text and "__global__ void rms_norm" in text

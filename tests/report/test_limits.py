@@ -1,7 +1,7 @@
 """The sentences that open a run's page, mostly on the published H100 records."""
 
 import pytest
-from support.sweeps import PROJECT, rows_of
+from support.sweeps import RELEASED, rows_of
 
 from kernelsweep.agent.tools.profile import ProfileResult
 from kernelsweep.measure.diagnosis import KernelTotal, by_kernel
@@ -10,14 +10,13 @@ from kernelsweep.report.limits import what_limits
 from kernelsweep.tables.manifest import read_manifest, read_run
 from kernelsweep.tables.runs import run_row
 
-PUBLISHED = PROJECT / "results/published/h100-examples"
 [ROW] = rows_of("m", [2], kernel_time_us=100, kernel_device_time_us=100)
 BUSY, FEW = Counters(dram_pct=90), Counters(waves=0.1, blocks=8)
 
 
-def published(problem):
-    entry = next(each for each in read_manifest(PUBLISHED).cells if each.label.problem == problem)
-    return entry.label, read_run(PUBLISHED, entry)
+def released(problem):
+    entry = next(each for each in read_manifest(RELEASED).cells if each.label.problem == problem)
+    return entry.label, read_run(RELEASED, entry)
 
 
 @pytest.mark.parametrize(
@@ -39,13 +38,13 @@ def published(problem):
     ],
 )
 def test_a_published_kernels_limit(problem, phrases):
-    label, run = published(problem)
+    label, run = released(problem)
     said = what_limits(run_row(label, run), by_kernel(run.profiling.kernel, run.counters.launches), "")
     assert [phrase for phrase in phrases if phrase not in said] == []
 
 
 def test_the_agent_gets_the_same_diagnosis_and_no_selected_stall():
-    label, run = published("contact_map")
+    label, run = released("contact_map")
     assert run.counters.summary.stalls_pct["selected"] > 18  # the second largest
     text = ProfileResult.of(run.timing, run.profiling, run.counters, run.audit, label.conditions).text
     assert "Hint: contact_kernel can reach only 12.5% occupancy, since each thread needs 171" in text

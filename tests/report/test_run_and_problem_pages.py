@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from support.stored import KERNELS, store_sweep
-from support.sweeps import PROJECT
+from support.sweeps import RELEASED
 
 from kernelsweep.report.pages import problem_address, run_address
 from kernelsweep.report.site import write_report
@@ -61,8 +61,8 @@ def addresses(tmp_path_factory):
     site = write_report(root).parent
     found = {model: site / run_address(cell.label) for model, cell in cells.items()}
     found["problem"] = site / problem_address(odd.label.problem_id)
-    published = shutil.copytree(PROJECT / "results/published/h100-examples", root / "h100")
-    [found["contact_map"]] = write_report(published).parent.glob("runs/contact_map-*.html")
+    released = shutil.copytree(RELEASED, root / "h100")
+    [found["contact_map"]] = write_report(released).parent.glob("runs/contact_map-*.html")
     return {name: path.as_uri() for name, path in found.items()}
 
 

@@ -26,6 +26,9 @@ from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
 
 PROJECT = Path(__file__).parents[2]
+PUBLISHED = PROJECT / "results/published/h100-examples"
+RELEASED = PROJECT / "tests/released/756dd62"
+"""The default sweep on an H100, as that release stored it. It must keep opening, so it is never rewritten."""
 
 PROBLEM = """\
 import torch

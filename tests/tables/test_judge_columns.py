@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support.sweeps import PROJECT, correct_run, label, rows_of
+from support.sweeps import RELEASED, correct_run, label, rows_of
 
 from kernelsweep.records.base import Failure, Outcome
 from kernelsweep.records.run import Run
@@ -15,7 +15,6 @@ from kernelsweep.tables.runs import run_row
 from kernelsweep.tables.sheets import leaderboard_sheet
 from kernelsweep.tables.standing import read_standing
 
-PUBLISHED = PROJECT / "results/published/h100-examples"
 OLD = {"judge_version": 1}
 
 
@@ -72,12 +71,12 @@ def test_a_mix_of_versions_is_noted_within_a_row_and_in_a_comparison():
 
 
 def test_the_releases_records_and_tables_are_of_version_1(tmp_path):
-    standing = read_standing(PUBLISHED)
+    standing = read_standing(RELEASED)
     assert not standing.notes and {row.judge_version for row in standing.runs} == {1}
     reasons = json.loads(standing.runs[0].not_measured)
     assert all(
         "version 1" in reasons[name] for name in ("tolerance", "tolerance_needed", "admitted", "dtypes")
     )
-    shutil.copytree(PUBLISHED / "tables", tmp_path / "tables")
+    shutil.copytree(RELEASED / "tables", tmp_path / "tables")
     assert {row.judge_version for row in read_results(tmp_path).runs} == {1}
     assert {row.judge_version for row in read_leaderboard(tmp_path)} == {"1"}

@@ -5,7 +5,7 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
-from support.sweeps import PROBLEM, PROJECT, kernel, write
+from support.sweeps import PROBLEM, PUBLISHED, RELEASED, kernel, write
 from support.workflows import kernelsweep, record_times, snakemake
 
 from kernelsweep.sweep.reproduce import Measured, moved
@@ -57,8 +57,9 @@ def test_the_tables_rebuild_from_the_records_alone(copy):
     assert_rebuilds_equal(copy)
 
 
-def test_the_published_sweep_rebuilds(tmp_path):
-    root = shutil.copytree(PROJECT / "results/published/h100-examples", tmp_path / "copy")
+@pytest.mark.parametrize("sweep", [RELEASED, PUBLISHED], ids=["released", "published"])
+def test_a_stored_sweep_rebuilds(tmp_path, sweep):
+    root = shutil.copytree(sweep, tmp_path / "copy")
     stored = pq.read_table(root / RUNS)
     assert kernelsweep(root, "leaderboard", ".", "--rebuild").returncode == 0
     rebuilt = pq.read_table(root / RUNS).select(stored.column_names)
