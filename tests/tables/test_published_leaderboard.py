@@ -9,7 +9,8 @@ import pytest
 from support.sweeps import PROJECT
 from support.workflows import kernelsweep
 
-from kernelsweep.tables.folder import read_leaderboard
+from kernelsweep.sweep.reproduce import Measured, moved
+from kernelsweep.tables.folder import read_leaderboard, read_results
 
 PAGE = runpy.run_path(str(PROJECT / "docs/leaderboard_page.py"))
 
@@ -57,3 +58,14 @@ def test_the_headline_is_what_the_tables_say(document):
     correct, faster = wins.query("outcome == 'correct'"), wins.query("speedup > 1 and device_speedup > 1")
     text = " ".join((PROJECT / document).read_text(encoding="utf-8").split())
     assert f"Of the {len(wins)} " in text and f"{len(correct)} are still correct, and {len(faster)} " in text
+
+
+def test_the_stored_reproduction_is_of_these_tables_and_is_what_the_page_says():
+    sample = json.loads((PAGE["PUBLISHED"] / "reproduced.json").read_text(encoding="utf-8"))
+    rows = {(row.model, row.problem_id): row for row in read_results(PAGE["PUBLISHED"]).runs}
+    agreeing = 0
+    for each in sample:
+        old = Measured.model_validate(rows[each["model"], each["problem_id"]], from_attributes=True)
+        assert old == Measured(**each["old"])
+        agreeing += not moved(old, Measured(**each["new"]))
+    assert f"Of the {len(sample)} kernels, {agreeing} agree" in PAGE["PAGE"].read_text(encoding="utf-8")
