@@ -29,7 +29,8 @@ def test_the_report_is_written_from_the_published_tables(tmp_path):
     with (copy / "report/leaderboard.csv").open(encoding="utf-8") as file:
         shown = {row["model"]: int(row["correct"]) for row in csv.DictReader(file)}
     assert shown == {row.model: row.correct for row in read_leaderboard(copy)}
-    assert "had not finished" not in (copy / "report/index.html").read_text(encoding="utf-8")
+    overview = (copy / "report/index.html").read_text(encoding="utf-8")
+    assert "had not finished" not in overview and "this report is from its tables" in overview
     page = next((copy / "report/runs").rglob("*.html")).read_text(encoding="utf-8")
     assert "this page is from its tables" in page and "was imported" not in page
 

@@ -52,7 +52,7 @@ _Members = tuple[int, ...]
 
 
 def write_overview(
-    site: Path, sweep: str, listed: Sequence[RunListing], provenance: Provenance | None
+    site: Path, sweep: str, listed: Sequence[RunListing], provenance: Provenance | None, is_from_tables: bool
 ) -> None:
     """Writes index.html, leaderboard.csv and the folder assets/views into the folder `site`."""
     rows = [row for row, _ in listed]
@@ -121,6 +121,7 @@ def write_overview(
         doubts_speedup=doubts_speedup,
         has_doubtful_speedup=has_doubtful_speedup,
         provenance=provenance,
+        is_from_tables=is_from_tables,
     )
 
 

@@ -19,7 +19,7 @@ from kernelsweep.tables.manifest import MANIFEST, ManifestEntry, read_manifest, 
 from kernelsweep.tables.processes import process_map
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
-from kernelsweep.tables.standing import rows_without_records
+from kernelsweep.tables.standing import rows_of_tables_only
 
 _RunSources = list[ManifestEntry | RunRow]
 """Runs of a sweep, as entries of its manifest, or runs without records, as table rows."""
@@ -33,7 +33,7 @@ def write_report(root: Path, processes: int = 1) -> Path:
     """
     manifest = read_manifest(root) if (root / MANIFEST).exists() else None
     if manifest:
-        sweep, cells = manifest.name, rows_without_records(root, manifest) or manifest.cells
+        sweep, cells = manifest.name, rows_of_tables_only(root, manifest) or manifest.cells
     else:
         sweep, cells = read_results(root)
     problems: dict[str, _RunSources] = defaultdict(list)
@@ -45,7 +45,8 @@ def write_report(root: Path, processes: int = 1) -> Path:
         write = functools.partial(_write_problem, root, site, sweep)
         with process_map(min(processes, len(cells) // _RUNS_PER_PROCESS)) as parallel_map:
             everything = [each for runs in parallel_map(write, problems.values()) for each in runs]
-        write_overview(site, sweep, everything, manifest.provenance if manifest else None)
+        is_from_tables = any(isinstance(cell, RunRow) for cell in cells)
+        write_overview(site, sweep, everything, manifest.provenance if manifest else None, is_from_tables)
         _publish(site, root / REPORT)
     return root / INDEX
 

@@ -14,7 +14,7 @@ from kernelsweep.stages.verdict import is_pending, verdict
 from kernelsweep.sweep.failures import headline, kind_of
 from kernelsweep.sweep.lock import is_running
 from kernelsweep.tables.manifest import ManifestEntry, read_manifest, read_run
-from kernelsweep.tables.standing import rows_without_records
+from kernelsweep.tables.standing import rows_of_tables_only
 
 _KINDS_FOR_EACH_OUTCOME = 5
 
@@ -85,7 +85,7 @@ def status(root: Path) -> SweepStatus:
         unreadable_journals=unreadable,
         failures=failures,
         rarer_failures=rarer,
-        runs_only_in_tables=len(rows_without_records(root, manifest)),
+        runs_only_in_tables=len(rows_of_tables_only(root, manifest)),
     )
 
 

@@ -36,7 +36,7 @@ def read_standing(root: Path) -> Standing:
     if not (root / MANIFEST).is_file():
         return Standing(*read_results(root), [], [])
     manifest = read_manifest(root)
-    if rows := rows_without_records(root, manifest):
+    if rows := _rows_without_records(root, manifest):
         note = f"{root} lacks its records, so this is from its tables, which can't be checked"
         return Standing(manifest.name, rows, [], [note])
     standing, stored = Standing(manifest.name, [], [], []), _stored(root)
@@ -55,7 +55,15 @@ def read_standing(root: Path) -> Standing:
     return standing
 
 
-def rows_without_records(root: Path, manifest: Manifest) -> list[RunRow]:
+def rows_of_tables_only(root: Path, manifest: Manifest) -> list[RunRow]:
+    """The stored runs of a folder that has no `runs/`, such as a published one. Otherwise empty.
+
+    A folder that lost only `audits/` still has its kernels to show, and its sweep can restore the audits.
+    """
+    return [] if (root / "runs").exists() else _rows_without_records(root, manifest)
+
+
+def _rows_without_records(root: Path, manifest: Manifest) -> list[RunRow]:
     """The stored runs of a folder that has this manifest's tables but not its records. Otherwise empty."""
     stored = {} if _has_records(root, manifest) else _stored(root)
     if stored.keys() != {cell_id(entry.label) for entry in manifest.cells}:
