@@ -1,4 +1,4 @@
-"""The sentences that open a run's page, mostly on the published H100 records."""
+"""The sentences that open a run's page, mostly on the released H100 records."""
 
 import pytest
 from support.sweeps import RELEASED, rows_of
@@ -37,7 +37,7 @@ def released(problem):
         ),
     ],
 )
-def test_a_published_kernels_limit(problem, phrases):
+def test_a_released_kernels_limit(problem, phrases):
     label, run = released(problem)
     said = what_limits(run_row(label, run), by_kernel(run.profiling.kernel, run.counters.launches), "")
     assert [phrase for phrase in phrases if phrase not in said] == []
