@@ -18,7 +18,7 @@ from kernelsweep.records.base import Data, digest
 from kernelsweep.tables import units
 from kernelsweep.tables.flags import has_doubtful_speedup
 from kernelsweep.tables.leaderboard import is_correct
-from kernelsweep.tables.manifest import problem_path, read_problem, read_run
+from kernelsweep.tables.manifest import has_runs_folder, problem_path, read_problem, read_run
 from kernelsweep.tables.rows import RunRow
 
 _TAKEN = {*sys.stdlib_module_names, *keyword.kwlist, "numpy", "torch", "triton", "tilelang", "helion"}
@@ -59,7 +59,7 @@ def export_kernels(
     """
     if not (choices := list(best_kernels(sweep, rows))):
         raise UsageError(f"no chosen run is correct; their outcomes are {listed({r.outcome for r in rows})}")
-    if not (sweep.entries and (sweep.root / "runs").exists()):
+    if not (sweep.entries and has_runs_folder(sweep.root)):
         raise UsageError(f"{sweep.root} holds only tables, and no kernels; --figures works on it")
     files: dict[Path, bytes] = {}
     exported = []

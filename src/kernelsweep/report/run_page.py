@@ -22,7 +22,7 @@ from kernelsweep.report.turns import read_episode
 from kernelsweep.stages.verdict import is_pending
 from kernelsweep.tables import units
 from kernelsweep.tables.flags import explain, flags_of
-from kernelsweep.tables.popcornbench import RULES as IMPORTED_RULES
+from kernelsweep.tables.popcornbench import is_imported
 from kernelsweep.tables.rows import PENDING, RunRow, WorkloadRow
 from kernelsweep.tables.sheets import DisplayCell
 from kernelsweep.tables.workloads import workload_rows
@@ -52,7 +52,7 @@ class RunView:
 
     @property
     def is_imported(self) -> bool:
-        return self.row.rules == IMPORTED_RULES
+        return is_imported(self.row)
 
     def why(self, column: str) -> str:
         """The reason why `column` is null for this run."""

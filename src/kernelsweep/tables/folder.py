@@ -1,4 +1,7 @@
-"""The `tables` folder of a sweep. pyarrow is imported late, since dry runs need only the paths."""
+"""The `tables` folder of a sweep.
+
+pyarrow and numpy are imported late, since dry runs need only the paths, and `status` seldom reads a table.
+"""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from kernelsweep.errors import UsageError
 from kernelsweep.records.base import FIRST_JUDGE_VERSION, Outcome
 from kernelsweep.records.run import Run
-from kernelsweep.tables.leaderboard import leaderboard
 from kernelsweep.tables.manifest import (
     MANIFEST,
     Manifest,
@@ -17,7 +19,7 @@ from kernelsweep.tables.manifest import (
     read_run,
     store_kernel,
 )
-from kernelsweep.tables.popcornbench import RULES as IMPORTED_RULES
+from kernelsweep.tables.popcornbench import is_imported
 from kernelsweep.tables.processes import process_map
 from kernelsweep.tables.rows import LaunchRow, LeaderboardRow, RunRow, TurnRow, WorkloadRow
 from kernelsweep.tables.runs import launch_rows, run_row, turn_rows
@@ -124,6 +126,7 @@ def write_imported(root: Path, results: Results) -> None:
 
 def write_runs(root: Path, results: Results) -> None:
     """Replaces the table of runs in `root`, and the leaderboard that follows from those runs."""
+    from kernelsweep.tables.leaderboard import leaderboard
     from kernelsweep.tables.parquet import write_rows
 
     write_rows(root / RUNS, RunRow, results.runs)
@@ -156,7 +159,7 @@ def read_runs(root: Path) -> list[RunRow]:
 
 def _is_of_first_judge(row: RunRow | LeaderboardRow) -> bool:
     """Whether the row is from a table of our own verdicts that has no `judge_version` column yet."""
-    return "judge_version" not in row.model_fields_set and row.rules != IMPORTED_RULES
+    return "judge_version" not in row.model_fields_set and not is_imported(row)
 
 
 def read_results(root: Path) -> Results:

@@ -103,6 +103,11 @@ def read_manifest(root: Path) -> Manifest:
         raise UsageError(why_unreadable(root / MANIFEST)) from None
 
 
+def has_runs_folder(root: Path) -> bool:
+    """False for a results folder that was published with only its manifest and tables."""
+    return (root / "runs").exists()
+
+
 def problem_path(root: Path, problem_hash: str) -> Path:
     return root / f"problems/{problem_hash}.py"
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from kernelsweep.records.base import Outcome
 from kernelsweep.tables.flags import count_flags as count_flags
-from kernelsweep.tables.rows import RunRow
+from kernelsweep.tables.rows import LeaderboardRow, RunRow
 from kernelsweep.tables.spreadsheet import CsvRow, read_csv
 
 RULES = "popcornbench"
@@ -140,3 +140,8 @@ def _measurements(line: CsvRow, outcome: Outcome) -> tuple[dict[str, Any], dict[
     measurements = columns[columns.index("max_abs_error") : columns.index("not_measured")]
     absent = {column: "it was not published" for column in measurements if column not in known}
     return known, absent | reasons, flags
+
+
+def is_imported(row: RunRow | LeaderboardRow) -> bool:
+    """Whether the row is from PopcornBench's table, and so was not measured by our judge."""
+    return row.rules == RULES

@@ -9,7 +9,15 @@ from kernelsweep.records.base import Outcome
 from kernelsweep.records.run import Run
 from kernelsweep.stages.verdict import is_pending, verdict
 from kernelsweep.tables.folder import RUNS, read_results, read_runs, write_tables
-from kernelsweep.tables.manifest import MANIFEST, Label, Manifest, ManifestEntry, read_manifest, read_run
+from kernelsweep.tables.manifest import (
+    MANIFEST,
+    Label,
+    Manifest,
+    ManifestEntry,
+    has_runs_folder,
+    read_manifest,
+    read_run,
+)
 from kernelsweep.tables.rows import RunRow
 from kernelsweep.tables.runs import run_row
 
@@ -60,7 +68,7 @@ def rows_of_tables_only(root: Path, manifest: Manifest) -> list[RunRow]:
 
     A folder that lost only `audits/` still has its kernels to show, and its sweep can restore the audits.
     """
-    return [] if (root / "runs").exists() else _rows_without_records(root, manifest)
+    return [] if has_runs_folder(root) else _rows_without_records(root, manifest)
 
 
 def _rows_without_records(root: Path, manifest: Manifest) -> list[RunRow]:
